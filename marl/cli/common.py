@@ -1,0 +1,45 @@
+"""What the commands share: options, and how results and errors are printed."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from marl.errors import MarlError
+
+LAUNCHED = time.monotonic()
+Result = TypeVar("Result")
+
+Target = Annotated[
+    str,
+    typer.Argument(metavar="TARGET", help="A preset (pong), an env's name, a .toml or .py file, or module:factory."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Import code that a run names, though you never named it.")]
+Seed = Annotated[int, typer.Option(help="The source of all randomness.")]
+Workers = Annotated[int | None, typer.Option(help="Processes that step the envs; 0 steps them in this one.")]
+Minutes = Annotated[float | None, typer.Option(help="Wall time from launch.")]
+ConfigFile = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="SECTION.KEY=VALUE", help="One setting. May be repeated.")
+]
+MaxSteps = Annotated[str | None, typer.Option(metavar="N", help="Env steps after which an episode is stopped.")]
+
+
+def report(work: Callable[[], Result], describe: Callable[[Result], str], as_json: bool) -> Result:
+    """Do the work and print its result. A user's mistake becomes one message and exit code 2."""
+    try:
+        with redirect_stdout(sys.stderr):  # Whatever an env prints must not end up in the JSON.
+            result = work()
+    except MarlError as error:
+        typer.echo(f"marl: {error}", err=True)
+        raise typer.Exit(2) from None
+    fields: Any = result
+    typer.echo(json.dumps(asdict(fields), default=str) if as_json else describe(result))
+    return result

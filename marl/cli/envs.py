@@ -1,0 +1,28 @@
+"""`marl envs`."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+from marl.cli import common
+
+if TYPE_CHECKING:
+    from marl.training.targets import Targets
+
+
+def envs(as_json: common.Json = False) -> None:
+    """List the presets and the envs that are installed."""
+    from marl.training.targets import list_targets
+
+    common.report(list_targets, _describe, as_json)
+
+
+def _describe(targets: "Targets") -> str:
+    groups = {"presets": targets.presets, **targets.installed}
+    lines = [
+        textwrap.fill(
+            ", ".join(names), 100, initial_indent=f"{group:11}", subsequent_indent=" " * 11, break_on_hyphens=False
+        )
+        for group, names in groups.items()
+    ]
+    lines += [f"{extra:11}not installed: pip install '.[{extra}]'" for extra in targets.missing_extras]
+    return "\n".join(lines)

@@ -1,0 +1,37 @@
+"""`marl eval`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import marl
+from marl.cli import common
+
+if TYPE_CHECKING:
+    from marl.matches.evaluation import Evaluation
+
+
+def evaluate(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder, RUN@STEP or a policy file.")],
+    episodes: Annotated[int, typer.Option(help="Episodes to play.")] = 20,
+    seed: common.Seed = 0,
+    max_steps: common.MaxSteps = None,
+    workers: common.Workers = None,
+    trust: common.Trust = False,
+    as_json: common.Json = False,
+) -> None:
+    """Play a run's policies greedily, and give each agent's mean return."""
+    common.report(
+        lambda: marl.evaluate(run, episodes=episodes, seed=seed, max_steps=max_steps, workers=workers, trust=trust),
+        _describe,
+        as_json,
+    )
+
+
+def _describe(evaluation: "Evaluation") -> str:
+    lines = [f"Mean return over {evaluation.episodes} episodes of {evaluation.mean_steps:,.1f} env steps:"]
+    width = max(map(len, evaluation.returns))
+    for agent, result in evaluation.returns.items():
+        interval = "  (95% interval {:.4g} to {:.4g})".format(*result.interval) if result.interval else ""
+        lines.append(f"  {agent:{width}}  {result.mean:.4g}{interval}")
+    return "\n".join(lines)

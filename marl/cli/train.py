@@ -1,0 +1,79 @@
+"""`marl train`."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import marl
+from marl.cli import common
+
+if TYPE_CHECKING:
+    from marl.training.supervisor import Run
+
+
+def train(
+    target: common.Target,
+    algo: Annotated[str | None, typer.Option(help="dqn or pqn.")] = None,
+    selfplay: Annotated[str | None, typer.Option(help="none, latest, uniform or pfsp.")] = None,
+    steps: Annotated[str | None, typer.Option(metavar="N", help="Env steps, such as 200k or 1.5M.")] = None,
+    minutes: common.Minutes = None,
+    seed: Annotated[int | None, typer.Option(help="The source of all randomness.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The run folder. By default, a new one in runs/.")] = None,
+    env: Annotated[str | None, typer.Option(help="Run the preset on this env.")] = None,
+    init: Annotated[str | None, typer.Option(metavar="PLAYER", help="Start from this saved policy.")] = None,
+    config: common.ConfigFile = None,
+    assignments: common.Assignments = None,
+    device: Annotated[str | None, typer.Option(help="cpu or cuda.")] = None,
+    workers: common.Workers = None,
+    trust: common.Trust = False,
+    as_json: common.Json = False,
+) -> None:
+    """Train agents and write a run folder. Settings that you leave out are picked to suit the env."""
+    report_run(
+        lambda: marl.train(
+            target,
+            algo=algo,
+            selfplay=selfplay,
+            steps=steps,
+            minutes=minutes,
+            seed=seed,
+            out=out,
+            env=env,
+            init=init,
+            config=config,
+            set=assignments or (),
+            device=device,
+            workers=workers,
+            trust=trust,
+            launched=common.LAUNCHED,
+        ),
+        as_json,
+    )
+
+
+def report_run(work: "Callable[[], Run]", as_json: bool) -> None:
+    """Train and print the result. After a signal, exit as the shell expects."""
+    from marl.training.supervisor import Interrupted
+
+    exit_code = 0
+
+    def until_interrupted() -> "Run":
+        nonlocal exit_code
+        try:
+            return work()
+        except Interrupted as stop:
+            exit_code = 128 + stop.signal
+            return stop.run
+
+    common.report(until_interrupted, _describe, as_json)
+    raise typer.Exit(exit_code)
+
+
+def _describe(run: "Run") -> str:
+    done = f"{run.step:,} env steps and {sum(run.updates.values()):,} updates in {run.seconds:,.0f} s"
+    if run.finished:
+        return f"{run.path} is finished: {done}."
+    return f"Stopped and saved after {done}. Continue with: marl resume {shlex.quote(str(run.path))}"

@@ -1,0 +1,1 @@
+"""Finding an env, the pipeline, the codecs, and the vector of seats."""

@@ -1,0 +1,120 @@
+"""The fast path for PettingZoo's Atari games, which drives the emulator directly."""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from multi_agent_ale_py.ale_python_interface import ALEInterface, ale_lib
+
+from marl.env.games import ACTING, TERMINATED, TRUNCATED, Game, Joysticks, Sighting
+from marl.env.settings import PipelineSettings
+
+# (ROM, mode for two players): (the mode with the same rules against the cartridge, the seat left to the player).
+_CONSOLE_MODES = {
+    ("pong", 4): (2, 0),
+}
+
+
+@dataclass(frozen=True)
+class Cartridge:
+    """How a stock PettingZoo env has set up its emulator."""
+
+    rom: str
+    mode: int
+    players: int
+    joystick_codes: tuple[int, ...]
+    frame_cap: int
+    observation_type: str
+    observation_shape: tuple[int, ...]
+
+    @classmethod
+    def inside(cls, env: Any) -> "Cartridge | None":
+        """The cartridge of a PettingZoo Atari env, however it is wrapped."""
+        core = env.unwrapped
+        if not isinstance(getattr(core, "ale", None), ALEInterface):
+            return None
+        shape = core.observation_space(core.possible_agents[0]).shape
+        codes = tuple(core.action_mapping.tolist())
+        return cls(core.rom_path, int(core.mode), core.num_players, codes, core.max_cycles, core.obs_type, shape)
+
+    @property
+    def title(self) -> str:
+        """The ROM's name."""
+        return Path(self.rom).stem
+
+    @property
+    def console(self) -> tuple[int, int] | None:
+        """The mode in which the cartridge plays the other side, and the seat that is left."""
+        return _CONSOLE_MODES.get((self.title, self.mode))
+
+
+class AtariGame(Game):
+    """Gives what the stock env gives, but converts only the frames that are used. Players share one array."""
+
+    def __init__(self, cartridge: Cartridge, pipeline: PipelineSettings, *, gray: bool, console: bool) -> None:
+        self._cartridge, self._pools, self._joysticks = cartridge, pipeline.max_pool, Joysticks(pipeline)
+        self._mode, self._seats = cartridge.mode, list(range(cartridge.players))
+        if console and cartridge.console:
+            self._mode, seat = cartridge.console
+            self._seats = [seat]
+        shape = cartridge.observation_shape
+        if cartridge.observation_type == "ram":
+            self._read = ale_lib.getRAM
+        elif gray or cartridge.observation_type == "grayscale_image":
+            self._read, shape = ale_lib.getScreenGrayscale, (*shape[:2], 1)
+        else:
+            self._read = ale_lib.getScreenRGB
+        self._screen, self._before = np.empty((2, *shape), np.uint8)
+        self._screen_address, self._before_address = self._screen.ctypes.data, self._before.ctypes.data
+        # The emulator writes as many values as it has players, which is four at most.
+        self._codes, self._rewards, self._lives = ((ctypes.c_int * 4)() for _ in range(3))
+        self._live: list[int] = []
+        self._frame = 0
+        ALEInterface.setLoggerMode("error")
+        self.emulator = ALEInterface()
+        self.emulator.setFloat("repeat_action_probability", 0.0)
+
+    def reset(self, seed: int | None) -> list[Sighting]:
+        if seed is not None:
+            self.emulator.setInt("random_seed", seed)
+            self.emulator.loadROM(self._cartridge.rom)
+            self.emulator.setMode(self._mode)
+        self.emulator.reset_game()
+        self._joysticks.reset(seed)
+        self._live, self._frame = list(range(len(self._seats))), 0
+        self._read(self.emulator.obj, self._screen_address)
+        return [(seat, ACTING, 0.0, self._screen, None, None) for seat in self._seats]
+
+    def step(self, actions: Sequence[int]) -> list[Sighting]:
+        handle, codes, rewards, lives = self.emulator.obj, self._codes, self._rewards, self._lives
+        seats, joystick_codes = self._seats, self._cartridge.joystick_codes
+        playing = live = self._live
+        earned = [0.0] * len(seats)
+        before = None
+        frames = self._joysticks.frames(actions)
+        for left, held in enumerate(frames, start=1 - len(frames)):
+            for player, seat in enumerate(seats):
+                codes[player] = joystick_codes[held[seat] if player in live else 0]
+            ale_lib.actMulti(handle, codes, rewards)
+            self._frame += 1
+            for player in live:
+                earned[player] += rewards[player]
+            ale_lib.lives(handle, lives)
+            live = [] if ale_lib.game_over(handle) else [player for player in live if lives[player] >= 0]
+            if not live or self._frame >= self._cartridge.frame_cap:
+                break
+            if self._pools and left == -1:
+                self._read(handle, self._before_address)
+                before = self._before
+        self._read(handle, self._screen_address)
+        self._live = live
+        status = TRUNCATED if self._frame >= self._cartridge.frame_cap else ACTING
+        if not live:
+            before = None
+        return [
+            (seats[player], status if player in live else TERMINATED, earned[player], self._screen, before, None)
+            for player in playing
+        ]

@@ -1,0 +1,104 @@
+"""Finds an env by any usual spelling of its name, and builds it."""
+
+import importlib
+import importlib.util
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import ale_py
+import gymnasium
+import pettingzoo
+from pettingzoo.env_registry.exceptions import FailedToImport
+
+from marl.env.settings import EnvSettings
+from marl.env.wrappers import wrap
+from marl.errors import MarlError, fold, unknown, user_code
+from marl.store import code
+
+_IMPLIED_KWARGS: dict[str, dict[str, Any]] = {
+    # Without a render mode these two give blank or frozen observations.
+    "butterfly/cooperative_pong": {"render_mode": "rgb_array"},
+    "butterfly/pistonball": {"render_mode": "rgb_array", "continuous": False},
+}
+_SPELLING = re.compile(r"(?:(?P<family>.*)[/.])?(?P<name>.*?)(?:[-_]v(?P<version>\d+))?", re.IGNORECASE | re.DOTALL)
+
+
+def pettingzoo_ids() -> list[str]:
+    """The ids in PettingZoo's registry, with mpe2's if it is installed."""
+    if importlib.util.find_spec("mpe2"):
+        importlib.import_module("mpe2")
+    return list(pettingzoo.aec_registry | pettingzoo.parallel_registry)
+
+
+def find_env(name: str) -> str:
+    """The registered id that `name` spells. A reference to code is its own id."""
+    if code.is_reference(name) or name in pettingzoo.aec_registry:
+        return name
+    family, short, version = _spell(name)
+    ids = [*pettingzoo_ids(), *sorted(gymnasium.registry, key=lambda env_id: -int(_spell(env_id)[2] or 0))]
+    for env_id in ids:
+        its_family, its_short, its_version = _spell(env_id)
+        if its_short == short and version in ("", its_version) and family in ("", its_family):
+            return env_id
+    if (family == "mpe" or short.startswith("simple")) and not importlib.util.find_spec("mpe2"):
+        raise missing_extra(name, "mpe")
+    names = [env_id.rpartition("/")[2] for env_id in reversed(ids)]
+    raise unknown("env", name, ids if family else names if version else [re.sub(r"-v\d+$", "", n) for n in names])
+
+
+def _spell(name: str) -> tuple[str, str, str]:
+    parts = _SPELLING.fullmatch(name.strip())
+    assert parts
+    family = fold(parts["family"] or "").removeprefix("pettingzoo.").replace("mpe2", "mpe")
+    return family, fold(parts["name"]), parts["version"] or ""
+
+
+def missing_extra(name: str, extra: str) -> MarlError:
+    """The error for an env whose family is not installed."""
+    return MarlError(f"'{name}' needs the extra '{extra}'. In marl's folder, run: pip install '.[{extra}]'")
+
+
+def make_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> Any:
+    """A new PettingZoo or Gymnasium env, inside its third-party wrappers."""
+    with user_code(f"making the env {settings.id}"):
+        if code.is_reference(settings.id):
+            env = _factory(settings.id)(**settings.kwargs)
+        else:
+            env = _make_registered(settings)
+    if not isinstance(env, pettingzoo.ParallelEnv | pettingzoo.AECEnv | gymnasium.Env):
+        raise MarlError(f"{settings.id} gave a {type(env).__name__}, which is not a PettingZoo or Gymnasium env.")
+    for wrapper in wrappers:
+        env = wrap(env, **wrapper)
+    return env
+
+
+def _factory(reference: str) -> Callable[..., Any]:
+    found = code.load(reference)
+    if isinstance(found, ModuleType):
+        found = getattr(found, "parallel_env", None) or getattr(found, "env", None)
+    if not callable(found):
+        raise MarlError(f"{reference} should offer a function parallel_env() or env(), or be named as FILE.py:factory.")
+    factory: Callable[..., Any] = found
+    return factory
+
+
+def _make_registered(settings: EnvSettings) -> Any:
+    env_id = find_env(settings.id)
+    if env_id in gymnasium.registry:
+        return gymnasium.make(env_id, **settings.kwargs)
+    family = env_id.partition("/")[0]
+    kwargs = _IMPLIED_KWARGS.get(env_id.rpartition("-v")[0], {}) | settings.kwargs
+    if family == "atari":
+        kwargs.setdefault("auto_rom_install_path", settings.roms or Path(ale_py.__file__).parent)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*precision lowered by casting")
+            if env_id in pettingzoo.parallel_registry:
+                return pettingzoo.make("parallel", env_id, **kwargs)
+            return pettingzoo.make("aec", env_id, **kwargs)
+    except (FailedToImport, ImportError) as error:
+        raise missing_extra(env_id, family) from error

@@ -1,0 +1,210 @@
+"""One copy of an env behind one interface, whether its agents move together, take turns, or number one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from copy import deepcopy
+from typing import Any, TypeAlias
+
+import gymnasium
+import numpy as np
+from pettingzoo import AECEnv
+
+from marl.env.roster import Roster
+from marl.env.settings import PipelineSettings
+from marl.env.spaces import AgentSpaces
+
+ABSENT, ACTING, TERMINATED, TRUNCATED = range(4)
+
+Sighting: TypeAlias = tuple[int, int, float, Any, Any, Any]
+"""What one agent learns in a step: its seat, its status, its reward since it last acted, its observation (None
+if it left without one), the observation a frame before (None unless max-pooled), and its info."""
+
+
+class Game(ABC):
+    """An episode is over when a step leaves no agent ACTING."""
+
+    emulator: Any = None
+    """The Atari emulator inside, if there is one."""
+
+    @abstractmethod
+    def reset(self, seed: int | None) -> list[Sighting]:
+        """Start an episode."""
+
+    @abstractmethod
+    def step(self, actions: Sequence[int]) -> list[Sighting]:
+        """Play one env step. `actions` has an index for each seat; only those of acting seats are read."""
+
+    def cut(self, latest: list[Sighting]) -> list[Sighting]:
+        """The step that gave `latest`, as it would be had the episode been truncated there."""
+        return [(seen[0], TRUNCATED if seen[1] == ACTING else seen[1], *seen[2:]) for seen in latest]
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the env holds."""
+
+
+class Joysticks:
+    """Holds actions over the frames of a step. Each agent's stick may stay where it was, by its own chance."""
+
+    def __init__(self, pipeline: PipelineSettings) -> None:
+        self._frames, self._stickiness = pipeline.frame_skip, pipeline.sticky_actions
+        self._rng = np.random.default_rng(0)
+        self._held: Sequence[int] = ()
+
+    def reset(self, seed: int | None) -> None:
+        """Forget the last episode's actions."""
+        if seed is not None:
+            self._rng = np.random.default_rng([seed, 1])  # Not the stream that the env makes from this seed.
+        self._held = ()
+
+    def frames(self, actions: Sequence[int]) -> list[Sequence[int]]:
+        """The actions that are really played on each frame of a step."""
+        if not self._stickiness:
+            return [actions] * self._frames
+        held = self._held if len(self._held) == len(actions) else actions
+        delays = (self._rng.geometric(1 - self._stickiness, len(actions)) - 1).tolist()
+        frames: list[Sequence[int]] = [actions] * self._frames
+        for frame in range(min(max(delays), self._frames)):
+            frames[frame] = [
+                old if frame < delay else new for old, new, delay in zip(held, actions, delays, strict=True)
+            ]
+        self._held = frames[-1]
+        return frames
+
+
+class _EnvGame(Game):
+    def __init__(self, env: Any, seats: dict[str, AgentSpaces] | None) -> None:
+        self.env, self.roster = env, Roster(env, seats)
+        self.emulator = getattr(env.unwrapped, "ale", None)
+
+    def close(self) -> None:
+        self.env.close()
+
+
+class ParallelGame(_EnvGame):
+    """A PettingZoo parallel env."""
+
+    def __init__(self, env: Any, pipeline: PipelineSettings, seats: dict[str, AgentSpaces] | None) -> None:
+        super().__init__(env, seats)
+        self._joysticks, self._pools = Joysticks(pipeline), pipeline.max_pool
+        self._live: dict[Hashable, int] = {}
+
+    def reset(self, seed: int | None) -> list[Sighting]:
+        observations, infos = self.env.reset(seed=seed)
+        self._joysticks.reset(seed)
+        self.roster.keep(())
+        self._live = {agent: self.roster.seat(agent) for agent in self.env.agents}
+        return [(seat, ACTING, 0.0, observations[agent], None, infos.get(agent)) for agent, seat in self._live.items()]
+
+    def step(self, actions: Sequence[int]) -> list[Sighting]:
+        self.roster.keep(list(self._live))
+        spaces, live = self.roster.spaces, self._live
+        earned = dict.fromkeys(live, 0.0)
+        seen: list[Sighting] = []
+        before: dict[Hashable, Any] = {}
+        frames = self._joysticks.frames(actions)
+        for left, held in enumerate(frames, start=1 - len(frames)):
+            moves = {agent: spaces[seat].actions.decode(held[seat]) for agent, seat in live.items()}
+            observations, rewards, terminations, truncations, infos = self.env.step(moves)
+            present = self.env.agents
+            for agent in moves:
+                earned[agent] += rewards.get(agent, 0.0)
+                cut = truncations.get(agent) and not terminations.get(agent)
+                if cut or terminations.get(agent) or agent not in present:
+                    final = observations.get(agent), before.get(agent) if cut else None, infos.get(agent)
+                    seen.append((live.pop(agent), TRUNCATED if cut else TERMINATED, earned[agent], *final))
+            for agent in present:
+                if agent not in earned and agent in observations:
+                    if terminations.get(agent) or truncations.get(agent):
+                        continue
+                    live[agent], earned[agent] = self.roster.seat(agent), rewards.get(agent, 0.0)
+            if not live:
+                break
+            if self._pools and left == -1:
+                before = deepcopy(observations)
+        seen += [
+            (seat, ACTING, earned[agent], observations[agent], before.get(agent), infos.get(agent))
+            for agent, seat in live.items()
+        ]
+        return seen
+
+
+class TurnGame(_EnvGame):
+    """A PettingZoo AEC env."""
+
+    def __init__(self, env: Any, seats: dict[str, AgentSpaces] | None) -> None:
+        super().__init__(env, seats)
+        self._mover = 0
+        self._live: dict[Hashable, int] = {}
+
+    def reset(self, seed: int | None) -> list[Sighting]:
+        self.env.reset(seed=seed)
+        self._live = {}
+        return self._until_a_turn()
+
+    def step(self, actions: Sequence[int]) -> list[Sighting]:
+        self.env.step(self.roster.spaces[self._mover].actions.decode(actions[self._mover]))
+        return self._until_a_turn()
+
+    def _until_a_turn(self) -> list[Sighting]:
+        """Step past the agents that are done, whose last rewards come this way, up to one that must act."""
+        env, seen = self.env, []
+        self.roster.keep(list(self._live))
+        while present := env.agents:
+            agent = env.agent_selection
+            seat = self._live[agent] = self.roster.seat(agent)
+            observation, reward, terminated, truncated, info = env.last()
+            if not (terminated or truncated):
+                self._mover = seat
+                seen.append((seat, ACTING, reward, observation, None, info))
+                break
+            status = TERMINATED if terminated else TRUNCATED
+            seen.append(
+                (
+                    self._live.pop(agent),
+                    status,
+                    reward,
+                    observation if terminated else deepcopy(observation),
+                    None,
+                    info,
+                )
+            )
+            env.step(None)
+        for agent in [agent for agent in self._live if agent not in present]:
+            seen.append((self._live.pop(agent), TERMINATED, 0.0, None, None, None))
+        return seen
+
+    def cut(self, latest: list[Sighting]) -> list[Sighting]:
+        env = self.env
+        waiting = [(agent, self.roster.seat(agent)) for agent in env.agents if agent != env.agent_selection]
+        return super().cut(latest) + [
+            (seat, TRUNCATED, env._cumulative_rewards[agent], env.observe(agent), None, env.infos[agent])
+            for agent, seat in waiting
+        ]
+
+
+class _GameOfOne:
+    """A Gymnasium env with the face of a parallel env."""
+
+    agents = possible_agents = ("agent_0",)
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        self._env, self.unwrapped, self.close = env, env.unwrapped, env.close
+
+    def observation_space(self, agent: str) -> gymnasium.Space[Any]:
+        return self._env.observation_space
+
+    def action_space(self, agent: str) -> gymnasium.Space[Any]:
+        return self._env.action_space
+
+    def reset(self, seed: int | None) -> list[dict[str, Any]]:
+        return [{"agent_0": value} for value in self._env.reset(seed=seed)]
+
+    def step(self, actions: dict[str, Any]) -> list[dict[str, Any]]:
+        return [{"agent_0": value} for value in self._env.step(actions["agent_0"])]
+
+
+def game_of(env: Any, pipeline: PipelineSettings, seats: dict[str, AgentSpaces] | None) -> ParallelGame | TurnGame:
+    """Any env as a game. With no `seats`, they are read off the env."""
+    if isinstance(env, AECEnv):
+        return TurnGame(env, seats)
+    return ParallelGame(_GameOfOne(env) if isinstance(env, gymnasium.Env) else env, pipeline, seats)

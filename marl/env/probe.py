@@ -1,0 +1,48 @@
+"""A short spell of random play, to learn what the spaces do not tell."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from marl.arrays import Array
+from marl.env.games import ACTING
+from marl.env.settings import PipelineSettings
+from marl.env.spec import GameSpec, random_play
+from marl.errors import MarlError, user_code
+
+_STEPS = 400
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What random play showed. It is seeded and counted in steps, so an env always gives the same."""
+
+    returns: Array
+    """[episodes, agents], with the unfinished episode last."""
+    rewards: Array
+    """Every reward other than zero."""
+    episode_steps: float
+    acting_seats: float
+    """The mean number of agents that act in an env step."""
+
+
+def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
+    """Play at random. An observation that does not have the form of its space is an error."""
+    spaces, agents = list(game.seats.values()), game.agents
+    returns, rewards, turns = [np.zeros(len(agents))], [], 0
+    with user_code(f"the env {game.env.id}"), closing(game.new_game(pipeline)) as copy:
+        for seen in islice(random_play(copy, spaces, seed=1), _STEPS):
+            for seat, status, reward, observation, _, _ in seen:
+                if status == ACTING and (fault := spaces[seat].misfit(observation)):
+                    raise MarlError(f"in the env {game.env.id}, for '{agents[seat]}', {fault}.")
+                returns[-1][seat] += reward
+                rewards.append(float(reward))
+            acting = sum(sighting[1] == ACTING for sighting in seen)
+            turns += acting
+            if not acting:
+                returns.append(np.zeros(len(agents)))
+    steps = _STEPS - len(returns) + 1
+    earned = np.array([reward for reward in rewards if reward and np.isfinite(reward)])
+    return Probe(np.nan_to_num(returns), earned, steps / len(returns), turns / steps)

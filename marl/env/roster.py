@@ -1,0 +1,61 @@
+"""Which seat each of an env's agents has."""
+
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from marl.env.spaces import AgentSpaces
+from marl.errors import MarlError
+
+
+def family_of(agent: Hashable) -> str:
+    """The name that spawned agents of one kind share: `zombie` for `zombie_12` and for the seat `zombie#3`."""
+    return re.sub(r"[-_#]?\d+$", "", str(agent)) or "agent"
+
+
+class Roster:
+    """Gives agents their seats in one copy of an env.
+
+    An env with `possible_agents` has a seat for each. In one without, an agent that arrives takes a free seat of
+    its family. With no `seats` given, the roster grows to hold every agent that comes, which is how they are found.
+    """
+
+    def __init__(self, env: Any, seats: dict[str, AgentSpaces] | None = None) -> None:
+        possible: Sequence[Hashable] = getattr(env, "possible_agents", ())
+        self.spawns = not possible
+        self._env, self._grows = env, seats is None
+        if seats is None:
+            seats = {str(agent): self._spaces_of(agent) for agent in possible}
+        self.names, self.spaces = list(seats), list(seats.values())
+        self._seat_of = {agent: seat for seat, agent in enumerate(possible)}
+
+    def seat(self, agent: Hashable) -> int:
+        """The agent's seat."""
+        seat = self._seat_of.get(agent)
+        return self._admit(agent) if seat is None else seat
+
+    def keep(self, agents: Sequence[Hashable]) -> None:
+        """Free the seats of spawned agents other than these."""
+        if self.spawns:
+            self._seat_of = {agent: seat for agent, seat in self._seat_of.items() if agent in agents}
+
+    def _admit(self, agent: Hashable) -> int:
+        if not self.spawns:
+            raise MarlError(f"the env has an agent '{agent}' that is not in its possible_agents.")
+        family, spaces, taken = family_of(agent), self._spaces_of(agent), self._seat_of.values()
+        kin = [seat for seat, name in enumerate(self.names) if family_of(name) == family]
+        free = [seat for seat in kin if seat not in taken and self.spaces[seat] == spaces]
+        if not free and not self._grows:
+            raise MarlError(
+                f"there is no free seat for the agent '{agent}': random play suggested {len(kin)} seats for its kind. "
+                "List every agent that can appear in the env's possible_agents."
+            )
+        if not free:
+            free = [len(self.names)]
+            self.names.append(f"{family}#{len(kin)}")
+            self.spaces.append(spaces)
+        self._seat_of[agent] = free[0]
+        return free[0]
+
+    def _spaces_of(self, agent: Hashable) -> AgentSpaces:
+        return AgentSpaces.of(self._env.observation_space(agent), self._env.action_space(agent))

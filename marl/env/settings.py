@@ -1,0 +1,107 @@
+"""The `env` and `pipeline` sections."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+
+from marl.settings import Count, PositiveCount, Settings
+
+
+class EnvSettings(Settings):
+    """Which env is played."""
+
+    id: str
+    """A PettingZoo or Gymnasium name, `file.py`, `file.py:factory` or `module:factory`."""
+    kwargs: dict[str, Any] = {}
+    """Keyword arguments for the env's factory."""
+    copies: PositiveCount = 32
+    """Copies of the env that training steps together."""
+    episode_steps: Count = 0
+    """Env steps after which a training episode is truncated; 0 for never."""
+    fast_path: bool = True
+    """Drive the emulator directly in PettingZoo's Atari games, unless there are `pipeline.wrappers`."""
+    roms: str = ""
+    """A folder of Atari ROMs, such as one filled by AutoROM; empty for those that ale-py ships."""
+
+
+class PipelineSettings(Settings):
+    """What happens between the env and the network, in this order."""
+
+    wrappers: list[dict[str, Any]] = []
+    """SuperSuit or PettingZoo wrappers, each a name or `{name = "...", argument = ...}`. They are part of the env."""
+    sticky_actions: float = Field(0.0, ge=0, lt=1)
+    """Chance, for each agent on each frame, that its previous action is repeated."""
+    frame_skip: PositiveInt = 1
+    """Frames in one env step. Their rewards are summed."""
+    crop: list[NonNegativeInt] = []
+    """`[top, bottom, left, right]` in pixels, without the bottom row and right column; empty for none."""
+    grayscale: bool = False
+    """Turn RGB pictures grey."""
+    max_pool: bool = False
+    """Take the maximum of the last two frames of a step, for sprites that flicker."""
+    resize: list[PositiveInt] = []
+    """`[height, width]` in pixels; empty for none."""
+    interpolation: Literal["area", "linear", "nearest"] = "area"
+    """How to resize. Only `area` keeps every one-pixel sprite."""
+    points: NonNegativeInt = 0
+    """Keep a grey picture as a list of at most this many pixels that differ from its background; 0 for off."""
+    frame_stack: int = Field(1, ge=1, le=255)
+    """Observations that a policy sees at once. An episode starts with its first one repeated."""
+    perspective: Literal["none", "mirror", "indicator"] = "none"
+    """How a shared policy tells its seat: pictures flipped left to right for every second agent, or a one-hot."""
+    reward_clip: float = Field(0.0, ge=0)
+    """Largest size of a step's reward in learning; 0 for no limit. Reported returns are never clipped."""
+    reward_scale: float = Field(1.0, gt=0)
+    """Factor on rewards in learning, after clipping."""
+
+    @field_validator("wrappers", mode="before")
+    @classmethod
+    def _name_each_wrapper(cls, wrappers: Any) -> Any:
+        if not isinstance(wrappers, list):
+            return wrappers
+        tables = [{"name": wrapper} if isinstance(wrapper, str) else wrapper for wrapper in wrappers]
+        if not all(isinstance(table, dict) and isinstance(table.get("name"), str) for table in tables):
+            raise ValueError("Each wrapper should be a name, or a table with a name")
+        return tables
+
+    @field_validator("crop")
+    @classmethod
+    def _check_crop(cls, crop: list[int]) -> list[int]:
+        if crop and (len(crop) != 4 or crop[0] >= crop[1] or crop[2] >= crop[3]):
+            raise ValueError("Input should be [top, bottom, left, right], with top < bottom and left < right")
+        return crop
+
+    @field_validator("resize")
+    @classmethod
+    def _check_resize(cls, resize: list[int]) -> list[int]:
+        if len(resize) not in (0, 2):
+            raise ValueError("Input should be [height, width]")
+        return resize
+
+    @model_validator(mode="after")
+    def _check_max_pool(self) -> Self:
+        if self.max_pool and self.frame_skip == 1:
+            raise ValueError("pipeline.max_pool needs a pipeline.frame_skip of 2 or more")
+        return self
+
+    def sight(self) -> dict[str, Any]:
+        """The settings that decide what a policy sees."""
+        return self.model_dump(exclude={"sticky_actions", "reward_clip", "reward_scale"})
+
+    def describe(self) -> str:
+        """The steps that are switched on."""
+        steps = {
+            **{wrapper["name"]: True for wrapper in self.wrappers},
+            f"sticky actions {self.sticky_actions:g}": self.sticky_actions,
+            f"frame skip {self.frame_skip}": self.frame_skip > 1,
+            f"crop {self.crop}": self.crop,
+            "grayscale": self.grayscale,
+            "max of 2 frames": self.max_pool,
+            f"resize {'x'.join(map(str, self.resize))} ({self.interpolation})": self.resize,
+            f"{self.points} points": self.points,
+            f"frame stack {self.frame_stack}": self.frame_stack > 1,
+            f"{self.perspective} perspective": self.perspective != "none",
+            f"reward clip {self.reward_clip:g}": self.reward_clip,
+            f"reward scale {self.reward_scale:g}": self.reward_scale != 1,
+        }
+        return " > ".join(step for step, is_on in steps.items() if is_on) or "none"

@@ -1,0 +1,30 @@
+"""The pipeline that suits an env when nobody says otherwise."""
+
+from typing import Any
+
+from marl.env.spec import GameSpec
+
+ATARI_STICKINESS = 0.25
+_PICTURE_PIXELS = 48 * 48
+
+
+def usual_pipeline(game: GameSpec, given: dict[str, Any]) -> dict[str, Any]:
+    """The `given` pipeline settings, with the rest chosen from the env's spaces."""
+    usual: dict[str, Any] = {"perspective": "indicator" if len(game.agents) > 1 else "none"}
+    pictures = [leaf for spaces in game.seats.values() for leaf in spaces.leaves if leaf.kind == "picture"]
+    # An env that skips frames has been prepared by its author, and one that takes turns has no frames.
+    is_raw_atari = game.cartridge and not (game.inner_frame_skip or game.turn_based)
+    if is_raw_atari:
+        usual |= {"sticky_actions": ATARI_STICKINESS, "frame_skip": 4}
+        usual["max_pool"] = bool(pictures) and given.get("frame_skip") != 1
+    if game.cartridge:
+        usual["reward_clip"] = 1.0
+    if pictures:
+        height, width, channels = max(leaf.grid for leaf in pictures)
+        shrink = (height * width / _PICTURE_PIXELS) ** 0.5
+        if shrink >= 1.5:
+            usual["resize"] = [max(round(height / shrink), 1), max(round(width / shrink), 1)]
+            usual["grayscale"] = all(leaf.grid[2] == 3 for leaf in pictures)
+        if channels in (1, 3) and not game.turn_based:  # With other counts, the env has stacked frames itself.
+            usual["frame_stack"] = 4
+    return usual | given

@@ -1,0 +1,191 @@
+"""How an agent sees: raw observations are written as frames, and stacks of frames become network inputs.
+
+A frame is one row of bytes. It is the same for every seat, since the seat's perspective is applied only when
+frames are presented, so players who share a screen share its frame.
+"""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+
+from marl.arrays import Array
+from marl.env import pictures
+from marl.env.settings import PipelineSettings
+from marl.env.spaces import AgentSpaces, Leaf
+from marl.errors import MarlError
+
+
+@dataclass(frozen=True)
+class Input:
+    """One array that a network receives. `shape` leaves out the batch axis and starts with the frame stack."""
+
+    kind: Literal["picture", "points", "board", "vector"]
+    shape: tuple[int, ...]
+    extent: tuple[int, int] = (0, 0)
+    """Height and width of the picture, for pictures, points and boards."""
+
+
+@dataclass(frozen=True)
+class _Field:
+    """Where an array lies in a frame."""
+
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def end(self) -> int:
+        return self.offset + prod(self.shape) * self.dtype.itemsize
+
+    def of(self, frames: Array) -> Array:
+        return frames[..., self.offset : self.end].view(self.dtype).reshape(frames.shape[:-1] + self.shape)
+
+
+class View:
+    """An agent's spaces seen through a pipeline."""
+
+    def __init__(self, spaces: AgentSpaces, pipeline: PipelineSettings, agent_count: int) -> None:
+        self.spaces, self.pipeline = spaces, pipeline
+        self.action_count = spaces.actions.count
+        self.leaf_fields: list[tuple[Leaf, _Field]] = []
+        self.inputs: list[Input] = []
+        self._input_fields: list[_Field] = []
+        self._check_picture_steps()
+
+        offset = 0
+        for leaf in spaces.leaves:
+            if leaf.kind in ("vector", "categories"):
+                field = _Field(offset, (sum(leaf.sizes),) if leaf.sizes else leaf.shape, np.dtype(np.float32))
+                self.leaf_fields.append((leaf, field))
+                offset = field.end
+        if offset:
+            self._add_input("vector", _Field(0, (offset // 4,), np.dtype(np.float32)))
+        for leaf in spaces.leaves:
+            if leaf.kind in ("picture", "board"):
+                height, width, channels = self._processed_grid(leaf) if leaf.kind == "picture" else leaf.grid
+                as_points = leaf.kind == "picture" and pipeline.points > 0
+                shape = (3, pipeline.points) if as_points else (height, width, channels)
+                field = _Field(offset, shape, np.dtype(leaf.dtype))
+                self.leaf_fields.append((leaf, field))
+                self._add_input("points" if as_points else leaf.kind, field, (height, width))
+                offset = -(-field.end // 4) * 4
+        self.frame_bytes = offset
+        self.main_input = max(self.inputs, key=lambda shown: (shown.kind != "vector", prod(shown.shape)))
+
+        self._indicators = np.eye(agent_count, dtype=np.float32)[:, None]
+        if pipeline.perspective == "indicator":
+            self.inputs.append(Input("vector", (1, agent_count)))
+
+    def present(self, frames: Array, agents: Array) -> list[Array]:
+        """The network's inputs from `frames` [batch, stack, bytes], which it may change, as `agents` see them."""
+        arrays = [field.of(frames) for field in self._input_fields]
+        if self.pipeline.perspective == "indicator":
+            arrays.append(self._indicators[agents])
+        elif self.pipeline.perspective == "mirror" and len(rows := np.flatnonzero(agents % 2)):
+            for array, shown in zip(arrays, self.inputs, strict=True):
+                if shown.kind == "picture":
+                    array[rows] = pictures.mirror(array[rows])
+                elif shown.kind == "points":
+                    array[rows] = pictures.mirror_points(array[rows], shown.extent[1])
+        return arrays
+
+    def _add_input(self, kind: Any, field: _Field, extent: tuple[int, int] = (0, 0)) -> None:
+        self.inputs.append(Input(kind, (self.pipeline.frame_stack, *field.shape), extent))
+        self._input_fields.append(field)
+
+    def _check_picture_steps(self) -> None:
+        if any(leaf.kind == "picture" for leaf in self.spaces.leaves):
+            return
+        asked = [key for key in ("crop", "grayscale", "max_pool", "resize", "points") if getattr(self.pipeline, key)]
+        if asked or self.pipeline.perspective == "mirror":
+            key = asked[0] if asked else "perspective"
+            raise MarlError(f"pipeline.{key} works on uint8 pictures, and this env has: {self.spaces.describe()}.")
+
+    def _processed_grid(self, leaf: Leaf) -> tuple[int, int, int]:
+        height, width, channels = leaf.grid
+        pipeline = self.pipeline
+        if pipeline.crop:
+            top, bottom, left, right = pipeline.crop
+            if bottom > height or right > width:
+                raise MarlError(f"pipeline.crop {pipeline.crop} reaches outside the {height}x{width} picture.")
+            height, width = bottom - top, right - left
+        if pipeline.grayscale:
+            if channels not in (1, 3):
+                raise MarlError(f"pipeline.grayscale needs RGB pictures, and these have {channels} channels.")
+            channels = 1
+        height, width = pipeline.resize or (height, width)
+        if pipeline.points and (channels != 1 or max(height, width) > 255):
+            raise MarlError(
+                "pipeline.points needs grey pictures of at most 255x255: set pipeline.grayscale and resize."
+            )
+        return height, width, channels
+
+
+class FrameWriter:
+    """Writes raw observations into rows of `frames`. Pictures wait until `flush`, to be processed as a batch."""
+
+    def __init__(self, view: View, frames: Array) -> None:
+        self._pipeline = view.pipeline
+        writers = {"vector": self._put_array, "board": self._put_board, "categories": self._put_one_hot}
+        self._targets = [(leaf, field.of(frames), writers.get(leaf.kind)) for leaf, field in view.leaf_fields]
+        self._waiting: dict[int, list[Array]] = {}
+
+    def put(self, row: int, observation: Any, previous: Any = None) -> None:
+        """Take a copy of `observation`. `previous` is the frame before it, for `max_pool`."""
+        shots = []
+        for leaf, target, write in self._targets:
+            if write:
+                write(leaf, target, row, leaf.pick(observation))
+                continue
+            shot = self._develop(leaf, observation)
+            pooled = previous is not None and self._pipeline.max_pool
+            shots.append(np.maximum(shot, self._develop(leaf, previous)) if pooled else shot.copy())
+        if shots:
+            self._waiting[row] = shots
+
+    def flush(self) -> None:
+        """Finish the pictures that were put."""
+        if not self._waiting:
+            return
+        pipeline, rows = self._pipeline, list(self._waiting)
+        targets = [target for _, target, write in self._targets if not write]
+        for target, shots in zip(targets, zip(*self._waiting.values(), strict=True), strict=True):
+            if pipeline.resize:
+                batch = pictures.resize(shots, *pipeline.resize, pipeline.interpolation)
+            else:
+                batch = np.stack(shots)
+            target[rows] = pictures.to_points(batch, pipeline.points) if pipeline.points else batch
+        self._waiting.clear()
+
+    def _develop(self, leaf: Leaf, observation: Any) -> Array:
+        picture = _as_grid(leaf, np.asarray(leaf.pick(observation), np.uint8))
+        if self._pipeline.crop:
+            top, bottom, left, right = self._pipeline.crop
+            picture = picture[top:bottom, left:right]
+        return pictures.to_gray(picture) if self._pipeline.grayscale else picture
+
+    @staticmethod
+    def _put_array(leaf: Leaf, target: Array, row: int, value: Any) -> None:
+        target[row] = value
+
+    @staticmethod
+    def _put_board(leaf: Leaf, target: Array, row: int, value: Any) -> None:
+        target[row] = _as_grid(leaf, np.asarray(value))
+
+    @staticmethod
+    def _put_one_hot(leaf: Leaf, target: Array, row: int, value: Any) -> None:
+        target[row] = 0
+        offset = 0
+        for category, size, start in zip(np.ravel(value).tolist(), leaf.sizes, leaf.starts, strict=True):
+            if not start <= category < start + size:
+                raise MarlError(f"the env gave the observation {value}, which is outside its observation space.")
+            target[row, offset + int(category) - start] = 1
+            offset += size
+
+
+def _as_grid(leaf: Leaf, array: Array) -> Array:
+    if leaf.channels_first:
+        return array.transpose(1, 2, 0)
+    return array[..., None] if array.ndim == 2 else array

@@ -1,0 +1,40 @@
+"""SuperSuit's and PettingZoo's wrappers, by name."""
+
+import importlib
+import importlib.util
+import re
+from typing import Any
+
+from gymnasium.utils import seeding
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import aec_to_parallel, parallel_to_aec, wrappers
+
+from marl.errors import MarlError, choose, user_code
+
+_SUPERSUIT_NAME = re.compile(r"[a-z_]+_v\d")
+
+
+def wrap(env: Any, name: str, **arguments: Any) -> Any:
+    """`env` inside the wrapper called `name`."""
+    known = _installed()
+    if _SUPERSUIT_NAME.fullmatch(name) and not importlib.util.find_spec("supersuit"):
+        raise MarlError(f"the wrapper '{name}' needs the extra 'supersuit': pip install '.[supersuit]'")
+    name = choose("wrapper", name, known)
+    is_parallel = isinstance(env, ParallelEnv)
+    # PettingZoo has many wrappers twice, and either name stands for the one that fits this env.
+    twins = [other for other in known if other.replace("Parallel", "") == name.replace("Parallel", "")]
+    wrapper = known[next((twin for twin in twins if ("Parallel" in twin) == is_parallel), name)]
+    with user_code(f"the wrapper {name}"):
+        if name == "frame_skip_v0" and not hasattr(env.unwrapped, "np_random"):
+            env.unwrapped.np_random = seeding.np_random(0)[0]  # It reads this even for a fixed skip.
+        if is_parallel and isinstance(wrapper, type) and issubclass(wrapper, AECEnv):
+            return aec_to_parallel(wrapper(parallel_to_aec(env), **arguments))
+        return wrapper(env, **arguments)
+
+
+def _installed() -> dict[str, Any]:
+    known = {name: getattr(wrappers, name) for name in wrappers.__all__}
+    if importlib.util.find_spec("supersuit"):
+        offered = vars(importlib.import_module("supersuit"))
+        known |= {name: offered[name] for name in offered if _SUPERSUIT_NAME.fullmatch(name) and "vec" not in name}
+    return known

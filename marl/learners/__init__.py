@@ -1,0 +1,1 @@
+"""The algorithms, one file each, on the interface in `base`."""

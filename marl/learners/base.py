@@ -1,0 +1,105 @@
+"""What every learner is: a policy that explores, takes its own decisions back, and updates."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from marl.arrays import Array
+from marl.env.view import View
+from marl.networks.network import Network
+from marl.networks.settings import NetworkSettings
+from marl.policies.policy import Turn
+from marl.replay.streams import Moments, Streams
+from marl.settings import PositiveCount, Settings, Share
+
+
+class LearnerSettings(Settings):
+    """Settings that every algorithm has. Each trainable policy gets a learner with the same settings."""
+
+    algo: str
+    """The algorithm."""
+    discount: Share = 0.99
+    """Discount for each of an agent's own turns."""
+    learning_rate: float = Field(1e-3, gt=0)
+    """Adam's step size."""
+    learning_rate_decay: Share = 0.5
+    """The last share of the budget, over which the step size falls linearly to zero."""
+    batch_size: PositiveCount = 256
+    """Decisions in one update."""
+    max_gradient_norm: float = Field(10.0, ge=0)
+    """Longer gradients are scaled down to this; 0 for no limit."""
+    precision: Literal["fp32", "bf16"] = "fp32"
+    """The arithmetic of updates. Weights, heads and acting are always fp32."""
+
+
+@dataclass
+class Clock:
+    """How far the run is. The trainer moves it before each `learn`."""
+
+    step: int = 0
+    progress: float = 0.0
+    """The share of the budget that is spent."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a learner is given to work with."""
+
+    streams: Streams
+    view: View
+    network: NetworkSettings
+    clock: Clock
+    copies: int
+    device: str
+    seed: int
+
+
+class Learner(ABC):
+    """Trains one policy. It owns no env, loop or logger."""
+
+    Settings: ClassVar[type[LearnerSettings]]
+    network: Network
+    """What is saved, and played greedily, as the policy."""
+
+    @abstractmethod
+    def __init__(self, settings: Any, context: Context) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def history(cls, settings: Any, copies: int) -> int:
+        """How many observations of each seat the streams must keep."""
+
+    @property
+    @abstractmethod
+    def updates(self) -> int:
+        """Gradient steps so far."""
+
+    @abstractmethod
+    def act(self, turn: Turn) -> Array:
+        """Legal actions to train on."""
+
+    @abstractmethod
+    def observe(self, decisions: Moments) -> None:
+        """Take own decisions whose results have come in."""
+
+    @abstractmethod
+    def learn(self) -> None:
+        """Make the updates that are due. It runs while the envs play the step that the clock shows."""
+
+    @abstractmethod
+    def metrics(self) -> dict[str, float]:
+        """Figures since the last call. This is the only place that should read from the device."""
+
+    def start_from(self, network: Network) -> None:
+        """Begin with the weights of a trained network."""
+        self.network.take_weights(network.state_dict())
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Tensors and JSON values for the checkpoint."""
+
+    @abstractmethod
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`. The clock is already set."""

@@ -1,0 +1,62 @@
+"""Gradient steps, with the precision, clipping and schedule that all learners share."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from marl.learners.base import Context, LearnerSettings
+
+
+class Descent:
+    """Fused Adam on one network. It keeps its figures on the device until they are asked for."""
+
+    def __init__(self, network: nn.Module, settings: LearnerSettings, context: Context) -> None:
+        self._settings, self._context = settings, context
+        self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._adam = torch.optim.Adam(self._parameters, settings.learning_rate, fused=True)
+        self._sums: dict[str, Tensor] = {}
+        self._summed = self.updates = 0
+
+    def autocast(self) -> torch.autocast:
+        """The context for an update's forward passes."""
+        return torch.autocast(self._context.device, torch.bfloat16, enabled=self._settings.precision == "bf16")
+
+    def step(self, loss: Tensor, **figures: Tensor) -> None:
+        """Descend on `loss`. It and `figures` are averaged for `metrics`."""
+        settings = self._settings
+        self._adam.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        if settings.max_gradient_norm:
+            nn.utils.clip_grad_norm_(self._parameters, settings.max_gradient_norm, foreach=True)
+        left = max(1 - self._context.clock.progress, 0)
+        fade = min(left / settings.learning_rate_decay, 1) if settings.learning_rate_decay else 1
+        self._adam.param_groups[0]["lr"] = settings.learning_rate * fade
+        self._adam.step()
+        self.updates += 1
+        self._summed += 1
+        for name, figure in {"loss": loss, **figures}.items():
+            self._sums[name] = self._sums.get(name, 0) + figure.detach()
+
+    def metrics(self) -> dict[str, float]:
+        """The means since the last call."""
+        means = {name: total.item() / self._summed for name, total in self._sums.items()}
+        self._sums, self._summed = {}, 0
+        return means
+
+    def state(self) -> dict[str, Any]:
+        """Adam's moments and the update count."""
+        return {"moments": self._adam.state_dict()["state"], "updates": self.updates}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`."""
+        # Files hold tensors row by row, and fused Adam assumes that moments are laid out as their parameters are.
+        moments = {
+            int(index): {
+                name: torch.empty_like(self._parameters[int(index)]).copy_(value) if value.ndim else value
+                for name, value in saved.items()
+            }
+            for index, saved in state["moments"].items()
+        }
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})
+        self.updates = state["updates"]

@@ -1,0 +1,80 @@
+"""PQN (Gallici et al. 2024): Q(lambda) on short parallel rollouts, with no replay and no target network."""
+
+from collections import deque
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from marl.learners.base import Context
+from marl.learners.losses import greedy_value, lambda_returns
+from marl.learners.q_learner import QLearner, QSettings
+from marl.replay.rollout import Rollout
+from marl.replay.streams import Moments
+from marl.settings import Share
+
+
+class PQNSettings(QSettings):
+    """Q(lambda) on fresh rollouts. It relies on `network.layer_norm` to stay stable."""
+
+    algo: Literal["pqn"] = "pqn"
+    """The algorithm."""
+    rollout_steps: PositiveInt = 32
+    """Env steps of each copy in a rollout."""
+    epochs: PositiveInt = 2
+    """Passes over a rollout."""
+    trace_decay: Share = 0.65
+    """Lambda: 0 gives one-step targets, and 1 the rollout's whole return."""
+
+
+class PQN(QLearner):
+    """A rollout's updates are spread over the steps of the next one, so that learning overlaps with playing."""
+
+    Settings = PQNSettings
+
+    def __init__(self, settings: PQNSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.settings = settings
+        self._fresh: list[Moments] = []
+        self._batches: deque[tuple[Moments, Tensor]] = deque()
+        self._steps_left = settings.rollout_steps + 1  # A step's decisions come in after its `learn`.
+
+    @classmethod
+    def history(cls, settings: PQNSettings, copies: int) -> int:
+        """Two rollouts, in which every step may end an episode and so add two observations."""
+        return 4 * (settings.rollout_steps + 1)
+
+    def observe(self, decisions: Moments) -> None:
+        """Add decisions to the rollout."""
+        self._fresh.append(decisions)
+
+    def learn(self) -> None:
+        """Close the rollout when it is full, and fit this step's share of its batches."""
+        self._steps_left -= 1
+        if not self._steps_left:
+            self._steps_left = self.settings.rollout_steps
+            if self._fresh:
+                self._plan_batches(Rollout(self._fresh))
+                self._fresh = []
+        for _ in range(-(-len(self._batches) // self._steps_left)):
+            self.fit(*self._batches.popleft())
+
+    def _plan_batches(self, rollout: Rollout) -> None:
+        settings, decisions = self.settings, rollout.decisions
+        ahead = self.streams.look_ahead(decisions, 1, settings.discount)
+        batch_count = max(1, round(len(decisions) / settings.batch_size))
+        values = [
+            self._best_values(ahead.later[rows]) for rows in np.array_split(np.arange(len(decisions)), batch_count)
+        ]
+        next_values = torch.cat(values).cpu().numpy()
+        targets = lambda_returns(ahead.rewards, ahead.discounts, next_values, rollout.continues, settings.trace_decay)
+        for _ in range(settings.epochs):
+            for rows in np.array_split(self.rng.permutation(len(decisions)), batch_count):
+                self._batches.append((decisions[rows], self.network.tensor(targets[rows])))
+
+    def _best_values(self, moments: Moments) -> Tensor:
+        with torch.no_grad(), self.descent.autocast():
+            scores = self.network(self.streams.observations(moments))
+        return greedy_value(scores, self.network.tensor(self.streams.masks(moments)))

@@ -1,0 +1,1 @@
+"""Playing episodes to judge players: matches, evaluation, and their intervals."""

@@ -1,0 +1,69 @@
+"""The greedy return of a run's own policies."""
+
+import os
+from dataclasses import dataclass
+from statistics import fmean
+
+from marl.env.spec import inspect_env
+from marl.matches.episodes import Conditions, PlayOptions, play_episodes
+from marl.matches.scoring import mean_interval
+from marl.policies.entrants import CONSOLE, Entrant, load
+from marl.policies.lineup import Lineup
+from marl.settings import PositiveCount
+from marl.store import code
+
+
+@dataclass(frozen=True)
+class Return:
+    """An agent's mean unclipped return, with a 95% interval unless there was just one episode."""
+
+    mean: float
+    interval: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How a run's policies do in the seats that they were trained in."""
+
+    episodes: int
+    mean_steps: float
+    returns: dict[str, Return]
+    """By agent."""
+
+
+class _Options(PlayOptions):
+    episodes: PositiveCount
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    *,
+    episodes: int = 20,
+    seed: int = 0,
+    max_steps: int | str | None = None,
+    workers: int | None = None,
+    trust: bool = False,
+) -> Evaluation:
+    """Play a run's policies greedily, beside the fixed players that it was trained with.
+
+    The arguments are as in `marl.match`.
+    """
+    options = _Options.of(episodes=episodes, seed=seed, max_steps=max_steps, workers=workers)
+    with code.trusting(trust):
+        lineup = load(run)
+        game = inspect_env(lineup.env, lineup.pipeline.wrappers)
+        conditions = Conditions(game, lineup.pipeline, options.seed, options.workers, options.max_steps)
+        return evaluate_lineup(conditions, lineup, options.episodes)
+
+
+def evaluate_lineup(conditions: Conditions, lineup: Lineup, episodes: int) -> Evaluation:
+    """Evaluate policies that are already loaded."""
+    own, agents = Entrant("the run", lineup), conditions.game.agents
+    fixed = {player: Entrant.find(player) for player in lineup.fixed.values()}
+    cast = [fixed[lineup.fixed[agent]] if agent in lineup.fixed else own for agent in agents]
+    played = play_episodes(conditions, cast, episodes)
+    by_agent = zip(agents, zip(*(episode.returns for episode in played), strict=True), strict=True)
+    returns = {agent: Return(fmean(values), mean_interval(values)) for agent, values in by_agent}
+    if CONSOLE in fixed:
+        del returns[conditions.game.console_agent()]
+    return Evaluation(len(played), fmean(episode.steps for episode in played), returns)

@@ -1,0 +1,45 @@
+"""Who won an episode, and how sure a mean is."""
+
+from collections.abc import Sequence
+from statistics import NormalDist, fmean, stdev
+
+from scipy.special import stdtrit
+
+from marl.env.copies import Episode
+
+WIN, DRAW, LOSS = 1.0, 0.5, 0.0
+
+
+def margin(episode: Episode, agent: int) -> float:
+    """How far an agent's score is ahead of the best of the others."""
+    rivals = [score for other, score in enumerate(episode.scores) if other != agent]
+    return episode.scores[agent] - max(rivals)
+
+
+def lead(episode: Episode, agent: int) -> float:
+    """WIN, DRAW or LOSS by who was ahead when the episode stopped. A forfeit comes before the score."""
+    if episode.forfeiter is not None:
+        return LOSS if episode.forfeiter == agent else WIN
+    ahead = margin(episode, agent)
+    return WIN if ahead > 0 else LOSS if ahead < 0 else DRAW
+
+
+def result(episode: Episode, agent: int) -> float:
+    """As `lead`, but an Atari game that runs into the cap has no winner."""
+    return DRAW if episode.capped else lead(episode, agent)
+
+
+def score_interval(score: float, games: int) -> tuple[float, float]:
+    """Wilson's 95% interval. Draws lower the true variance, so with draws it errs on the wide side."""
+    weight = NormalDist().inv_cdf(0.975) ** 2 / games
+    reach = (weight * score * (1 - score) + weight**2 / 4) ** 0.5
+    low, high = ((score + weight / 2 + side * reach) / (1 + weight) for side in (-1, 1))
+    return (low if score > 0 else 0.0), (high if score < 1 else 1.0)
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean; None for a single value."""
+    if len(values) < 2:
+        return None
+    reach = float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / len(values) ** 0.5
+    return fmean(values) - reach, fmean(values) + reach

@@ -1,0 +1,1 @@
+"""Networks: encoders chosen by space, a torso and a head."""

@@ -1,0 +1,20 @@
+"""The `network` section."""
+
+from pydantic import PositiveInt
+
+from marl.settings import Settings
+
+
+class NetworkSettings(Settings):
+    """Each input has an encoder chosen by its kind. Their features are joined and pass through `layers`."""
+
+    encoder: str = ""
+    """`file.py:Class`, a torch module to use for the main input; empty for the built-in ones."""
+    filters: list[tuple[PositiveInt, PositiveInt, PositiveInt]] = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
+    """`[channels, kernel, stride]` of each convolution on pictures and boards; empty to flatten them."""
+    keypoints: PositiveInt = 12
+    """Positions that are read from each frame, with `pipeline.points`."""
+    layers: list[PositiveInt] = [256, 256]
+    """Units in each dense layer."""
+    layer_norm: bool = True
+    """Normalize after each dense layer."""

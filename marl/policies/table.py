@@ -1,0 +1,75 @@
+"""The one acting path: policies seated at a vector of envs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from marl.arrays import Array, derive_seed
+from marl.env.copies import Episode
+from marl.env.games import ACTING
+from marl.env.vector import VectorEnv
+from marl.policies.policy import Policy, RandomPolicy, Turn
+from marl.replay.streams import Moments, Streams
+
+
+class Dealer(Protocol):
+    """Decides who plays each episode, and hears how it went."""
+
+    def deal(self, copy: int) -> Sequence[Policy | None]:
+        """A policy for each agent in the episode that begins in `copy`; None for the console's seat."""
+
+    def settle(self, episode: Episode) -> None:
+        """Take note of an episode, before its copy is dealt again."""
+
+
+class Table:
+    """Seats that share a policy act in one batch. The first `random_steps` of each episode are played at random."""
+
+    def __init__(self, vector: VectorEnv, streams: Streams, dealer: Dealer, random_steps: int = 0) -> None:
+        self._vector, self._streams, self._dealer = vector, streams, dealer
+        plan = vector.plan
+        self._agent_count = len(plan.views)
+        self._seated = np.full((plan.copies, self._agent_count), None)
+        self._actions = np.zeros(self._seated.size, np.int64)
+        self._random_steps, self._episode_steps = random_steps, np.zeros(plan.copies, np.int64)
+        self._openers = np.array([RandomPolicy(derive_seed(plan.seed, "opening", agent)) for agent in plan.game.agents])
+        self.agent_steps = 0
+        self.finish_step()
+
+    @property
+    def is_over(self) -> bool:
+        """Whether a plan with a number of episodes has played them all."""
+        return not len(self._acting)
+
+    def start_step(self) -> None:
+        """Ask each policy for its seats' actions, and set the envs going."""
+        seated = self._seated
+        if self._random_steps:
+            seated = np.where(self._episode_steps[:, None] < self._random_steps, self._openers, seated)
+            self._episode_steps += 1
+        for policy, moments in _by_policy(seated, self._streams.now(self._acting)):
+            self._actions[moments.seats] = actions = policy.act(Turn(self._streams, moments, self._raw))
+            self._streams.record_actions(moments, actions)
+        self.agent_steps += len(self._acting)
+        self._vector.start_step(self._actions)
+
+    def finish_step(self) -> dict[Policy, Moments]:
+        """Wait for the envs. Returns each policy's decisions whose results have now come in."""
+        step = self._vector.finish_step()
+        decisions = dict(_by_policy(self._seated, self._streams.record(step.outcome)))
+        self._acting, self._raw = step.outcome.seats[step.outcome.status == ACTING], step.raw
+        for episode in step.episodes:
+            self._dealer.settle(episode)
+        if len(step.opening.seats):
+            self._streams.record(step.opening)
+            for copy in dict.fromkeys((step.opening.seats // self._agent_count).tolist()):
+                self._seated[copy], self._episode_steps[copy] = self._dealer.deal(copy), 0
+            self._acting = np.concatenate([self._acting, step.opening.seats[step.opening.status == ACTING]])
+        return decisions
+
+
+def _by_policy(seated: Array, moments: Moments) -> Iterator[tuple[Policy, Moments]]:
+    policies = seated.ravel()[moments.seats]
+    for policy in dict.fromkeys(policies):
+        yield policy, moments[policies == policy]

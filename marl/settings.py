@@ -1,0 +1,65 @@
+"""The base of every settings model, and the one place where settings are validated."""
+
+from collections.abc import Mapping
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from marl.errors import MarlError, choose
+
+
+def read_count(value: Any) -> Any:
+    """The number that text such as `200k` stands for. Other values pass unchanged."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    scale = {"k": 10**3, "m": 10**6}.get(text[-1:])
+    try:
+        return Decimal(text[:-1]) * scale if scale else Decimal(text)
+    except InvalidOperation:
+        raise ValueError("Input should be a count such as 5000, 200k, 1.5M or 1e6") from None
+
+
+Count = Annotated[int, BeforeValidator(read_count), Field(ge=0)]
+PositiveCount = Annotated[int, BeforeValidator(read_count), Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    """A section of settings. The docstring under each field goes into the settings reference."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+Model = TypeVar("Model", bound=Settings)
+
+
+def respell(model: type[Settings], table: Mapping[str, Any], section: str = "") -> dict[str, Any]:
+    """`table` with its keys and choices spelled as `model` spells them. An unknown one is an error."""
+    prefix = f"{section}." if section else ""
+    if not isinstance(table, Mapping):
+        raise MarlError(f"'{section}' is a section of settings, so it cannot be {table!r}.")
+    spelled = {}
+    for given, value in table.items():
+        key = choose("setting", prefix + given, [prefix + name for name in model.model_fields])
+        name = key.removeprefix(prefix)
+        kind = model.model_fields[name].annotation
+        if get_origin(kind) is Literal and isinstance(value, str):
+            value = choose(key, value, get_args(kind))
+        elif isinstance(kind, type) and issubclass(kind, Settings) and not isinstance(value, Settings):
+            value = respell(kind, value, key)
+        spelled[name] = value
+    return spelled
+
+
+def parse(model: type[Model], table: Mapping[str, Any], section: str = "") -> Model:
+    """Validate `table`. An error quotes the whole dotted key."""
+    try:
+        return model.model_validate(respell(model, table, section))
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(part for part in (section, *first["loc"]) if isinstance(part, str) and part)
+        reason = first["msg"].removeprefix("Value error, ")
+        given = "" if isinstance(first["input"], Mapping) else f" (got {first['input']!r})"
+        raise MarlError(f"bad setting '{key}': {reason}{given}.") from None

@@ -1,0 +1,74 @@
+"""Every setting of a run."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
+
+from marl.env.settings import EnvSettings, PipelineSettings
+from marl.learners.base import LearnerSettings
+from marl.learners.registry import ALGORITHMS, find_algorithm
+from marl.networks.settings import NetworkSettings
+from marl.policies.mapping import MappingSettings
+from marl.selfplay.settings import SelfPlaySettings
+from marl.settings import Count, PositiveCount, Settings, Share, parse
+
+
+class EvaluationSettings(Settings):
+    """Greedy games during training. They only inform you: nothing is trained on them or picked by them."""
+
+    opponents: list[str] = []
+    """Players to measure strength against. With none, the policies' own return is measured."""
+    games: NonNegativeInt = 8
+    """Games against each opponent; 0 turns evaluation off."""
+    max_steps: PositiveCount = 1000
+    """Env steps after which such a game is stopped, and goes to whoever leads."""
+    every_seconds: float = Field(10.0, ge=0)
+    """The least time between evaluations."""
+    time_share: Share = 0.05
+    """The share of the run's time that evaluation may take. Slow evaluations come less often."""
+
+
+class CheckpointSettings(Settings):
+    """When the run is saved, besides at its end and on Ctrl-C."""
+
+    every_seconds: float = Field(60.0, gt=0)
+    """Time between checkpoints."""
+
+
+class RunSettings(Settings):
+    """Settings outside any section. Most have a flag of the same name."""
+
+    seed: Count = 0
+    """The source of all randomness."""
+    steps: Count = 0
+    """The budget in env steps; 0 for no limit."""
+    minutes: float = Field(0.0, ge=0)
+    """The budget in wall time from launch; 0 for no limit. With both budgets, the first to run out ends the run."""
+    init: str = ""
+    """A trained player whose weights the run starts from."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Where the networks are."""
+    workers: NonNegativeInt = 0
+    """Processes that step the env copies while this one learns; 0 steps them in this process."""
+    threads: PositiveInt = 1
+    """Threads for torch."""
+
+
+class Config(RunSettings):
+    """A run's settings, with every choice made."""
+
+    env: EnvSettings
+    pipeline: PipelineSettings = PipelineSettings()
+    network: NetworkSettings = NetworkSettings()
+    learner: SerializeAsAny[LearnerSettings]
+    mapping: MappingSettings = MappingSettings()
+    selfplay: SelfPlaySettings = SelfPlaySettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+
+    @classmethod
+    def of(cls, table: dict[str, Any]) -> "Config":
+        """Validate a whole table of settings. The algorithm decides what the `learner` section holds."""
+        learner = table.get("learner", {})
+        model = ALGORITHMS[find_algorithm(learner.get("algo", ""))].Settings
+        return parse(cls, table | {"learner": parse(model, learner, "learner")})

@@ -1,0 +1,70 @@
+"""Progress on stderr: a live bar on a terminal, plain lines elsewhere."""
+
+from datetime import timedelta
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+def topics_table(topics: dict[str, str]) -> Table:
+    """Topics with their text, which is never read as markup."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold")
+    table.add_column(overflow="fold")
+    for topic, text in topics.items():
+        table.add_row(Text(topic), Text(text))
+    return table
+
+
+class Display:
+    """Shows speed, time left and strength."""
+
+    def __init__(self, topics: dict[str, str], quiet: bool) -> None:
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
+        self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+        self._latest: dict[str, Any] = {}
+        self._last_line = -float("inf")
+        if self._console.is_interactive:
+            self._console.print(topics_table(topics))
+            self._live.start()
+        else:
+            for topic, text in topics.items():
+                self._console.print(f"{topic:9}{text}", soft_wrap=True)
+
+    def show(self, metrics: dict[str, Any], progress: float) -> None:
+        """Take in a record of the logs."""
+        self._latest |= metrics
+        seconds = metrics["seconds"]
+        left = timedelta(seconds=round(seconds * (1 - progress) / progress)) if progress else "?"
+        pace = f"{progress:4.0%}  step {metrics['step']:,}  {metrics['steps_per_second']:,.0f} steps/s  {left} left"
+        if self._console.is_interactive:
+            self._live.update(
+                Group(ProgressBar(1, progress, width=60), "", Text(pace), Text(self._strength())), refresh=True
+            )
+        elif seconds - self._last_line >= _SECONDS_BETWEEN_LINES or progress >= 1:
+            self._last_line = seconds
+            self._console.print(f"{pace}  {self._strength()}".rstrip(), soft_wrap=True)
+
+    def close(self) -> None:
+        """Leave the last state on the screen."""
+        self._live.stop()
+
+    def _strength(self) -> str:
+        latest = self._latest
+        opponents = [key.removeprefix("eval/score/") for key in latest if key.startswith("eval/score/")]
+        if opponents:
+            return "  ".join(
+                f"vs {Path(name).name} {latest[f'eval/score/{name}']:.0%} ({latest[f'eval/margin/{name}']:+.1f})"
+                for name in opponents
+            )
+        returns = [value for key, value in latest.items() if key.startswith("return/")]
+        figures = {"return": fmean(returns) if returns else None, "greedy return": latest.get("eval/return")}
+        return "  ".join(f"{name} {value:.4g}" for name, value in figures.items() if value is not None)

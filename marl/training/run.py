@@ -1,0 +1,107 @@
+"""A trainer with a run folder: `train` and `resume`."""
+
+import os
+import re
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from marl.env.spec import inspect_env
+from marl.errors import MarlError
+from marl.settings import parse
+from marl.store import code
+from marl.store.files import read_toml
+from marl.store.run_folder import RunFolder, is_free, taken
+from marl.store.tensors import load_state
+from marl.training.config import Config, RunSettings
+from marl.training.layers import Target
+from marl.training.monitor import Monitor
+from marl.training.resolve import resolve
+from marl.training.signals import StopRequest
+from marl.training.supervisor import Run, Supervisor
+from marl.training.trainer import Saved, Trainer
+
+
+def train(
+    target: Target,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    set: Iterable[str] | Mapping[str, Any] = (),  # noqa: A002 - the name of the flag
+    trust: bool = False,
+    quiet: bool = False,
+    launched: float | None = None,
+    **settings: Any,
+) -> Run:
+    """Train on `target` and write a run folder.
+
+    Args:
+        target: A preset, an env's name, a `.toml` file, `file.py`, `module:factory`, or a function that makes an env.
+        out: The run folder, which must not hold anything yet. By default, a new one in `runs/`.
+        config: A TOML file of settings.
+        set: Settings by dotted key, as `{"learner.discount": 0.9}` or `["learner.discount=0.9"]`.
+        trust: Import any code that a run's config or policy names.
+        quiet: Print nothing.
+        launched: The `time.monotonic()` from which `minutes` counts. By default, this call.
+        **settings: `algo`, `selfplay`, `steps`, `minutes`, `seed`, `env`, `init`, `device`, `workers` and `threads`,
+            as their flags; or a whole section, as in `learner={"discount": 0.9}`.
+    """
+    launched = launched or time.monotonic()
+    path = Path(out).expanduser() if out else None
+    if path and not is_free(path):
+        raise taken(path)
+    with code.trusting(trust):
+        resolved, game = resolve(target, config=config, set=set, **settings)
+        with Trainer.of(resolved, game, launched) as trainer, StopRequest() as stop:
+            monitor = Monitor(trainer, lambda: bool(stop.signal))
+            folder = RunFolder.create(path, _name_of(target))
+            with folder.writing():
+                return Supervisor(trainer, folder, monitor, stop).run(quiet)
+
+
+def resume(
+    run: str | os.PathLike[str],
+    *,
+    steps: int | str | None = None,
+    minutes: float | None = None,
+    trust: bool = False,
+    quiet: bool = False,
+    launched: float | None = None,
+) -> Run:
+    """Go on with a run from its checkpoint, for the rest of its budget or for a new one.
+
+    Args:
+        run: The run folder.
+        steps: The new budget in env steps, counting those already made.
+        minutes: Minutes to train from now.
+        trust: Import any code that the run names.
+        quiet: Print nothing.
+        launched: The `time.monotonic()` from which `minutes` counts. By default, this call.
+    """
+    launched = launched or time.monotonic()
+    folder = RunFolder.open(Path(run))
+    with code.trusting(trust), folder.writing():
+        config = Config.of(read_toml(folder.config))
+        saved = Saved(load_state(folder.checkpoint, "checkpoint"), folder) if folder.checkpoint.exists() else None
+        state = saved.state if saved else {"step": 0, "seconds": 0.0, "finished": False}
+        if steps is not None or minutes is not None:
+            asked = parse(RunSettings, {"steps": steps or 0, "minutes": minutes or 0})
+            if asked.steps <= state["step"] and (asked.steps or not asked.minutes):
+                raise MarlError(
+                    f"{run} has made {state['step']:,} steps. Give --steps above that, or --minutes above 0."
+                )
+            total_minutes = asked.minutes and asked.minutes + state["seconds"] / 60
+            config = config.model_copy(update={"steps": asked.steps, "minutes": total_minutes})
+        elif state["finished"]:
+            return Run(folder.path, state["step"], state["seconds"], state["updates"], finished=True, evaluation={})
+        game = inspect_env(config.env, config.pipeline.wrappers)
+        with Trainer.of(config, game, launched, saved) as trainer, StopRequest() as stop:
+            monitor = Monitor(trainer, lambda: bool(stop.signal))
+            folder.rewind(trainer.clock.step)
+            return Supervisor(trainer, folder, monitor, stop).run(quiet)
+
+
+def _name_of(target: Target) -> str:
+    name = getattr(target, "__name__", "env") if callable(target) else os.fspath(target)
+    return re.sub(r"[^\w-]+", "-", Path(name.partition(":")[0]).stem).strip("-") or "run"

@@ -1,0 +1,112 @@
+"""Steps a trainer, and between steps logs, evaluates and saves."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from marl.errors import MarlError
+from marl.store.run_folder import RunFolder
+from marl.store.tensors import save_state
+from marl.training.display import Display
+from marl.training.logs import Logs
+from marl.training.monitor import Monitor
+from marl.training.plan import describe
+from marl.training.signals import StopRequest
+from marl.training.trainer import Trainer
+
+_SECONDS_BETWEEN_LOGS = 2.0
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a run is, and how far it got. It can be passed wherever a run folder's path can."""
+
+    path: Path
+    step: int
+    seconds: float
+    """Since the first step."""
+    updates: dict[str, int]
+    """By policy."""
+    finished: bool
+    evaluation: dict[str, float]
+    """The last figures that evaluation gave."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training was stopped by a signal, and `run` was saved."""
+
+    def __init__(self, run: Run, signal: int) -> None:
+        super().__init__(f"stopped at step {run.step:,} and saved. Continue with: marl resume {run.path}")
+        self.run, self.signal = run, signal
+
+
+class Supervisor:
+    """Takes a trainer to the end of its budget, or to a signal or an error. The run is saved in each case."""
+
+    def __init__(self, trainer: Trainer, folder: RunFolder, monitor: Monitor, stop: StopRequest) -> None:
+        self._trainer, self._folder, self._monitor, self._stop = trainer, folder, monitor, stop
+        self._evaluation: dict[str, float] = {}
+        self._saved_at = self._logged_at = trainer.budget.seconds
+        self._logged_step, self._evaluated_for = trainer.clock.step, 0.0
+
+    def run(self, quiet: bool) -> Run:
+        """Train."""
+        trainer, folder = self._trainer, self._folder
+        folder.write_config(trainer.config.model_dump(mode="json"))
+        topics = describe(trainer.config, trainer.plan, trainer.mapping) | {"run": str(folder.path)}
+        with closing(Logs(folder, trainer.clock.step)) as self._logs, closing(Display(topics, quiet)) as self._display:
+            try:
+                finished = self._train()
+            except BaseException:
+                with suppress(MarlError):  # The first error is the one to report.
+                    self._save(finished=False)
+                raise
+            self._save(finished)
+            self._log(self._monitor.measure() if finished else {}, finished)
+        run = Run(folder.path, trainer.clock.step, self._logged_at, trainer.updates, finished, self._evaluation)
+        if not finished:
+            raise Interrupted(run, self._stop.signal)
+        return run
+
+    def _train(self) -> bool:
+        """Returns whether the budget was spent."""
+        trainer, monitor, budget = self._trainer, self._monitor, self._trainer.budget
+        first_step = trainer.clock.step + trainer.config.env.copies
+        while True:
+            trainer.step()
+            if trainer.snapshot and trainer.snapshot.step == trainer.clock.step:
+                trainer.snapshot.save(self._folder.snapshot(trainer.clock.step))
+            if trainer.is_done or budget.seconds_to_deadline < monitor.cost:  # Leave time for the last evaluation.
+                return True
+            if self._stop.signal:
+                return False
+            if budget.seconds - self._logged_at >= _SECONDS_BETWEEN_LOGS or trainer.clock.step == first_step:
+                has_time = budget.seconds_to_deadline > 3 * monitor.cost
+                self._log(monitor.measure() if monitor.is_due and has_time else {})
+            if budget.seconds - self._saved_at >= trainer.config.checkpoint.every_seconds:
+                self._save(finished=False)
+
+    def _log(self, evaluation: dict[str, float], finished: bool = False) -> None:
+        trainer = self._trainer
+        metrics = trainer.metrics() | evaluation
+        playing = metrics["seconds"] - self._logged_at - (self._monitor.spent - self._evaluated_for)
+        metrics["steps_per_second"] = round((metrics["step"] - self._logged_step) / max(playing, 1e-3), 1)
+        self._logged_at, self._logged_step, self._evaluated_for = (
+            metrics["seconds"],
+            metrics["step"],
+            self._monitor.spent,
+        )
+        self._evaluation = evaluation or self._evaluation
+        self._logs.write(metrics)
+        self._display.show(metrics, 1.0 if finished else trainer.budget.progress(trainer.clock.step))
+
+    def _save(self, finished: bool) -> None:
+        trainer = self._trainer
+        trainer.lineup().save(self._folder.policy)
+        save_state(
+            self._folder.checkpoint, "checkpoint", trainer.state() | {"finished": finished, "updates": trainer.updates}
+        )
+        self._saved_at = trainer.budget.seconds

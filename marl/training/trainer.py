@@ -1,0 +1,184 @@
+"""The one training loop."""
+
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any, Self
+
+from marl.arrays import derive_seed
+from marl.env.spec import GameSpec
+from marl.env.vector import VectorEnv
+from marl.errors import MarlError
+from marl.learners.base import Clock, Context, Learner
+from marl.learners.registry import ALGORITHMS
+from marl.networks.hardware import torch_threads
+from marl.policies.entrants import Entrant
+from marl.policies.lineup import Lineup
+from marl.policies.mapping import Mapping
+from marl.policies.table import Table
+from marl.replay.streams import Streams
+from marl.selfplay.pool import Pool, Snapshot
+from marl.store import code
+from marl.store.run_folder import RunFolder
+from marl.training.budget import Budget
+from marl.training.config import Config
+from marl.training.dealer import TrainingDealer
+from marl.training.layers import Target
+from marl.training.plan import check_feasible, history, training_plan
+from marl.training.resolve import resolve
+
+_SNAPSHOTS_IN_A_BUDGET = 20
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A checkpoint, and the run folder that holds the snapshots of its pool."""
+
+    state: dict[str, Any]
+    folder: RunFolder
+
+
+class Trainer:
+    """Training, one step at a time and with no files. It takes the same settings as `marl.train`.
+
+    ```python
+    with marl.Trainer("pong", steps="100k") as trainer:
+        while not trainer.is_done:
+            trainer.step()
+    ```
+    """
+
+    def __init__(self, target: Target, *, trust: bool = False, **settings: Any) -> None:
+        launched = time.monotonic()
+        with code.trusting(trust):
+            self._set_up(*resolve(target, **settings), launched)
+
+    @classmethod
+    def of(cls, config: Config, game: GameSpec, launched: float, saved: Saved | None = None) -> Self:
+        """A trainer for settings that are already resolved, going on from a checkpoint if there is one."""
+        trainer = cls.__new__(cls)
+        trainer._set_up(config, game, launched, saved)
+        return trainer
+
+    def step(self) -> None:
+        """One env step in every copy, and the updates that are then due, which run while the envs do."""
+        self._table.start_step()
+        self.clock.progress = self.budget.progress(self.clock.step)
+        self.clock.step += self.config.env.copies
+        for learner in self.learners.values():
+            learner.learn()
+        for policy, decisions in self._table.finish_step().items():
+            if policy in self._trained:
+                self._trained[policy].observe(decisions)
+        if self._snapshot_is_due():
+            self.snapshot = self.lineup().frozen()
+            self.pool.snapshots.append(Snapshot(self.snapshot))
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the budget is spent."""
+        return self.budget.progress(self.clock.step) >= 1
+
+    @property
+    def updates(self) -> dict[str, int]:
+        """Gradient steps so far, by policy."""
+        return {name: learner.updates for name, learner in self.learners.items()}
+
+    def lineup(self) -> Lineup:
+        """The live policies, which go on changing as training does."""
+        config, networks = self.config, {name: learner.network for name, learner in self.learners.items()}
+        return Lineup(config.env, config.pipeline, config.network, networks, *self._seats, self.clock.step)
+
+    def metrics(self) -> dict[str, Any]:
+        """The counters, and means since the last call."""
+        step = self.clock.step
+        counters = {"step": step, "seconds": round(self.budget.seconds, 3), "updates": self.updates}
+        counters |= {"frames": step * self.config.pipeline.frame_skip, "agent_steps": self._table.agent_steps}
+        learning = {
+            f"{key}/{name}": value
+            for name, learner in self.learners.items()
+            for key, value in learner.metrics().items()
+        }
+        return counters | {"episodes": self._dealer.episodes} | self._dealer.metrics() | learning
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint holds."""
+        return {
+            "step": self.clock.step,
+            "seconds": self.budget.seconds,
+            "agent_steps": self._table.agent_steps,
+            "episodes": self._dealer.episodes,
+            "learners": {name: learner.state() for name, learner in self.learners.items()},
+            "pool": self.pool.state(),
+        }
+
+    def close(self) -> None:
+        """End the env workers, and give torch its threads back."""
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _set_up(self, config: Config, game: GameSpec, launched: float, saved: Saved | None = None) -> None:
+        self.config, self.game, self.mapping = config, game, Mapping(config.mapping, game)
+        self.clock = Clock(step=saved.state["step"] if saved else 0)
+        self.pool = Pool(config.selfplay, config.env.copies, derive_seed(config.seed, "pool"))
+        self.snapshot: Lineup | None = None
+        """The newest frozen copy of the policies."""
+        self._seats = self.mapping.seating(), self.mapping.fixed_seats()
+        fixed = {name: Entrant.find(player) for name, player in self.mapping.players.items()}
+        self.plan = plan = training_plan(config, game, fixed, self.clock.step)
+        check_feasible(config, plan, fixed)
+        with ExitStack() as cleanup:
+            vector = cleanup.enter_context(closing(VectorEnv(plan, config.workers)))
+            cleanup.enter_context(torch_threads(config.threads))
+            streams = Streams(plan.views, plan.sources, history(config))
+            self.learners = {name: self._new_learner(name, streams) for name in self.mapping.policies}
+            """By policy name."""
+            self._trained: dict[object, Learner] = {learner: learner for learner in self.learners.values()}
+            self._dealer = TrainingDealer(game, self.mapping, self.learners, fixed, self.pool, plan.seed)
+            if saved:
+                self._restore(saved)
+            elif config.init:
+                self._start_from(Entrant.find(config.init))
+            self._table = Table(vector, streams, self._dealer)
+            self._table.agent_steps = saved.state["agent_steps"] if saved else 0
+            self._cleanup = cleanup.pop_all()
+        self.budget = Budget(config, launched, saved.state["seconds"] if saved else 0.0)
+        self._snapshot_period = self._period()
+
+    def _new_learner(self, name: str, streams: Streams) -> Learner:
+        config = self.config
+        view = streams.views[self.game.agents.index(self.mapping.policies[name])]
+        seed = derive_seed(config.seed, "learner", name)
+        context = Context(streams, view, config.network, self.clock, config.env.copies, config.device, seed)
+        return ALGORITHMS[config.learner.algo](config.learner, context)
+
+    def _start_from(self, source: Entrant) -> None:
+        for name, agent in self.mapping.policies.items():
+            self.learners[name].start_from(source.network(self.game, agent))
+
+    def _restore(self, saved: Saved) -> None:
+        if saved.state["learners"].keys() != self.learners.keys():
+            raise MarlError(
+                f"the mapping has other policies than the checkpoint: {', '.join(saved.state['learners'])}."
+            )
+        for name, learner in self.learners.items():
+            learner.restore(saved.state["learners"][name])
+        self._dealer.episodes = saved.state["episodes"]
+        self.pool.restore(
+            saved.state["pool"], lambda step: Lineup.read(saved.folder.snapshot(step)).to(self.config.device)
+        )
+
+    def _period(self) -> int:
+        every = self.config.selfplay.snapshot_every
+        return (
+            self.clock.step // every if every else int(self.budget.progress(self.clock.step) * _SNAPSHOTS_IN_A_BUDGET)
+        )
+
+    def _snapshot_is_due(self) -> bool:
+        before, self._snapshot_period = self._snapshot_period, self._period()
+        return self._snapshot_period > before
