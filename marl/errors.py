@@ -11,6 +11,10 @@ class MarlError(Exception):
     """A mistake that the user can mend. The message names the cause."""
 
 
+class UnfitEnvError(MarlError):
+    """An env that would not learn as it is set up, though nothing in it raises."""
+
+
 class UserCodeError(MarlError):
     """An exception inside the user's own code. The message holds that code's traceback."""
 

@@ -12,9 +12,17 @@ from multi_agent_ale_py.ale_python_interface import ALEInterface, ale_lib
 from marl.env.games import ACTING, TERMINATED, TRUNCATED, Game, Joysticks, Sighting
 from marl.env.settings import PipelineSettings
 
-# (ROM, mode for two players): (the mode with the same rules against the cartridge, the seat left to the player).
+# From a ROM and the mode that PettingZoo plays, to the one-player mode with the same rules.
 _CONSOLE_MODES = {
-    ("pong", 4): (2, 0),
+    ("boxing", 2): 1,
+    ("double_dunk", 16): 0,
+    ("ice_hockey", 1): 0,
+    ("othello", 4): 1,
+    ("pong", 4): 2,
+    ("surround", 1): 2,
+    ("tennis", 2): 1,
+    ("video_checkers", 10): 1,
+    ("warlords", 1): 4,
 }
 
 
@@ -46,8 +54,8 @@ class Cartridge:
         return Path(self.rom).stem
 
     @property
-    def console(self) -> tuple[int, int] | None:
-        """The mode in which the cartridge plays the other side, and the seat that is left."""
+    def console_mode(self) -> int | None:
+        """The mode in which the cartridge plays every seat but the first."""
         return _CONSOLE_MODES.get((self.title, self.mode))
 
 
@@ -56,10 +64,7 @@ class AtariGame(Game):
 
     def __init__(self, cartridge: Cartridge, pipeline: PipelineSettings, *, gray: bool, console: bool) -> None:
         self._cartridge, self._pools, self._joysticks = cartridge, pipeline.max_pool, Joysticks(pipeline)
-        self._mode, self._seats = cartridge.mode, list(range(cartridge.players))
-        if console and cartridge.console:
-            self._mode, seat = cartridge.console
-            self._seats = [seat]
+        self._mode, self._players = (cartridge.console_mode, 1) if console else (cartridge.mode, cartridge.players)
         shape = cartridge.observation_shape
         if cartridge.observation_type == "ram":
             self._read = ale_lib.getRAM
@@ -84,20 +89,20 @@ class AtariGame(Game):
             self.emulator.setMode(self._mode)
         self.emulator.reset_game()
         self._joysticks.reset(seed)
-        self._live, self._frame = list(range(len(self._seats))), 0
+        self._live, self._frame = list(range(self._players)), 0
         self._read(self.emulator.obj, self._screen_address)
-        return [(seat, ACTING, 0.0, self._screen, None, None) for seat in self._seats]
+        return [(seat, ACTING, 0.0, self._screen, None, None) for seat in self._live]
 
     def step(self, actions: Sequence[int]) -> list[Sighting]:
         handle, codes, rewards, lives = self.emulator.obj, self._codes, self._rewards, self._lives
-        seats, joystick_codes = self._seats, self._cartridge.joystick_codes
+        players, joystick_codes = range(self._players), self._cartridge.joystick_codes
         playing = live = self._live
-        earned = [0.0] * len(seats)
+        earned = [0.0] * self._players
         before = None
         frames = self._joysticks.frames(actions)
         for left, held in enumerate(frames, start=1 - len(frames)):
-            for player, seat in enumerate(seats):
-                codes[player] = joystick_codes[held[seat] if player in live else 0]
+            for player in players:
+                codes[player] = joystick_codes[held[player] if player in live else 0]
             ale_lib.actMulti(handle, codes, rewards)
             self._frame += 1
             for player in live:
@@ -115,6 +120,6 @@ class AtariGame(Game):
         if not live:
             before = None
         return [
-            (seats[player], status if player in live else TERMINATED, earned[player], self._screen, before, None)
+            (player, status if player in live else TERMINATED, earned[player], self._screen, before, None)
             for player in playing
         ]

@@ -65,10 +65,8 @@ def missing_extra(name: str, extra: str) -> MarlError:
 def make_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> Any:
     """A new PettingZoo or Gymnasium env, inside its third-party wrappers."""
     with user_code(f"making the env {settings.id}"):
-        if code.is_reference(settings.id):
-            env = _factory(settings.id)(**settings.kwargs)
-        else:
-            env = _make_registered(settings)
+        is_users = code.is_reference(settings.id)
+        env = _factory(settings.id)(**settings.kwargs) if is_users else _make_registered(settings)
     if not isinstance(env, pettingzoo.ParallelEnv | pettingzoo.AECEnv | gymnasium.Env):
         raise MarlError(f"{settings.id} gave a {type(env).__name__}, which is not a PettingZoo or Gymnasium env.")
     for wrapper in wrappers:

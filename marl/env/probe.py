@@ -10,7 +10,7 @@ from marl.arrays import Array
 from marl.env.games import ACTING
 from marl.env.settings import PipelineSettings
 from marl.env.spec import GameSpec, random_play
-from marl.errors import MarlError, user_code
+from marl.errors import UnfitEnvError, user_code
 
 _STEPS = 400
 
@@ -36,7 +36,7 @@ def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
         for seen in islice(random_play(copy, spaces, seed=1), _STEPS):
             for seat, status, reward, observation, _, _ in seen:
                 if status == ACTING and (fault := spaces[seat].misfit(observation)):
-                    raise MarlError(f"in the env {game.env.id}, for '{agents[seat]}', {fault}.")
+                    raise UnfitEnvError(f"in the env {game.env.id}, for '{agents[seat]}', {fault}.")
                 returns[-1][seat] += reward
                 rewards.append(float(reward))
             acting = sum(sighting[1] == ACTING for sighting in seen)

@@ -34,6 +34,10 @@ class Roster:
         seat = self._seat_of.get(agent)
         return self._admit(agent) if seat is None else seat
 
+    def agent_in(self, seat: int) -> Hashable:
+        """The env's own name for the agent in a seat."""
+        return next(agent for agent, its_seat in self._seat_of.items() if its_seat == seat)
+
     def keep(self, agents: Sequence[Hashable]) -> None:
         """Free the seats of spawned agents other than these."""
         if self.spawns:

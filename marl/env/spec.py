@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from marl.env.atari import AtariGame, Cartridge
@@ -15,7 +14,7 @@ from marl.env.roster import family_of
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spaces import ActionCodec, AgentSpaces, find_mask
 from marl.env.view import View
-from marl.errors import MarlError, user_code
+from marl.errors import MarlError, UnfitEnvError, fold, user_code
 
 _STEPS_TO_FIND_SEATS = 1000
 
@@ -29,8 +28,10 @@ class GameSpec:
     seats: dict[str, AgentSpaces]
     turn_based: bool
     cartridge: Cartridge | None
-    inner_frame_skip: bool
-    """Whether the env or one of its wrappers skips frames by itself."""
+    is_board_game: bool
+    """Whether the turns are real, and not a parallel env's moves taken one by one."""
+    frame_skippers: int
+    """How many of the env and its wrappers skip frames by themselves."""
 
     @property
     def agents(self) -> list[str]:
@@ -43,28 +44,31 @@ class GameSpec:
         return self.env.fast_path and self.env.id.startswith("atari/") and not self.wrappers
 
     @property
-    def console(self) -> tuple[int, int] | None:
-        """`Cartridge.console`, where the cartridge's own computer player can be played against."""
-        return self.cartridge.console if self.is_fast and self.cartridge else None
+    def has_console(self) -> bool:
+        """Whether the cartridge's own computer player can be played against."""
+        return self.is_fast and self.cartridge is not None and self.cartridge.console_mode is not None
 
-    def console_agent(self) -> str:
-        """The agent that the cartridge's own computer player stands in for."""
-        if not self.console:
+    def console_agents(self) -> list[str]:
+        """The agents that the cartridge's computer player stands in for: all but the first."""
+        if not self.has_console:
             raise MarlError(
                 f"there is no `console` player for {self.env.id}. It needs a PettingZoo Atari game on the fast path "
                 "whose cartridge has a one-player mode with the same rules."
             )
-        return self.agents[1 - self.console[1]]
+        return self.agents[1:]
 
     def check(self, pipeline: PipelineSettings) -> None:
-        """Refuse a pipeline that would repeat moves where they must not be."""
-        if self.inner_frame_skip and pipeline.frame_skip > 1:
-            raise MarlError(
-                f"frame skip would be applied twice: {self.env.id} skips frames, so pipeline.frame_skip must be 1."
+        """Refuse frame skip and sticky actions where they would silently spoil the game."""
+        if self.frame_skippers + (pipeline.frame_skip > 1) > 1:
+            raise UnfitEnvError(
+                f"frame skip is applied twice to {self.env.id}. "
+                "Keep just one of the env's own, a wrapper's, and pipeline.frame_skip."
             )
         if self.turn_based and (pipeline.frame_skip > 1 or pipeline.sticky_actions):
             key = "frame_skip" if pipeline.frame_skip > 1 else "sticky_actions"
-            raise MarlError(f"pipeline.{key} would repeat moves in a turn-based game. Leave it out.")
+            raise UnfitEnvError(f"pipeline.{key} would repeat moves in a turn-based game. Leave it out.")
+        if self.is_board_game and self.frame_skippers:
+            raise UnfitEnvError("a frame skip wrapper would repeat moves in a turn-based game. Leave it out.")
 
     def views(self, pipeline: PipelineSettings) -> list[View]:
         """Each agent's view through `pipeline`. Agents with equal spaces have the same one."""
@@ -89,8 +93,10 @@ def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> GameSp
             if game.roster.spawns
             else dict(zip(game.roster.names, game.roster.spaces, strict=True))
         )
+        turn_based = isinstance(game, TurnGame)
+        is_board_game = turn_based and not getattr(env, "metadata", {}).get("is_parallelizable")
         spec = GameSpec(
-            settings, wrappers, seats, isinstance(game, TurnGame), Cartridge.inside(env), _skips_frames(env)
+            settings, wrappers, seats, turn_based, Cartridge.inside(env), is_board_game, _count_frame_skippers(env)
         )
         game.close()
     return spec
@@ -107,22 +113,18 @@ def _find_spawned_seats(game: ParallelGame | TurnGame) -> dict[str, AgentSpaces]
     return seats
 
 
-def _skips_frames(env: Any) -> bool:
-    if getattr(env.unwrapped, "_frameskip", 1) != 1:
-        return True
+def _count_frame_skippers(env: Any) -> int:
+    count = int(getattr(env.unwrapped, "_frameskip", 1) != 1)
     while env is not None:
-        name = type(env).__name__.lower().replace("_", "")
-        if "frameskip" in name or isinstance(
-            env, gymnasium.wrappers.AtariPreprocessing | gymnasium.wrappers.MaxAndSkipObservation
-        ):
-            return True
+        name = fold(type(env).__name__)
+        count += "frameskip" in name or "maxandskip" in name or (name == "ataripreprocessing" and env.frame_skip > 1)
         env = vars(env).get("env") or vars(env).get("aec_env")
-    return False
+    return count
 
 
 def random_play(game: Game, spaces: Sequence[AgentSpaces], seed: int) -> Iterator[list[Sighting]]:
-    """The sightings of endless random legal play, episode after episode."""
-    rng = np.random.default_rng(seed)
+    """The sightings of endless random legal play, episode after episode. `seed` is the env's alone."""
+    rng = np.random.default_rng(0)
     seen = game.reset(seed)
     while True:
         yield seen

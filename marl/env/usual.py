@@ -13,7 +13,7 @@ def usual_pipeline(game: GameSpec, given: dict[str, Any]) -> dict[str, Any]:
     usual: dict[str, Any] = {"perspective": "indicator" if len(game.agents) > 1 else "none"}
     pictures = [leaf for spaces in game.seats.values() for leaf in spaces.leaves if leaf.kind == "picture"]
     # An env that skips frames has been prepared by its author, and one that takes turns has no frames.
-    is_raw_atari = game.cartridge and not (game.inner_frame_skip or game.turn_based)
+    is_raw_atari = game.cartridge and not (game.frame_skippers or game.turn_based)
     if is_raw_atari:
         usual |= {"sticky_actions": ATARI_STICKINESS, "frame_skip": 4}
         usual["max_pool"] = bool(pictures) and given.get("frame_skip") != 1

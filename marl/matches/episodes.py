@@ -17,8 +17,7 @@ from marl.env.workers import usable_cores
 from marl.errors import MarlError
 from marl.networks.hardware import torch_threads
 from marl.policies.entrants import CONSOLE, Entrant
-from marl.policies.policy import Policy
-from marl.policies.table import Table
+from marl.policies.table import FixedDealer, Table
 from marl.replay.streams import Streams
 from marl.settings import Count, PositiveCount, Settings, parse
 
@@ -56,25 +55,11 @@ class Conditions:
     """Called between steps. It may raise to abandon the episodes."""
 
 
-@dataclass
-class _FixedDealer:
-    policies: list[Policy | None]
-    episodes: list[Episode] = field(default_factory=list)
-
-    def deal(self, copy: int) -> list[Policy | None]:
-        return self.policies
-
-    def settle(self, episode: Episode) -> None:
-        self.episodes.append(episode)
-
-
 def play_episodes(conditions: Conditions, cast: list[Entrant], count: int) -> list[Episode]:
     """Play `count` episodes with one entrant in each agent's seat."""
     game = conditions.game
     seats = list(zip(game.agents, cast, strict=True))
-    dealer = _FixedDealer(
-        [entrant.policy(game, agent, derive_seed(conditions.seed, agent)) for agent, entrant in seats]
-    )
+    dealer = FixedDealer([entrant.policy(game, agent, derive_seed(conditions.seed, agent)) for agent, entrant in seats])
     plan = Plan(
         game,
         conditions.pipeline,

@@ -63,7 +63,9 @@ def evaluate_lineup(conditions: Conditions, lineup: Lineup, episodes: int) -> Ev
     cast = [fixed[lineup.fixed[agent]] if agent in lineup.fixed else own for agent in agents]
     played = play_episodes(conditions, cast, episodes)
     by_agent = zip(agents, zip(*(episode.returns for episode in played), strict=True), strict=True)
-    returns = {agent: Return(fmean(values), mean_interval(values)) for agent, values in by_agent}
-    if CONSOLE in fixed:
-        del returns[conditions.game.console_agent()]
+    returns = {
+        agent: Return(fmean(values), mean_interval(values))
+        for agent, values in by_agent
+        if lineup.fixed.get(agent) != CONSOLE
+    }
     return Evaluation(len(played), fmean(episode.steps for episode in played), returns)

@@ -130,10 +130,11 @@ def play_match(conditions: Conditions, a: Entrant, b: Entrant, games: int) -> li
         raise MarlError("`console` cannot play itself.")
     seats = list(range(len(game.agents)))
     if CONSOLE in (a.name, b.name):
-        seats = [seat for seat in seats if (game.agents[seat] == game.console_agent()) == (a.name == CONSOLE)]
+        seats = [seat for seat in seats if (game.agents[seat] in game.console_agents()) == (a.name == CONSOLE)]
     played = []
     for turn, seat in enumerate(seats[:games]):
-        cast = [a if other == seat else b for other in range(len(game.agents))]
+        own = seats if a.name == CONSOLE else [seat]
+        cast = [a if other in own else b for other in range(len(game.agents))]
         reseeded = replace(conditions, seed=derive_seed(conditions.seed, "seat", seat))
         played += [(episode, seat) for episode in play_episodes(reseeded, cast, len(range(turn, games, len(seats))))]
     return played

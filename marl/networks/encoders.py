@@ -1,12 +1,11 @@
 """Encoders turn one input, as the view presents it, into a flat batch of features."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
 from marl.env.view import Input
 from marl.errors import MarlError, user_code
+from marl.networks.keypoints import Keypoints
 from marl.networks.settings import NetworkSettings
 from marl.store import code
 
@@ -37,40 +36,6 @@ class ChannelsLastFlatten(nn.Module):
 
     def forward(self, planes: Tensor) -> Tensor:
         return planes.permute(0, 2, 3, 1).flatten(1)
-
-
-class Keypoints(nn.Module):
-    """A spatial softmax (Levine et al. 2016) over only the pixels that are not background.
-
-    Each keypoint learns a direction in (column, row, grey), attends to the pixels that lie furthest that way, and
-    reports their mean position. The features are the newest positions, and how they moved from frame to frame.
-    """
-
-    SHARPNESS = 16.0
-    MOTION_GAIN = 8.0
-    """Sprites move a small share of the screen in a step. Jumps beyond 3 after this gain are cut."""
-    centre: Tensor
-    scale: Tensor
-
-    def __init__(self, shown: Input, count: int) -> None:
-        super().__init__()
-        height, width = shown.extent
-        self.register_buffer("centre", torch.tensor([[(width + 1) / 2], [(height + 1) / 2], [160.0]]), persistent=False)
-        self.register_buffer("scale", torch.tensor([[2 / width], [2 / height], [1 / 48]]), persistent=False)
-        angles = torch.arange(count) * (2 * math.pi / count)
-        self.directions = nn.Parameter(2 * torch.stack([angles.cos(), torch.zeros(count), angles.sin()], dim=1))
-
-    def forward(self, points: Tensor) -> Tensor:
-        batch, frames = points.shape[:2]
-        with torch.autocast(points.device.type, enabled=False):  # bf16 would round positions by half a pixel.
-            pixels = points.flatten(0, 1).float()
-            padding = (pixels[:, :1] == 0) * -1e4
-            pixels = (pixels - self.centre) * self.scale
-            queries = (self.directions * self.SHARPNESS).expand(len(pixels), -1, -1)
-            attention = torch.baddbmm(padding, queries, pixels).softmax(dim=-1)
-            places = torch.bmm(pixels[:, :2], attention.transpose(1, 2)).view(batch, frames, -1)
-            motion = (places.diff(dim=1) * self.MOTION_GAIN).clamp(-3, 3)
-            return torch.cat([2 * places[:, -1:], motion], dim=1).flatten(1)
 
 
 def build_encoder(shown: Input, settings: NetworkSettings) -> nn.Module:

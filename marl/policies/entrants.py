@@ -40,7 +40,7 @@ class Entrant:
     def check(self, game: GameSpec) -> None:
         """Refuse a player that cannot play `game`."""
         if self.name == CONSOLE:
-            game.console_agent()
+            game.console_agents()
         for agent in game.agents:
             self.policy(game, agent, seed=0)
         self._policies.clear()

@@ -151,8 +151,6 @@ class Mapping:
 
     def _check_console(self) -> None:
         if CONSOLE in self.players.values():
-            agent = self._game.console_agent()
-            if [pair for pair in self.pairs if CONSOLE in pair or agent in pair] != [
-                (agent, CONSOLE)
-            ] or self._function:
-                raise MarlError(f"`console` can only play '{agent}', in every episode, through mapping.fixed.")
+            agents = self._game.console_agents()
+            if self._function or self._settings.rotate or agents != [a for a, name in self.pairs if name == CONSOLE]:
+                raise MarlError(f"`console` must play exactly {', '.join(agents)}, in every episode, by mapping.fixed.")

@@ -1,6 +1,7 @@
 """The one acting path: policies seated at a vector of envs."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +22,22 @@ class Dealer(Protocol):
 
     def settle(self, episode: Episode) -> None:
         """Take note of an episode, before its copy is dealt again."""
+
+
+@dataclass
+class FixedDealer:
+    """Seats the same policies in every episode, and keeps the episodes."""
+
+    policies: list[Policy | None]
+    episodes: list[Episode] = field(default_factory=list)
+
+    def deal(self, copy: int) -> list[Policy | None]:
+        """The policies."""
+        return self.policies
+
+    def settle(self, episode: Episode) -> None:
+        """Keep the episode."""
+        self.episodes.append(episode)
 
 
 class Table:

@@ -70,7 +70,7 @@ def choose_defaults(
         "network": {"filters": _filters(main), "layers": scale.layers},
         "learner": learner,
         "selfplay": {"schedule": schedule},
-        "evaluation": {"opponents": ([RANDOM, CONSOLE] if game.console else [RANDOM]) if has_rivals else []},
+        "evaluation": {"opponents": ([RANDOM, CONSOLE] if game.has_console else [RANDOM]) if has_rivals else []},
     }
 
 

@@ -11,7 +11,7 @@ from marl.env.vector import VectorEnv
 from marl.errors import MarlError
 from marl.learners.base import Clock, Context, Learner
 from marl.learners.registry import ALGORITHMS
-from marl.networks.hardware import torch_threads
+from marl.networks.hardware import keep_freed_memory, torch_threads
 from marl.policies.entrants import Entrant
 from marl.policies.lineup import Lineup
 from marl.policies.mapping import Mapping
@@ -132,6 +132,7 @@ class Trainer:
         fixed = {name: Entrant.find(player) for name, player in self.mapping.players.items()}
         self.plan = plan = training_plan(config, game, fixed, self.clock.step)
         check_feasible(config, plan, fixed)
+        keep_freed_memory()
         with ExitStack() as cleanup:
             vector = cleanup.enter_context(closing(VectorEnv(plan, config.workers)))
             cleanup.enter_context(torch_threads(config.threads))
