@@ -118,7 +118,7 @@ def _fault_of(value: Array, space: Any) -> str | None:
     if isinstance(space, gymnasium.spaces.Box):
         low, high = space.low, space.high
     elif isinstance(space, gymnasium.spaces.MultiBinary):
-        low, high = 0, 1
+        low, high = np.array(0), np.array(1)
     else:
         low, high = (
             space.start,

@@ -19,8 +19,9 @@ def to_gray(picture: Array) -> Array:
     return picture if picture.shape[2] == 1 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)[..., None]
 
 
-def resize(batch: Sequence[Array], height: int, width: int, interpolation: str) -> Array:
-    """A batch of pictures at a new size."""
+def resize(batch: Sequence[Array], size: Sequence[int], interpolation: str) -> Array:
+    """A batch of pictures at a new height and width."""
+    height, width = size
     old_height, old_width, channels = batch[0].shape
     resized = np.empty((len(batch), height, width, channels), np.uint8)
     if interpolation == "area" and channels == 1 and (old_height % height or old_width % width):

@@ -143,7 +143,8 @@ class ActionCodec(BaseModel, frozen=True):
     def _allowed(self, mask: Any) -> Array:
         """A mask has a value for each action, or is nested as Gymnasium's `sample(mask)` takes it."""
         if self.kind != "number" and isinstance(mask, dict | tuple) and len(mask) == len(self.sizes):
-            parts = [child.legal(mask[key]) for key, child in zip(self.keys, self.children, strict=True)] or mask
+            nested: Any = mask
+            parts = [child.legal(nested[key]) for key, child in zip(self.keys, self.children, strict=True)] or nested
             allowed = reduce(np.logical_and.outer, parts).astype(bool).ravel()
         else:
             allowed = np.asarray(mask, bool).ravel()

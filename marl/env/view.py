@@ -153,7 +153,7 @@ class FrameWriter:
         targets = [target for _, target, write in self._targets if not write]
         for target, shots in zip(targets, zip(*self._waiting.values(), strict=True), strict=True):
             if pipeline.resize:
-                batch = pictures.resize(shots, *pipeline.resize, pipeline.interpolation)
+                batch = pictures.resize(shots, pipeline.resize, pipeline.interpolation)
             else:
                 batch = np.stack(shots)
             target[rows] = pictures.to_points(batch, pipeline.points) if pipeline.points else batch

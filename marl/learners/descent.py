@@ -26,7 +26,7 @@ class Descent:
         """Descend on `loss`. It and `figures` are averaged for `metrics`."""
         settings = self._settings
         self._adam.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         if settings.max_gradient_norm:
             nn.utils.clip_grad_norm_(self._parameters, settings.max_gradient_norm, foreach=True)
         left = max(1 - self._context.clock.progress, 0)

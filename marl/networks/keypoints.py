@@ -65,7 +65,7 @@ class MeanPosition(torch.autograd.Function):
         return means
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         pixels, weights, totals, means = context.saved_tensors
         pull = (gradient * math.log(2) / totals)[:, :, None]
         offset = (pull * means[:, :, None]).sum(dim=0)

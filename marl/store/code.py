@@ -118,7 +118,8 @@ def _import(source: str) -> ModuleType:
 def _import_file(path: Path, modified: int) -> ModuleType:
     name = f"marl_user_{hashlib.sha256(f'{path}{modified}'.encode()).hexdigest()[:12]}"
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
+    assert spec
+    assert spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -41,7 +41,7 @@ def target_layers(target: Target) -> list[Table]:
 
 
 def file_layer(path: Path) -> Table:
-    """A TOML file. Paths in it start from its folder. A run's own config is not the user's word, so it approves no code."""
+    """A TOML file. Its paths start from its folder. A run's config may be anybody's, so it approves no code."""
     path = path.expanduser().resolve()
     if RunFolder(path.parent).about.exists() and path == RunFolder(path.parent).config:
         return _spelled(read_toml(path))

@@ -84,7 +84,7 @@ def resume(
     with code.trusting(trust), folder.writing():
         config = Config.of(read_toml(folder.config))
         saved = Saved(load_state(folder.checkpoint, "checkpoint"), folder) if folder.checkpoint.exists() else None
-        state = saved.state if saved else {"step": 0, "seconds": 0.0, "finished": False}
+        state: dict[str, Any] = saved.state if saved else {"step": 0, "seconds": 0.0, "finished": False}
         if steps is not None or minutes is not None:
             asked = parse(RunSettings, {"steps": steps or 0, "minutes": minutes or 0})
             if asked.steps <= state["step"] and (asked.steps or not asked.minutes):

@@ -49,7 +49,7 @@ class Supervisor:
     def __init__(self, trainer: Trainer, folder: RunFolder, monitor: Monitor, stop: StopRequest) -> None:
         self._trainer, self._folder, self._monitor, self._stop = trainer, folder, monitor, stop
         self._evaluation: dict[str, float] = {}
-        self._saved_at = self._logged_at = trainer.budget.seconds
+        self._saved_at = self._logged_at = float(trainer.budget.seconds)
         self._logged_step, self._evaluated_for = trainer.clock.step, 0.0
 
     def run(self, quiet: bool) -> Run:
