@@ -1,4 +1,4 @@
-"""Boxing by self-play from pixels, with default settings. Target: 95% of games won against `random` within 30 minutes."""
+"""Boxing by self-play, with default settings. Target: 95% of games won against `random` within 30 minutes."""
 
 from common import learning_runs, marl, show, show_by_seat
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from marl.env.workers import usable_cores
+from marl.env.forks import usable_cores
 
 HERE = Path(__file__).parent
 
@@ -21,7 +21,11 @@ def marl(*arguments):
 
 def machine():
     info = Path("/proc/cpuinfo")
-    names = [line.partition(": ")[2] for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
+    names = (
+        [line.partition(": ")[2] for line in info.read_text().splitlines() if "model name" in line]
+        if info.exists()
+        else []
+    )
     return f"{names[0] if names else platform.processor()}, {usable_cores()} cores in use"
 
 
@@ -37,7 +41,9 @@ def learning_runs(description, target, *flags, minutes, seeds=(0,)):
     for seed in options.seeds:
         out = home / f"seed-{seed}"
         run = marl("train", target, "--minutes", options.minutes, "--seed", seed, "--out", out, *flags, *extra)
-        print(f"seed {seed}: {options.minutes:g} minutes, {run['step']:,} env steps, updates {run['updates']}", flush=True)
+        print(
+            f"seed {seed}: {options.minutes:g} minutes, {run['step']:,} env steps, updates {run['updates']}", flush=True
+        )
         yield out
 
 

@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from marl.matches.evaluation import evaluate
     from marl.matches.match import match
     from marl.policies.entrants import load
+    from marl.replay.bootstrap import BootstrapBuffer
     from marl.training.check import check
     from marl.training.run import resume, train
     from marl.training.trainer import Trainer
 
-__all__ = ["MarlError", "Trainer", "check", "evaluate", "load", "match", "resume", "train"]
+__all__ = ["BootstrapBuffer", "MarlError", "Trainer", "check", "evaluate", "load", "match", "resume", "train"]
 
 # Imported on first use, because torch takes seconds and `marl --help` needs none of this.
 _MODULES = {
+    "BootstrapBuffer": "replay.bootstrap",
     "MarlError": "errors",
     "Trainer": "training.trainer",
     "check": "training.check",

@@ -2,6 +2,7 @@
 
 import typer
 
+from marl.cli.algos import algos
 from marl.cli.check import check
 from marl.cli.envs import envs
 from marl.cli.evaluate import evaluate
@@ -23,3 +24,4 @@ app.command("eval")(evaluate)
 app.command()(match)
 app.command()(check)
 app.command()(envs)
+app.command()(algos)

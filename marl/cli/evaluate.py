@@ -15,6 +15,7 @@ def evaluate(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder, RUN@STEP or a policy file.")],
     episodes: Annotated[int, typer.Option(help="Episodes to play.")] = 20,
     seed: common.Seed = 0,
+    epsilon: Annotated[float, typer.Option(help="The chance of a random action on each turn.")] = 0.0,
     max_steps: common.MaxSteps = None,
     workers: common.Workers = None,
     trust: common.Trust = False,
@@ -22,7 +23,9 @@ def evaluate(
 ) -> None:
     """Play a run's policies greedily, and give each agent's mean return."""
     common.report(
-        lambda: marl.evaluate(run, episodes=episodes, seed=seed, max_steps=max_steps, workers=workers, trust=trust),
+        lambda: marl.evaluate(
+            run, episodes=episodes, seed=seed, epsilon=epsilon, max_steps=max_steps, workers=workers, trust=trust
+        ),
         _describe,
         as_json,
     )

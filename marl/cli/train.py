@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def train(
     target: common.Target,
-    algo: Annotated[str | None, typer.Option(help="dqn or pqn.")] = None,
+    algo: Annotated[str | None, typer.Option(help="One of `marl algos`, or file.py:Class.")] = None,
     selfplay: Annotated[str | None, typer.Option(help="none, latest, uniform or pfsp.")] = None,
     steps: Annotated[str | None, typer.Option(metavar="N", help="Env steps, such as 200k or 1.5M.")] = None,
     minutes: common.Minutes = None,

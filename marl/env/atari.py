@@ -90,16 +90,20 @@ class AtariGame(Game):
         self.emulator.reset_game()
         self._joysticks.reset(seed)
         self._live, self._frame = list(range(self._players)), 0
+        if idle := self._joysticks.idle_frames(self._cartridge.players):
+            return self._play(idle, pools=False)
         self._read(self.emulator.obj, self._screen_address)
         return [(seat, ACTING, 0.0, self._screen, None, None) for seat in self._live]
 
     def step(self, actions: Sequence[int]) -> list[Sighting]:
+        return self._play(self._joysticks.frames(actions), self._pools)
+
+    def _play(self, frames: list[Sequence[int]], pools: bool) -> list[Sighting]:
         handle, codes, rewards, lives = self.emulator.obj, self._codes, self._rewards, self._lives
         players, joystick_codes = range(self._players), self._cartridge.joystick_codes
         playing = live = self._live
         earned = [0.0] * self._players
         before = None
-        frames = self._joysticks.frames(actions)
         for left, held in enumerate(frames, start=1 - len(frames)):
             for player in players:
                 codes[player] = joystick_codes[held[player] if player in live else 0]
@@ -111,7 +115,7 @@ class AtariGame(Game):
             live = [] if ale_lib.game_over(handle) else [player for player in live if lives[player] >= 0]
             if not live or self._frame >= self._cartridge.frame_cap:
                 break
-            if self._pools and left == -1:
+            if pools and left == -1:
                 self._read(handle, self._before_address)
                 before = self._before
         self._read(handle, self._screen_address)

@@ -85,6 +85,7 @@ class Slate:
         self.actions = _shared((seats,), np.int64)
         self.status = _shared((2, seats), np.int8)
         self.rewards = _shared((2, seats), np.float32)
+        self.lost_life = _shared((2, seats), np.bool_)
         self.masks = _shared((2, seats, max(view.action_count for view in plan.views)), np.bool_)
         self.frames = _shared((2, plan.sources[-1] + 1, max(view.frame_bytes for view in plan.views)), np.uint8)
 
@@ -173,7 +174,7 @@ class Copies:
                 actions = self._slate.actions.reshape(-1, self._agent_count).tolist()
                 for index, copy in self._copies.items():
                     if copy.episodes_left:
-                        self._write(OUTCOME, index, copy.step(actions[index], news.episodes), news)
+                        self._write(OUTCOME, index, self._step(copy, actions[index], news), news)
             for index in [episode.copy for episode in news.episodes] if self._has_begun else self._copies:
                 if self._copies[index].episodes_left:
                     self._write(OPENING, index, self._copies[index].begin(), news)
@@ -187,6 +188,14 @@ class Copies:
         """Close the envs."""
         for copy in self._copies.values():
             copy.game.close()
+
+    def _step(self, copy: _Copy, actions: list[int], news: News) -> list[Sighting]:
+        if not self._plan.pipeline.life_ends_return:
+            return copy.step(actions, news.episodes)
+        before, sightings = copy.game.lives(), copy.step(actions, news.episodes)
+        first = copy.index * self._agent_count
+        self._slate.lost_life[OUTCOME, first : first + len(before)] = np.less(copy.game.lives(), before)
+        return sightings
 
     def _write(self, phase: int, copy: int, sightings: list[Sighting], news: News) -> None:
         slate, views, writers = self._slate, self._plan.views, self._writers[phase]

@@ -34,6 +34,10 @@ class Game(ABC):
     def step(self, actions: Sequence[int]) -> list[Sighting]:
         """Play one env step. `actions` has an index for each seat; only those of acting seats are read."""
 
+    def lives(self) -> list[int]:
+        """Each player's lives, in an Atari game."""
+        return self.emulator.allLives().tolist() if hasattr(self.emulator, "allLives") else [self.emulator.lives()]
+
     def cut(self, latest: list[Sighting]) -> list[Sighting]:
         """The step that gave `latest`, as it would be had the episode been truncated there."""
         return [(seen[0], TRUNCATED if seen[1] == ACTING else seen[1], *seen[2:]) for seen in latest]
@@ -47,7 +51,7 @@ class Joysticks:
 
     def __init__(self, pipeline: PipelineSettings) -> None:
         self._frames, self._stickiness = pipeline.frame_skip, pipeline.sticky_actions
-        self._rng = np.random.default_rng(0)
+        self._most_noops, self._rng = pipeline.noop_starts, np.random.default_rng(0)
         self._held: Sequence[int] = ()
 
     def reset(self, seed: int | None) -> None:
@@ -55,6 +59,10 @@ class Joysticks:
         if seed is not None:
             self._rng = np.random.default_rng([seed, 1])  # Not the stream that the env makes from this seed.
         self._held = ()
+
+    def idle_frames(self, seat_count: int) -> list[Sequence[int]]:
+        """The frames of no-ops that begin an episode."""
+        return [[0] * seat_count] * int(self._rng.integers(1, self._most_noops + 1)) if self._most_noops else []
 
     def frames(self, actions: Sequence[int]) -> list[Sequence[int]]:
         """The actions that are really played on each frame of a step."""
@@ -93,15 +101,19 @@ class ParallelGame(_EnvGame):
         self._joysticks.reset(seed)
         self.roster.keep(())
         self._live = {agent: self.roster.seat(agent) for agent in self.env.agents}
+        if idle := self._joysticks.idle_frames(len(self.roster.names)):
+            return self._play(idle, pools=False)
         return [(seat, ACTING, 0.0, observations[agent], None, infos.get(agent)) for agent, seat in self._live.items()]
 
     def step(self, actions: Sequence[int]) -> list[Sighting]:
+        return self._play(self._joysticks.frames(actions), self._pools)
+
+    def _play(self, frames: list[Sequence[int]], pools: bool) -> list[Sighting]:
         self.roster.keep(list(self._live))
         spaces, live = self.roster.spaces, self._live
         earned = dict.fromkeys(live, 0.0)
         seen: list[Sighting] = []
         before: dict[Hashable, Any] = {}
-        frames = self._joysticks.frames(actions)
         for left, held in enumerate(frames, start=1 - len(frames)):
             moves = {agent: spaces[seat].actions.decode(held[seat]) for agent, seat in live.items()}
             observations, rewards, terminations, truncations, infos = self.env.step(moves)
@@ -119,7 +131,7 @@ class ParallelGame(_EnvGame):
                     live[agent], earned[agent] = self.roster.seat(agent), rewards.get(agent, 0.0)
             if not live:
                 break
-            if self._pools and left == -1:
+            if pools and left == -1:
                 before = deepcopy(observations)
         seen += [
             (seat, ACTING, earned[agent], observations[agent], before.get(agent), infos.get(agent))

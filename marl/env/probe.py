@@ -24,6 +24,8 @@ class Probe:
     rewards: Array
     """Every reward other than zero."""
     episode_steps: float
+    turns: int
+    """How many actions were taken, by all agents."""
     acting_seats: float
     """The mean number of agents that act in an env step."""
 
@@ -45,4 +47,4 @@ def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
                 returns.append(np.zeros(len(agents)))
     steps = _STEPS - len(returns) + 1
     earned = np.array([reward for reward in rewards if reward and np.isfinite(reward)])
-    return Probe(np.nan_to_num(returns), earned, steps / len(returns), turns / steps)
+    return Probe(np.nan_to_num(returns), earned, steps / len(returns), turns, turns / steps)

@@ -31,6 +31,8 @@ class PipelineSettings(Settings):
     """SuperSuit or PettingZoo wrappers, each a name or `{name = "...", argument = ...}`. They are part of the env."""
     sticky_actions: float = Field(0.0, ge=0, lt=1)
     """Chance, for each agent on each frame, that its previous action is repeated."""
+    noop_starts: NonNegativeInt = 0
+    """Begin each episode with between 1 and this many frames of action 0; 0 for none."""
     frame_skip: PositiveInt = 1
     """Frames in one env step. Their rewards are summed."""
     crop: list[NonNegativeInt] = []
@@ -49,6 +51,8 @@ class PipelineSettings(Settings):
     """Observations that a policy sees at once. An episode starts with its first one repeated."""
     perspective: Literal["none", "mirror", "indicator"] = "none"
     """How a shared policy tells its seat: pictures flipped left to right for every second agent, or a one-hot."""
+    life_ends_return: bool = False
+    """In learning, treat the loss of an Atari life as an ending. The game itself goes on."""
     reward_clip: float = Field(0.0, ge=0)
     """Largest size of a step's reward in learning; 0 for no limit. Reported returns are never clipped."""
     reward_scale: float = Field(1.0, gt=0)
@@ -86,13 +90,16 @@ class PipelineSettings(Settings):
 
     def sight(self) -> dict[str, Any]:
         """The settings that decide what a policy sees."""
-        return self.model_dump(exclude={"sticky_actions", "reward_clip", "reward_scale"})
+        return self.model_dump(
+            exclude={"sticky_actions", "noop_starts", "life_ends_return", "reward_clip", "reward_scale"}
+        )
 
     def describe(self) -> str:
         """The steps that are switched on."""
         steps = {
             **{wrapper["name"]: True for wrapper in self.wrappers},
             f"sticky actions {self.sticky_actions:g}": self.sticky_actions,
+            f"up to {self.noop_starts} no-ops": self.noop_starts,
             f"frame skip {self.frame_skip}": self.frame_skip > 1,
             f"crop {self.crop}": self.crop,
             "grayscale": self.grayscale,
@@ -101,6 +108,7 @@ class PipelineSettings(Settings):
             f"{self.points} points": self.points,
             f"frame stack {self.frame_stack}": self.frame_stack > 1,
             f"{self.perspective} perspective": self.perspective != "none",
+            "a lost life ends the return": self.life_ends_return,
             f"reward clip {self.reward_clip:g}": self.reward_clip,
             f"reward scale {self.reward_scale:g}": self.reward_scale != 1,
         }

@@ -28,6 +28,8 @@ class GameSpec:
     seats: dict[str, AgentSpaces]
     turn_based: bool
     cartridge: Cartridge | None
+    is_atari: bool
+    """Whether there is an Atari emulator inside, for one player or several."""
     is_board_game: bool
     """Whether the turns are real, and not a parallel env's moves taken one by one."""
     frame_skippers: int
@@ -64,9 +66,16 @@ class GameSpec:
                 f"frame skip is applied twice to {self.env.id}. "
                 "Keep just one of the env's own, a wrapper's, and pipeline.frame_skip."
             )
-        if self.turn_based and (pipeline.frame_skip > 1 or pipeline.sticky_actions):
-            key = "frame_skip" if pipeline.frame_skip > 1 else "sticky_actions"
-            raise UnfitEnvError(f"pipeline.{key} would repeat moves in a turn-based game. Leave it out.")
+        repeats = {
+            "frame_skip": pipeline.frame_skip > 1,
+            "sticky_actions": pipeline.sticky_actions,
+            "noop_starts": pipeline.noop_starts,
+        }
+        for key, is_on in repeats.items():
+            if is_on and self.turn_based:
+                raise UnfitEnvError(f"pipeline.{key} would repeat moves in a turn-based game. Leave it out.")
+        if pipeline.life_ends_return and not self.is_atari:
+            raise MarlError(f"pipeline.life_ends_return is for Atari games, and {self.env.id} is not one.")
         if self.is_board_game and self.frame_skippers:
             raise UnfitEnvError("a frame skip wrapper would repeat moves in a turn-based game. Leave it out.")
 
@@ -96,7 +105,14 @@ def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> GameSp
         turn_based = isinstance(game, TurnGame)
         is_board_game = turn_based and not getattr(env, "metadata", {}).get("is_parallelizable")
         spec = GameSpec(
-            settings, wrappers, seats, turn_based, Cartridge.inside(env), is_board_game, _count_frame_skippers(env)
+            env=settings,
+            wrappers=wrappers,
+            seats=seats,
+            turn_based=turn_based,
+            cartridge=Cartridge.inside(env),
+            is_atari=game.emulator is not None,
+            is_board_game=is_board_game,
+            frame_skippers=_count_frame_skippers(env),
         )
         game.close()
     return spec

@@ -13,11 +13,11 @@ def usual_pipeline(game: GameSpec, given: dict[str, Any]) -> dict[str, Any]:
     usual: dict[str, Any] = {"perspective": "indicator" if len(game.agents) > 1 else "none"}
     pictures = [leaf for spaces in game.seats.values() for leaf in spaces.leaves if leaf.kind == "picture"]
     # An env that skips frames has been prepared by its author, and one that takes turns has no frames.
-    is_raw_atari = game.cartridge and not (game.frame_skippers or game.turn_based)
+    is_raw_atari = game.is_atari and not (game.frame_skippers or game.turn_based)
     if is_raw_atari:
         usual |= {"sticky_actions": ATARI_STICKINESS, "frame_skip": 4}
         usual["max_pool"] = bool(pictures) and given.get("frame_skip") != 1
-    if game.cartridge:
+    if game.is_atari:
         usual["reward_clip"] = 1.0
     if pictures:
         height, width, channels = max(leaf.grid for leaf in pictures)

@@ -22,6 +22,8 @@ class Report:
     """ACTING, TERMINATED or TRUNCATED."""
     rewards: Array
     """The unclipped reward since the seat's own last action."""
+    lost_life: Array
+    """With `pipeline.life_ends_return`: the return ends here, though the seat may play on."""
     masks: Array
     frames: Array
     """A row for each source in `Plan.sources`, not for each seat."""
@@ -83,6 +85,7 @@ class VectorEnv:
             seats,
             slate.status[phase, seats],
             slate.rewards[phase, seats],
+            slate.lost_life[phase, seats],
             slate.masks[phase, seats],
             slate.frames[phase],
         )

@@ -19,11 +19,15 @@ class LearnerSettings(Settings):
     """Settings that every algorithm has. Each trainable policy gets a learner with the same settings."""
 
     algo: str
-    """The algorithm."""
+    """One of `marl algos`, or `file.py:Class`."""
     discount: Share = 0.99
     """Discount for each of an agent's own turns."""
+    optimizer: Literal["adam", "rmsprop"] = "adam"
+    """Fused Adam, or Nature DQN's centered RMSProp with a decay of 0.95."""
+    optimizer_epsilon: float = Field(1e-8, gt=0)
+    """Added outside the square root in Adam, and inside it in RMSProp."""
     learning_rate: float = Field(1e-3, gt=0)
-    """Adam's step size."""
+    """The optimizer's step size."""
     learning_rate_decay: Share = 0.5
     """The last share of the budget, over which the step size falls linearly to zero."""
     batch_size: PositiveCount = 256
@@ -32,6 +36,26 @@ class LearnerSettings(Settings):
     """Longer gradients are scaled down to this; 0 for no limit."""
     precision: Literal["fp32", "bf16"] = "fp32"
     """The arithmetic of updates. Weights, heads and acting are always fp32."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What is known about an env and a budget, for an algorithm to pick its settings by."""
+
+    steps: int
+    """The env steps that the budget is likely to buy."""
+    acting_seats: float
+    """Agents that act in an env step."""
+    step_bytes: int
+    """The size of an env step's frames."""
+    largest_value: float
+    """A generous bound on the size of any discounted return."""
+    has_easy_rewards: bool
+    """Whether random play already earns rewards that matter."""
+    batch_size: int
+    learning_rate: float
+    reuse: float
+    """How many times it pays to train on each decision, given what the network costs."""
 
 
 @dataclass
@@ -59,12 +83,17 @@ class Context:
 class Learner(ABC):
     """Trains one policy. It owns no env, loop or logger."""
 
-    Settings: ClassVar[type[LearnerSettings]]
+    Settings: ClassVar[type[LearnerSettings]] = LearnerSettings
     network: Network
     """What is saved, and played greedily, as the policy."""
 
     @abstractmethod
     def __init__(self, settings: Any, context: Context) -> None: ...
+
+    @classmethod
+    def suggest(cls, workload: Workload) -> dict[str, Any]:
+        """Settings that suit the workload. Presets and users override them, and they override the model's defaults."""
+        return {"batch_size": workload.batch_size, "learning_rate": workload.learning_rate}
 
     @classmethod
     @abstractmethod

@@ -6,15 +6,21 @@ import torch
 from torch import Tensor, nn
 
 from marl.learners.base import Context, LearnerSettings
+from marl.learners.rmsprop import CenteredRMSProp
 
 
 class Descent:
-    """Fused Adam on one network. It keeps its figures on the device until they are asked for."""
+    """The optimizer of one network. It keeps its figures on the device until they are asked for."""
 
     def __init__(self, network: nn.Module, settings: LearnerSettings, context: Context) -> None:
         self._settings, self._context = settings, context
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._adam = torch.optim.Adam(self._parameters, settings.learning_rate, fused=True)
+        rate, epsilon = settings.learning_rate, settings.optimizer_epsilon
+        self._optimizer: torch.optim.Optimizer = (
+            torch.optim.Adam(self._parameters, rate, eps=epsilon, fused=True)
+            if settings.optimizer == "adam"
+            else CenteredRMSProp(self._parameters, rate, epsilon)
+        )
         self._sums: dict[str, Tensor] = {}
         self._summed = self.updates = 0
 
@@ -25,14 +31,14 @@ class Descent:
     def step(self, loss: Tensor, **figures: Tensor) -> None:
         """Descend on `loss`. It and `figures` are averaged for `metrics`."""
         settings = self._settings
-        self._adam.zero_grad()
+        self._optimizer.zero_grad()
         loss.backward()
         if settings.max_gradient_norm:
             nn.utils.clip_grad_norm_(self._parameters, settings.max_gradient_norm, foreach=True)
         left = max(1 - self._context.clock.progress, 0)
         fade = min(left / settings.learning_rate_decay, 1) if settings.learning_rate_decay else 1
-        self._adam.param_groups[0]["lr"] = settings.learning_rate * fade
-        self._adam.step()
+        self._optimizer.param_groups[0]["lr"] = settings.learning_rate * fade
+        self._optimizer.step()
         self.updates += 1
         self._summed += 1
         for name, figure in {"loss": loss, **figures}.items():
@@ -45,8 +51,8 @@ class Descent:
         return means
 
     def state(self) -> dict[str, Any]:
-        """Adam's moments and the update count."""
-        return {"moments": self._adam.state_dict()["state"], "updates": self.updates}
+        """The optimizer's moments and the update count."""
+        return {"moments": self._optimizer.state_dict()["state"], "updates": self.updates}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state`."""
@@ -58,5 +64,5 @@ class Descent:
             }
             for index, saved in state["moments"].items()
         }
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
         self.updates = state["updates"]

@@ -1,52 +1,92 @@
-"""DQN (Mnih et al. 2015), with double Q-learning, a dueling head and n-step returns as settings."""
+"""DQN (Mnih et al. 2015), with each of its usual extensions as a setting."""
 
 import copy
-from typing import Any, Literal
+from typing import Any, Self
 
+import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt, model_validator
+from torch import Tensor
 
-from marl.learners.base import Context
-from marl.learners.losses import greedy_value
+from marl.learners.base import Context, Workload
+from marl.learners.losses import best_legal, categorical_losses, pick, project, td_losses, weighted_loss
 from marl.learners.q_learner import QLearner, QSettings
 from marl.networks.network import Network
+from marl.replay.batch import Batch
+from marl.replay.prioritized import PrioritizedReplay
 from marl.replay.streams import Moments
 from marl.replay.uniform import UniformReplay
-from marl.settings import Count, PositiveCount
+from marl.settings import Count, PositiveCount, Share
+
+_USUAL_REPLAY_BYTES = 2 * 2**30
 
 
 class DQNSettings(QSettings):
     """Q-learning from replay, toward a target network."""
 
-    algo: Literal["dqn"] = "dqn"
-    """The algorithm."""
-    double: bool = True
-    """Let the online network choose the action that the target network values."""
-    n_step: PositiveInt = 3
-    """An agent's own turns whose rewards are summed before bootstrapping."""
     replay_steps: PositiveCount = 200_000
     """Env steps that replay holds, for all seats. An episode's last observation takes the room of one."""
     learning_starts: Count = 1000
-    """Env steps before the first update. Replay is refilled for as long after a resume."""
+    """Env steps before the schedule of updates, and epsilon's fall, begin. After a resume, replay refills as long."""
     update_every: PositiveCount = 32
     """Env steps between rounds of updates."""
     updates: PositiveInt = 1
     """Updates of each policy in a round."""
     target_every: PositiveCount = 3200
     """Env steps between copies to the target network."""
+    double: bool = True
+    """Let the online network choose the action that the target network values."""
+    n_step: PositiveInt = 3
+    """An agent's own turns whose rewards are summed before bootstrapping."""
+    prioritized: bool = False
+    """Replay decisions in proportion to their last error, to the power `priority_exponent`."""
+    priority_exponent: Share = 0.5
+    """Alpha of prioritized replay."""
+    importance_exponent: Share = 0.4
+    """Beta of prioritized replay at first. It rises linearly to 1 over the budget."""
+    atoms: NonNegativeInt = 0
+    """Learn each value as a distribution on this many atoms (C51); 0 for plain values."""
+    support: tuple[float, float] = (-10.0, 10.0)
+    """The lowest and highest atom, in rewards after `pipeline.reward_scale`."""
+    noisy: bool = False
+    """Give the dense layers learned noise, which explores."""
+
+    @model_validator(mode="after")
+    def _check_atoms(self) -> Self:
+        if self.atoms == 1 or self.support[0] >= self.support[1]:
+            raise ValueError("learner.atoms should be 0 or at least 2, and learner.support should be [lowest, highest]")
+        return self
 
 
 class DQN(QLearner):
-    """Updates follow the env-step clock exactly, however many copies step at once."""
+    """Q-learning from replay, with double, dueling, n-step, priorities, C51 and noisy nets as settings."""
 
     Settings = DQNSettings
+    settings: DQNSettings
 
     def __init__(self, settings: DQNSettings, context: Context) -> None:
-        super().__init__(settings, context)
-        self.settings = settings
-        self.replay = UniformReplay(self.streams, self.rng)
+        super().__init__(settings, context, exploration_starts=settings.learning_starts)
         self.target = copy.deepcopy(self.network).requires_grad_(False)
+        self.replay: UniformReplay | PrioritizedReplay = (
+            PrioritizedReplay(self.streams, self.rng, settings.priority_exponent)
+            if settings.prioritized
+            else UniformReplay(self.streams, self.rng)
+        )
         self._last_round = self._last_copy = settings.learning_starts
+        self._new_errors: list[tuple[Moments, Tensor]] = []
+
+    @classmethod
+    def suggest(cls, workload: Workload) -> dict[str, Any]:
+        """A schedule for the budget. A small one is spent more thoroughly, so that there are still enough updates."""
+        steps = workload.steps
+        every = max(min(int(workload.batch_size / (workload.reuse * workload.acting_seats)), steps // 2000), 2)
+        return super().suggest(workload) | {
+            "replay_steps": max(min(steps // 4, 500_000, _USUAL_REPLAY_BYTES // workload.step_bytes), 20_000),
+            "learning_starts": int(np.clip(steps // 100, 100, 5000)),
+            "update_every": every,
+            "target_every": max(min(100 * every, steps // 100), every),
+            "support": (-workload.largest_value, workload.largest_value),
+        }
 
     @classmethod
     def history(cls, settings: DQNSettings, copies: int) -> int:
@@ -54,27 +94,62 @@ class DQN(QLearner):
         return -(-settings.replay_steps // copies)
 
     def observe(self, decisions: Moments) -> None:
-        """Add decisions to the replay."""
+        """Add decisions to the replay, and make up the rounds of this step that found it empty."""
         self.replay.add(decisions)
+        self.learn()
 
     def learn(self) -> None:
-        """Play the rounds of updates that are due. A round with nothing in replay is skipped."""
+        """Play the rounds that are due. They follow the env-step clock exactly, however many copies step at once."""
         settings = self.settings
-        while self._last_round + settings.update_every <= self.clock.step:
-            self._last_round += settings.update_every
-            if self._last_round // settings.target_every > self._last_copy // settings.target_every:
+        while (due := self._last_round + settings.update_every) <= self.clock.step:
+            can_learn = bool(self.replay)
+            if not can_learn and due > self.clock.step - self.copies:
+                break
+            self._last_round = due
+            if due // settings.target_every > self._last_copy // settings.target_every:
                 self.target.take_weights(self.network.state_dict())
-                self._last_copy = self._last_round
-            for _ in range(settings.updates if self.replay else 0):
-                self._update(self.replay.sample(settings.batch_size))
+                self._last_copy = due
+            for _ in range(settings.updates if can_learn else 0):
+                self.update()
+        self._set_priorities()
 
-    def _update(self, decisions: Moments) -> None:
-        tensor = self.network.tensor
-        ahead = self.streams.look_ahead(decisions, self.settings.n_step, self.settings.discount)
-        later, legal = self.streams.observations(ahead.later), tensor(self.streams.masks(ahead.later))
-        with torch.no_grad(), self.descent.autocast():
-            value = greedy_value(self.target(later), legal, self.network(later) if self.settings.double else None)
-        self.fit(decisions, tensor(ahead.rewards) + tensor(ahead.discounts) * value)
+    def update(self) -> None:
+        """One gradient step on a batch from replay."""
+        settings = self.settings
+        decisions = self.replay.sample(settings.batch_size)
+        batch = Batch.read(self.streams, decisions, settings.n_step, settings.discount, self.network.device)
+        with self.descent.autocast(), self.network.exploring(self.noise), self.target.exploring(self.noise):
+            with torch.no_grad():
+                targets = self.targets(batch)
+            with self.network.learning():
+                outputs = self.network(batch.observations)
+        taken = pick(outputs, batch.actions, atoms=settings.atoms > 0)
+        losses = categorical_losses(taken, targets) if settings.atoms else td_losses(taken, targets, settings.huber)
+        values = self.network.values(taken.detach())
+        self.descent.step(weighted_loss(losses, self.weights(decisions)), **self.figures(values))
+        if settings.prioritized:
+            errors = losses.detach() if settings.atoms else (values - targets).abs()
+            self._new_errors.append((decisions, errors.view(-1, len(decisions)).mean(dim=0)))
+
+    def targets(self, batch: Batch) -> Tensor:
+        """What the outputs for the actions taken should be."""
+        outputs = self.target(batch.next_observations)
+        chooser = self.network(batch.next_observations) if self.settings.double else outputs  # van Hasselt et al. 2016
+        best = pick(outputs, best_legal(self.network.values(chooser), batch.next_legal), atoms=self.settings.atoms > 0)
+        if self.settings.atoms:
+            return project(best.softmax(dim=-1), batch.rewards, batch.discounts, self.network.head.support)
+        return batch.rewards + batch.discounts * best
+
+    def weights(self, decisions: Moments) -> Tensor | None:
+        """How much each decision's loss counts; None for all alike."""
+        if not isinstance(self.replay, PrioritizedReplay):
+            return None
+        first = self.settings.importance_exponent
+        return self.network.tensor(self.replay.weights(decisions, first + (1 - first) * self.clock.progress))
+
+    def figures(self, values: Tensor) -> dict[str, Tensor]:
+        """What to log about the values of the actions taken."""
+        return {"value": values.mean()}
 
     def start_from(self, network: Network) -> None:
         """Begin with these weights, in the target network too."""
@@ -90,3 +165,10 @@ class DQN(QLearner):
         super().restore(state)
         self.target.take_weights(state["target"])
         self._last_round = self._last_copy = self.clock.step + self.settings.learning_starts
+
+    def _set_priorities(self) -> None:
+        """Errors wait on the device until a step's updates are done, so that it is read once and not in each."""
+        if self._new_errors and isinstance(self.replay, PrioritizedReplay):
+            decisions, errors = zip(*self._new_errors, strict=True)
+            self.replay.update(Moments.join(decisions), torch.cat(errors).cpu().numpy())
+            self._new_errors.clear()

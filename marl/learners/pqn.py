@@ -1,15 +1,15 @@
 """PQN (Gallici et al. 2024): Q(lambda) on short parallel rollouts, with no replay and no target network."""
 
 from collections import deque
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from marl.learners.base import Context
-from marl.learners.losses import greedy_value, lambda_returns
+from marl.learners.base import Context, Workload
+from marl.learners.losses import best_legal, lambda_returns, pick, td_losses
 from marl.learners.q_learner import QLearner, QSettings
 from marl.replay.rollout import Rollout
 from marl.replay.streams import Moments
@@ -19,8 +19,6 @@ from marl.settings import Share
 class PQNSettings(QSettings):
     """Q(lambda) on fresh rollouts. It relies on `network.layer_norm` to stay stable."""
 
-    algo: Literal["pqn"] = "pqn"
-    """The algorithm."""
     rollout_steps: PositiveInt = 32
     """Env steps of each copy in a rollout."""
     epochs: PositiveInt = 2
@@ -30,16 +28,24 @@ class PQNSettings(QSettings):
 
 
 class PQN(QLearner):
-    """A rollout's updates are spread over the steps of the next one, so that learning overlaps with playing."""
+    """Q(lambda) on fresh parallel rollouts, with no replay and no target network.
+
+    A rollout's updates are spread over the steps of the next one, so that learning overlaps with playing.
+    """
 
     Settings = PQNSettings
+    settings: PQNSettings
 
     def __init__(self, settings: PQNSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.settings = settings
         self._fresh: list[Moments] = []
         self._batches: deque[tuple[Moments, Tensor]] = deque()
         self._steps_left = settings.rollout_steps + 1  # A step's decisions come in after its `learn`.
+
+    @classmethod
+    def suggest(cls, workload: Workload) -> dict[str, Any]:
+        """Shorter rollouts for a small budget, so that there are still enough of them."""
+        return super().suggest(workload) | {"rollout_steps": int(np.clip(workload.steps // 5000, 4, 32))}
 
     @classmethod
     def history(cls, settings: PQNSettings, copies: int) -> int:
@@ -59,7 +65,13 @@ class PQN(QLearner):
                 self._plan_batches(Rollout(self._fresh))
                 self._fresh = []
         for _ in range(-(-len(self._batches) // self._steps_left)):
-            self.fit(*self._batches.popleft())
+            self._fit(*self._batches.popleft())
+
+    def _fit(self, decisions: Moments, targets: Tensor) -> None:
+        with self.descent.autocast(), self.network.learning():
+            outputs = self.network(self.streams.observations(decisions))
+        values = pick(outputs, self.network.tensor(self.streams.actions(decisions)))
+        self.descent.step(td_losses(values, targets, self.settings.huber).mean(), value=values.detach().mean())
 
     def _plan_batches(self, rollout: Rollout) -> None:
         settings, decisions = self.settings, rollout.decisions
@@ -77,4 +89,4 @@ class PQN(QLearner):
     def _best_values(self, moments: Moments) -> Tensor:
         with torch.no_grad(), self.descent.autocast():
             scores = self.network(self.streams.observations(moments))
-        return greedy_value(scores, self.network.tensor(self.streams.masks(moments)))
+        return pick(scores, best_legal(scores, self.network.tensor(self.streams.masks(moments))))

@@ -1,17 +1,15 @@
-"""What learners of action values share: the network, epsilon-greedy acting, and a step toward targets."""
+"""What learners of action values share: the network, its optimizer, epsilon-greedy acting, and their state."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from torch import Tensor
+import torch
 
 from marl.arrays import Array, derive_seed
-from marl.learners.base import Context, Learner, LearnerSettings
+from marl.learners.base import Context, Learner, LearnerSettings, Workload
 from marl.learners.descent import Descent
-from marl.learners.losses import pick, td_loss
-from marl.networks.network import HeadSettings, Network
+from marl.networks.network import Network
 from marl.policies.policy import GreedyPolicy, RandomPolicy, Turn
-from marl.replay.streams import Moments
 from marl.settings import Count, Share
 
 
@@ -35,17 +33,25 @@ class QSettings(LearnerSettings):
 class QLearner(Learner):
     """A subclass decides which decisions to fit, when, and toward which targets."""
 
-    def __init__(self, settings: QSettings, context: Context) -> None:
-        self._settings, self.streams, self.clock = settings, context.streams, context.clock
-        head = HeadSettings(dueling=settings.dueling)
-        self.network = Network(context.view, context.network, head, context.seed).to(context.device)
+    Network: ClassVar[type[Network]] = Network
+
+    def __init__(self, settings: QSettings, context: Context, exploration_starts: int = 0) -> None:
+        self.settings, self.streams, self.clock, self.copies = settings, context.streams, context.clock, context.copies
+        head = self.Network.Head(**settings.model_dump(include=set(self.Network.Head.model_fields)))
+        self.network = self.Network(context.view, context.network, head, context.seed).to(context.device)
         self.descent = Descent(self.network, settings, context)
         self._greedy, self._random = GreedyPolicy(self.network), RandomPolicy(derive_seed(context.seed, "draws"))
         self.rng = self._random.rng
+        self.noise = torch.Generator(context.device).manual_seed(derive_seed(context.seed, "noise", self.clock.step))
         low, high = settings.epsilon_end, settings.epsilon_high
         seats = context.copies * len(context.streams.views)
         spread = np.geomspace(max(low, 1e-4), high, seats) if high > low else np.full(seats, low)
-        self._final_epsilons = self.rng.permutation(spread)
+        self._final_epsilons, self._exploration_starts = self.rng.permutation(spread), exploration_starts
+
+    @classmethod
+    def suggest(cls, workload: Workload) -> dict[str, Any]:
+        """Seats explore by different amounts, so that no single epsilon has to be right."""
+        return super().suggest(workload) | {"epsilon_high": 0.3}
 
     @property
     def updates(self) -> int:
@@ -54,21 +60,21 @@ class QLearner(Learner):
 
     def epsilons(self) -> Array:
         """Each seat's chance of a random action now."""
-        steps = self._settings.epsilon_steps
-        fallen = min(self.clock.step / steps if steps else 4 * self.clock.progress, 1)
-        return (1 - fallen) * self._settings.epsilon_start + fallen * self._final_epsilons
+        steps = self.settings.epsilon_steps
+        fallen = min(
+            max(self.clock.step - self._exploration_starts, 0) / steps if steps else 4 * self.clock.progress, 1
+        )
+        return (1 - fallen) * self.settings.epsilon_start + fallen * self._final_epsilons
 
     def act(self, turn: Turn) -> Array:
         """Epsilon-greedy legal actions."""
         explores = self.rng.random(len(turn.moments)) < self.epsilons()[turn.moments.seats]
-        return np.where(explores, self._random.act(turn), self._greedy.act(turn))
+        with self.network.exploring(self.noise):
+            return np.where(explores, self._random.act(turn), self.choose(turn))
 
-    def fit(self, decisions: Moments, targets: Tensor) -> None:
-        """One update of the decisions' values toward `targets`."""
-        with self.descent.autocast(), self.network.learning():
-            scores = self.network(self.streams.observations(decisions))
-        values = pick(scores, self.network.tensor(self.streams.actions(decisions)))
-        self.descent.step(td_loss(values, targets, self._settings.huber), value=values.detach().mean())
+    def choose(self, turn: Turn) -> Array:
+        """The actions for seats that do not act at random."""
+        return self._greedy.act(turn)
 
     def metrics(self) -> dict[str, float]:
         """The mean loss, value and epsilon."""

@@ -1,13 +1,62 @@
-"""The algorithms that `--algo` can name."""
+"""The algorithms that `--algo` can name: marl's own, those of installed packages, and `file.py:Class`."""
 
-from marl.errors import choose
+import inspect
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+
+from marl.errors import MarlError, choose, user_code
 from marl.learners.base import Learner
+from marl.learners.bootstrap import Bootstrap
 from marl.learners.dqn import DQN
 from marl.learners.pqn import PQN
+from marl.learners.rainbow import Rainbow
+from marl.store import code
 
-ALGORITHMS: dict[str, type[Learner]] = {"dqn": DQN, "pqn": PQN}
+ENTRY_POINT_GROUP = "marl.algorithms"
+BUILT_IN: dict[str, type[Learner]] = {"dqn": DQN, "rainbow": Rainbow, "bootstrap": Bootstrap, "pqn": PQN}
+
+
+@dataclass(frozen=True)
+class Algorithms:
+    """What each algorithm is, by name."""
+
+    algorithms: dict[str, str]
+
+
+def algorithm_names() -> list[str]:
+    """The registered names."""
+    return list(BUILT_IN | _plugins())
+
+
+def list_algorithms() -> Algorithms:
+    """The registered algorithms, each with the first line of its docstring."""
+    return Algorithms(
+        {name: (inspect.getdoc(load_algorithm(name)) or "").partition("\n")[0] for name in algorithm_names()}
+    )
 
 
 def find_algorithm(name: str) -> str:
-    """The registered name that `name` spells."""
-    return choose("algorithm", str(name), ALGORITHMS)
+    """The registered name that `name` spells. A reference to code is its own name."""
+    return name if name in BUILT_IN or code.is_reference(name) else choose("algorithm", name, algorithm_names())
+
+
+def load_algorithm(name: str) -> type[Learner]:
+    """The learner class with that name."""
+    name = find_algorithm(name)
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    with user_code(f"loading the algorithm {name}"):
+        found = code.load(name) if code.is_reference(name) else _plugins()[name].load()
+    if not (isinstance(found, type) and issubclass(found, Learner)):
+        raise MarlError(
+            f"the algorithm '{name}' should be a subclass of marl.learners.base.Learner, named as FILE.py:Class."
+        )
+    if inspect.isabstract(found):
+        raise MarlError(f"the algorithm '{name}' lacks the methods {', '.join(sorted(found.__abstractmethods__))}.")
+    return found
+
+
+@cache
+def _plugins() -> dict[str, metadata.EntryPoint]:
+    return {point.name: point for point in metadata.entry_points(group=ENTRY_POINT_GROUP)}

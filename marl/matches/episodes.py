@@ -1,19 +1,18 @@
 """Plays a number of episodes with a fixed cast."""
 
-from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import Field, NonNegativeInt
 
 from marl.arrays import derive_seed
 from marl.env.copies import Episode, Plan
+from marl.env.forks import usable_cores
 from marl.env.settings import PipelineSettings
 from marl.env.spec import GameSpec
 from marl.env.vector import VectorEnv
 from marl.env.view import View
-from marl.env.workers import usable_cores
 from marl.errors import MarlError
 from marl.networks.hardware import torch_threads
 from marl.policies.entrants import CONSOLE, Entrant
@@ -51,8 +50,7 @@ class Conditions:
     workers: int = 0
     max_steps: int = MOST_STEPS
     random_steps: int = 0
-    each_step: Callable[[], None] = field(default=lambda: None)
-    """Called between steps. It may raise to abandon the episodes."""
+    epsilon: float = 0.0
 
 
 def play_episodes(conditions: Conditions, cast: list[Entrant], count: int) -> list[Episode]:
@@ -73,9 +71,8 @@ def play_episodes(conditions: Conditions, cast: list[Entrant], count: int) -> li
         keeps_raw=any(entrant.is_scripted for entrant in cast),
     )
     with torch_threads(1), closing(VectorEnv(plan, conditions.workers)) as vector:
-        table = Table(vector, Streams(plan.views, plan.sources), dealer, conditions.random_steps)
+        table = Table(vector, Streams(plan.views, plan.sources), dealer, conditions.random_steps, conditions.epsilon)
         while not table.is_over:
-            conditions.each_step()
             table.start_step()
             table.finish_step()
     return dealer.episodes

@@ -9,7 +9,7 @@ from marl.matches.episodes import Conditions, PlayOptions, play_episodes
 from marl.matches.scoring import mean_interval
 from marl.policies.entrants import CONSOLE, Entrant, load
 from marl.policies.lineup import Lineup
-from marl.settings import PositiveCount
+from marl.settings import PositiveCount, Share
 from marl.store import code
 
 
@@ -33,6 +33,7 @@ class Evaluation:
 
 class _Options(PlayOptions):
     episodes: PositiveCount
+    epsilon: Share
 
 
 def evaluate(
@@ -40,19 +41,22 @@ def evaluate(
     *,
     episodes: int = 20,
     seed: int = 0,
+    epsilon: float = 0.0,
     max_steps: int | str | None = None,
     workers: int | None = None,
     trust: bool = False,
 ) -> Evaluation:
     """Play a run's policies greedily, beside the fixed players that it was trained with.
 
-    The arguments are as in `marl.match`.
+    `epsilon` is the chance of a random action on each turn. The other arguments are as in `marl.match`.
     """
-    options = _Options.of(episodes=episodes, seed=seed, max_steps=max_steps, workers=workers)
+    options = _Options.of(episodes=episodes, seed=seed, epsilon=epsilon, max_steps=max_steps, workers=workers)
     with code.trusting(trust):
         lineup = load(run)
         game = inspect_env(lineup.env, lineup.pipeline.wrappers)
-        conditions = Conditions(game, lineup.pipeline, options.seed, options.workers, options.max_steps)
+        conditions = Conditions(
+            game, lineup.pipeline, options.seed, options.workers, options.max_steps, epsilon=options.epsilon
+        )
         return evaluate_lineup(conditions, lineup, options.episodes)
 
 

@@ -24,8 +24,9 @@ class Keypoints(nn.Module):
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, shown: Input, count: int) -> None:
+    def __init__(self, shown: Input, count: int, members: int = 0) -> None:
         super().__init__()
+        self._members = members
         height, width = shown.extent
         centre, scale = (
             torch.tensor([(width + 1) / 2, (height + 1) / 2, 160]),
@@ -34,7 +35,8 @@ class Keypoints(nn.Module):
         self.register_buffer("centre", centre.view(3, 1, 1), persistent=False)
         self.register_buffer("scale", scale.view(3, 1, 1), persistent=False)
         angles = torch.arange(count) * (2 * math.pi / count)
-        self.directions = nn.Parameter(2 * torch.stack([angles.cos(), torch.zeros(count), angles.sin()], dim=1))
+        directions = 2 * torch.stack([angles.cos(), torch.zeros(count), angles.sin()], dim=1)
+        self.directions = nn.Parameter(directions.repeat(max(members, 1), 1))
 
     def forward(self, points: Tensor) -> Tensor:
         batch, frames = points.shape[:2]
@@ -43,9 +45,15 @@ class Keypoints(nn.Module):
             padding = pixels[0].clamp(max=1).sub_(1).mul_(1e4)
             pixels = (pixels - self.centre).mul_(self.scale)
             places = MeanPosition.apply(self.directions * _SHARPNESS, pixels, padding)
-            places = places.flatten(0, 1).T.reshape(batch, frames, -1)
-            motion = (places.diff(dim=1) * _MOTION_GAIN).clamp(-_LARGEST_MOTION, _LARGEST_MOTION)
-            return torch.cat([2 * places[:, -1:], motion], dim=1).flatten(1)
+            places = (
+                places.unflatten(1, (max(self._members, 1), -1))
+                .permute(1, 3, 0, 2)
+                .flatten(2)
+                .unflatten(1, (batch, frames))
+            )
+            motion = (places.diff(dim=2) * _MOTION_GAIN).clamp(-_LARGEST_MOTION, _LARGEST_MOTION)
+            features = torch.cat([2 * places[:, :, -1:], motion], dim=2).flatten(2)
+        return features if self._members else features.squeeze(0)
 
 
 class MeanPosition(torch.autograd.Function):

@@ -1,8 +1,8 @@
-"""The network that scores an agent's actions."""
+"""The network that values an agent's actions."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,91 +10,104 @@ from torch import Tensor, nn
 from marl.arrays import Array
 from marl.env.view import View
 from marl.errors import MarlError
-from marl.networks.encoders import build_custom_encoder, build_encoder
+from marl.networks.dense import Dense, dense_stack
+from marl.networks.encoders import Encoders
+from marl.networks.head import HeadSettings, ValueHead, vote
+from marl.networks.prior import Prior
 from marl.networks.settings import NetworkSettings
-from marl.settings import Settings
-
-
-class HeadSettings(Settings):
-    """What a learner asks of the last layer."""
-
-    dueling: bool = False
-
-
-class ValueHead(nn.Module):
-    """Action values, optionally as a state value plus centred advantages (Wang et al. 2016)."""
-
-    def __init__(self, features: int, actions: int, settings: HeadSettings) -> None:
-        super().__init__()
-        self.settings = settings
-        self.linear = nn.Linear(features, actions + settings.dueling)
-        with torch.no_grad():  # Values that start near zero keep early targets from chasing noise.
-            self.linear.weight.mul_(0.1)
-            self.linear.bias.zero_()
-
-    def forward(self, features: Tensor) -> Tensor:
-        with torch.autocast(features.device.type, enabled=False):  # Actions often differ by less than bf16 resolves.
-            outputs: Tensor = self.linear(features.float())
-        if not self.settings.dueling:
-            return outputs
-        value, advantages = outputs[:, :1], outputs[:, 1:]
-        return advantages + (value - advantages.mean(dim=1, keepdim=True))
 
 
 class Network(nn.Module):
-    """Maps the inputs that a view presents to a score for each action."""
+    """Encoders, a dense torso and a head. For another design, subclass it and override `build` and `forward`."""
+
+    Head: ClassVar[type[HeadSettings]] = HeadSettings
 
     def __init__(self, view: View, settings: NetworkSettings, head: HeadSettings, seed: int = 0) -> None:
         super().__init__()
-        self.view, self._is_custom = view, bool(settings.encoder)
-        main = view.main_input
+        self.view, self.settings, self.head_settings = view, settings, head
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self.encoders = nn.ModuleList(
-                build_custom_encoder(shown, settings.encoder)
-                if settings.encoder and shown is main
-                else build_encoder(shown, settings)
-                for shown in view.inputs
-            )
-            with torch.no_grad():
-                widths = [
-                    self._encode([torch.zeros(2, *shown.shape) for shown in view.inputs]).shape[1],
-                    *settings.layers,
-                ]
-            self.torso = nn.Sequential()
-            for before, after in pairwise(widths):
-                self.torso.append(nn.Linear(before, after))
-                if settings.layer_norm:
-                    self.torso.append(nn.LayerNorm(after))
-                self.torso.append(nn.ReLU(inplace=True))
-            self.head = ValueHead(widths[-1], view.action_count, head)
+            self.build()
+        self._noisy_layers = [layer for layer in self.modules() if isinstance(layer, Dense)] if head.noisy else []
         self.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, observations: Sequence[Array]) -> Tensor:
-        scores: Tensor = self.head(self.torso(self._encode([self.tensor(array) for array in observations])))
-        return scores
+    def build(self) -> None:
+        """Create the layers. Torch's generator is seeded for this."""
+        view, settings, head = self.view, self.settings, self.head_settings
+        self.encoders = Encoders(view, settings, members=head.heads if head.sharing == "nothing" else 0)
+        widths = [self.encoders.width, *settings.layers]
+        self.torso = dense_stack(widths, settings.layer_norm, 0 if head.sharing == "torso" else head.heads, head.noisy)
+        self.head = ValueHead(widths[-1], view.action_count, head)
+        outputs = view.action_count * max(head.atoms, 1)
+        self.prior = Prior(view, settings, outputs, head.heads, head.prior_scale) if head.prior_scale else None
+
+    def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:
+        """The head's outputs for the inputs that the view presents."""
+        inputs, head = [self.tensor(batch) for batch in observations], self.head_settings
+        features = self.encoders(inputs)
+        if head.sharing == "encoder":
+            features = _average_gradient(features, head.heads)
+        features = self.torso(features)
+        if head.sharing == "torso":
+            features = _average_gradient(features, head.heads)
+        outputs = self.head(features)
+        if self.prior:
+            with torch.autocast(outputs.device.type, enabled=False):  # Its rounding would be noise in every value.
+                outputs = outputs + self.prior(inputs).reshape(outputs.shape)
+        return outputs
+
+    def values(self, outputs: Tensor) -> Tensor:
+        """The value of each action, for each head if there are several."""
+        return self.head.values(outputs) if self.head_settings.atoms else outputs
+
+    def scores(self, observations: Sequence[Array | Tensor], legal: Array) -> Tensor:
+        """[batch, actions], in which the highest legal action is the policy's choice."""
+        values = self.values(self(observations))
+        if not self.head_settings.heads:
+            return values
+        return vote(values, self.tensor(legal)) if self.head_settings.playing == "vote" else values.mean(dim=0)
+
+    @contextmanager
+    def exploring(self, noise: torch.Generator) -> Iterator[None]:
+        """Within the block, noisy layers draw from `noise`. Outside it, they use their mean weights."""
+        for layer in self._noisy_layers:
+            layer.noise = noise
+        try:
+            yield
+        finally:
+            for layer in self._noisy_layers:
+                layer.noise = None
 
     @contextmanager
     def learning(self) -> Iterator[None]:
-        """Training mode, which matters only to a user's encoder with dropout or batch normalization."""
-        if self._is_custom:
+        """Training mode, which only users' own layers, such as dropout or batch normalization, take notice of."""
+        matters = bool(self.settings.encoder) or type(self) is not Network
+        if matters:
             self.train()
         yield
-        if self._is_custom:
+        if matters:
             self.eval()
 
-    def take_weights(self, weights: Mapping[str, Tensor]) -> None:
+    def take_weights(self, weights: Mapping[str, Any]) -> None:
         """Copy `weights` in, or say why they do not fit."""
         try:
             self.load_state_dict(weights)
         except RuntimeError as error:
             reason = str(error).splitlines()[1].strip()
-            raise MarlError(f"the saved weights do not fit the network and pipeline settings: {reason}") from None
+            raise MarlError(
+                f"the saved weights do not fit the network, learner and pipeline settings: {reason}"
+            ) from None
 
-    def tensor(self, array: Array) -> Tensor:
+    def tensor(self, array: Array | Tensor) -> Tensor:
         """`array` on this network's device."""
-        return torch.from_numpy(array).to(self.head.linear.weight.device, non_blocking=True)
+        return torch.as_tensor(array).to(self.device, non_blocking=True)
 
-    def _encode(self, inputs: Sequence[Tensor]) -> Tensor:
-        features = [encoder(batch) for encoder, batch in zip(self.encoders, inputs, strict=True)]
-        return features[0] if len(features) == 1 else torch.cat(features, dim=1)
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return next(self.parameters()).device
+
+
+def _average_gradient(shared: Tensor, heads: int) -> Tensor:
+    """Heads' gradients add up in what they share, so it takes 1/K of them (Osband et al. 2016)."""
+    return torch.lerp(shared.detach(), shared, 1 / heads) if heads > 1 and shared.requires_grad else shared

@@ -11,7 +11,7 @@ from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spaces import AgentSpaces
 from marl.env.view import View
 from marl.errors import MarlError, choose, unknown
-from marl.networks.network import HeadSettings, Network
+from marl.networks.network import Network
 from marl.networks.settings import NetworkSettings
 from marl.policies.player import Player
 from marl.settings import parse
@@ -85,7 +85,8 @@ class Lineup:
         policies = {
             name: {
                 "spaces": network.view.spaces.model_dump(),
-                "head": network.head.settings.model_dump(),
+                "class": "" if type(network) is Network else code.approve(type(network)),
+                "head": network.head_settings.model_dump(),
                 "weights": network.state_dict(),
             }
             for name, network in self.networks.items()
@@ -103,7 +104,8 @@ class Lineup:
         networks = {}
         for name, policy in state["policies"].items():
             view = View(AgentSpaces.model_validate(policy["spaces"]), pipeline, len(state["seating"]))
-            networks[name] = Network(view, settings, HeadSettings(**policy["head"])).requires_grad_(False)
+            design = code.load(policy["class"]) if policy["class"] else Network
+            networks[name] = design(view, settings, design.Head(**policy["head"])).requires_grad_(False)
             networks[name].take_weights(policy["weights"])
         env = parse(EnvSettings, state["env"], "env")
         return cls(env, pipeline, settings, networks, state["seating"], state["fixed"], state["step"])

@@ -25,6 +25,7 @@ class Player:
             seats=np.array([agent]),
             status=np.array([ACTING]),
             rewards=np.zeros(1),
+            lost_life=np.zeros(1, bool),
             masks=np.ones((1, self._view.action_count), bool),
             frames=np.zeros((1, self._view.frame_bytes), np.uint8),
         )

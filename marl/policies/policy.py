@@ -51,7 +51,7 @@ class GreedyPolicy:
     def act(self, turn: Turn) -> Array:
         """The best legal actions."""
         with torch.inference_mode():
-            scores = self.network(turn.observations).cpu().numpy()
+            scores = self.network.scores(turn.observations, turn.masks).cpu().numpy()
         best: Array = np.where(turn.masks, scores, -np.inf).argmax(axis=1)
         return best
 

@@ -41,16 +41,24 @@ class FixedDealer:
 
 
 class Table:
-    """Seats that share a policy act in one batch. The first `random_steps` of each episode are played at random."""
+    """Seats that share a policy act in one batch.
 
-    def __init__(self, vector: VectorEnv, streams: Streams, dealer: Dealer, random_steps: int = 0) -> None:
+    The first `random_steps` of each episode are played at random, and so is any later turn with chance `epsilon`.
+    """
+
+    def __init__(
+        self, vector: VectorEnv, streams: Streams, dealer: Dealer, random_steps: int = 0, epsilon: float = 0.0
+    ) -> None:
         self._vector, self._streams, self._dealer = vector, streams, dealer
         plan = vector.plan
         self._agent_count = len(plan.views)
         self._seated = np.full((plan.copies, self._agent_count), None)
         self._actions = np.zeros(self._seated.size, np.int64)
         self._random_steps, self._episode_steps = random_steps, np.zeros(plan.copies, np.int64)
-        self._openers = np.array([RandomPolicy(derive_seed(plan.seed, "opening", agent)) for agent in plan.game.agents])
+        self._epsilon, self._rng = epsilon, np.random.default_rng(derive_seed(plan.seed, "epsilon"))
+        self._stand_ins = np.array(
+            [RandomPolicy(derive_seed(plan.seed, "random", agent)) for agent in plan.game.agents]
+        )
         self.agent_steps = 0
         self.finish_step()
 
@@ -62,8 +70,9 @@ class Table:
     def start_step(self) -> None:
         """Ask each policy for its seats' actions, and set the envs going."""
         seated = self._seated
-        if self._random_steps:
-            seated = np.where(self._episode_steps[:, None] < self._random_steps, self._openers, seated)
+        if self._random_steps or self._epsilon:
+            is_opening = self._episode_steps[:, None] < self._random_steps
+            seated = np.where(is_opening | (self._rng.random(seated.shape) < self._epsilon), self._stand_ins, seated)
             self._episode_steps += 1
         for policy, moments in _by_policy(seated, self._streams.now(self._acting)):
             self._actions[moments.seats] = actions = policy.act(Turn(self._streams, moments, self._raw))
@@ -76,6 +85,8 @@ class Table:
         step = self._vector.finish_step()
         decisions = dict(_by_policy(self._seated, self._streams.record(step.outcome)))
         self._acting, self._raw = step.outcome.seats[step.outcome.status == ACTING], step.raw
+        self.episodes = step.episodes
+        """Those that ended in the last step."""
         for episode in step.episodes:
             self._dealer.settle(episode)
         if len(step.opening.seats):

@@ -10,9 +10,8 @@ class Rollout:
     """Decisions in the order of each seat's stream."""
 
     def __init__(self, pieces: list[Moments]) -> None:
-        seats = np.concatenate([piece.seats for piece in pieces])
-        times = np.concatenate([piece.times for piece in pieces])
-        self.decisions = Moments(seats, times)[np.lexsort((times, seats))]
+        joined = Moments.join(pieces)
+        self.decisions = joined[np.lexsort((joined.times, joined.seats))]
         seats, times = self.decisions.seats, self.decisions.times
         # An episode's last observation takes up a time with no decision, so a gap also marks where episodes end.
         self.continues: Array = np.append((seats[1:] == seats[:-1]) & (times[1:] == times[:-1] + 1), False)

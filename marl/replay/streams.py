@@ -1,5 +1,6 @@
 """The recent experience of every seat. Acting and every learner read this one record."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -10,7 +11,7 @@ from marl.env.games import ACTING, TERMINATED
 from marl.env.vector import Report
 from marl.env.view import View
 
-_BYTES_PER_MOMENT = 30  # An action, a reward, a status and an age, and 20 for the index.
+_BYTES_PER_MOMENT = 34  # An action, a reward, a status and an age, and 24 for a learner's index or priorities.
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class Moments:
 
     def __getitem__(self, rows: Array | slice) -> "Moments":
         return Moments(self.seats[rows], self.times[rows])
+
+    @staticmethod
+    def join(pieces: Sequence["Moments"]) -> "Moments":
+        """The pieces, end to end."""
+        return Moments(
+            np.concatenate([piece.seats for piece in pieces]), np.concatenate([piece.times for piece in pieces])
+        )
 
     def after(self, steps: Array | int) -> "Moments":
         """The moments that come `steps` of each seat's own turns later."""
@@ -52,6 +60,7 @@ class Streams:
         self._stack = max(view.pipeline.frame_stack for view in views)
         frames, masks = _ring_shapes(views, sources, length)
         cells, self._length = masks[:2], masks[1]
+        self.cell_count = prod(cells)
         self._frames = np.zeros(frames, np.uint8)
         self._masks = np.zeros(masks, np.uint8)
         self._actions = np.zeros(cells, np.int32)
@@ -80,18 +89,26 @@ class Streams:
         self._written[sources] = times + 1
         self._masks[seats, cell] = np.packbits(report.masks, axis=1)
         self._rewards[seats, cell] = report.rewards
-        self._status[seats, cell] = report.status
+        self._status[seats, cell] = np.where(report.lost_life, TERMINATED, report.status)
         self._age[seats, cell] = (np.minimum(self._age[seats, cell - 1], self._stack - 1) + 1) * was_open
         self._now[seats], self._is_open[seats] = times, report.status == ACTING
         return Moments(seats[was_open], times[was_open] - 1)
 
     def record_actions(self, moments: Moments, actions: Array) -> None:
         """Note the actions taken at `moments`."""
-        self._actions[moments.seats, moments.times % self._length] = actions
+        self._actions.put(self.cells(moments), actions)
 
     def now(self, seats: Array) -> Moments:
         """The latest moment of each seat."""
         return Moments(seats, self._now[seats])
+
+    def cells(self, moments: Moments) -> Array:
+        """A number below `cell_count` for each moment, which no other moment has while it is held."""
+        return moments.seats * self._length + moments.times % self._length
+
+    def is_first(self, moments: Moments) -> Array:
+        """Whether each moment is its seat's first in an episode."""
+        return self._age.take(self.cells(moments)) == 0
 
     def holds(self, moments: Moments) -> Array:
         """Whether each moment, with its whole stack, is still in the ring."""
@@ -102,7 +119,7 @@ class Streams:
         """The network inputs at moments whose seats see alike."""
         view = self._view(moments)
         back = np.arange(view.pipeline.frame_stack - 1, -1, -1)
-        age = self._age[moments.seats, moments.times % self._length]
+        age = self._age.take(self.cells(moments))
         cells = (moments.times[:, None] - np.minimum(back, age[:, None])) % self._length
         rows = self._sources[moments.seats, None] * self._length + cells
         frames = self._frames.reshape(-1, self._frames.shape[2]).take(rows, axis=0)
@@ -115,7 +132,7 @@ class Streams:
 
     def actions(self, moments: Moments) -> Array:
         """The actions taken."""
-        return self._actions[moments.seats, moments.times % self._length].astype(np.int64)
+        return self._actions.take(self.cells(moments)).astype(np.int64)
 
     def look_ahead(self, decisions: Moments, steps: int, discount: float) -> Lookahead:
         """The next `steps` rewards of each decision's own seat, or fewer where its episode or the record ends."""

@@ -13,8 +13,6 @@ class UniformReplay:
         self._streams, self._rng = streams, rng
         self._index = np.zeros((2, 1024), np.int64)
         self._size = 0
-        self.added = 0
-        """How many decisions have ever been added."""
 
     def add(self, decisions: Moments) -> None:
         """Remember decisions whose results the streams have."""
@@ -22,7 +20,6 @@ class UniformReplay:
             self._forget_overwritten(room=len(decisions))
         self._index[:, self._size : self._size + len(decisions)] = decisions.seats, decisions.times
         self._size += len(decisions)
-        self.added += len(decisions)
 
     def __bool__(self) -> bool:
         """Whether there is anything to draw."""

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
 
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.learners.base import LearnerSettings
-from marl.learners.registry import ALGORITHMS, find_algorithm
+from marl.learners.registry import load_algorithm
 from marl.networks.settings import NetworkSettings
 from marl.policies.mapping import MappingSettings
 from marl.selfplay.settings import SelfPlaySettings
@@ -14,7 +14,7 @@ from marl.settings import Count, PositiveCount, Settings, Share, parse
 
 
 class EvaluationSettings(Settings):
-    """Greedy games during training. They only inform you: nothing is trained on them or picked by them."""
+    """Greedy games, in a process beside training. Nothing is trained on them or picked by them."""
 
     opponents: list[str] = []
     """Players to measure strength against. With none, the policies' own return is measured."""
@@ -24,8 +24,10 @@ class EvaluationSettings(Settings):
     """Env steps after which such a game is stopped, and goes to whoever leads."""
     every_seconds: float = Field(10.0, ge=0)
     """The least time between evaluations."""
-    time_share: Share = 0.05
-    """The share of the run's time that evaluation may take. Slow evaluations come less often."""
+    time_share: float = Field(0.05, gt=0, le=1)
+    """The share of one core that evaluation may take. Slow evaluations come less often."""
+    epsilon: Share = 0.0
+    """The chance of a random action when the policies' own return is measured."""
 
 
 class CheckpointSettings(Settings):
@@ -70,5 +72,5 @@ class Config(RunSettings):
     def of(cls, table: dict[str, Any]) -> "Config":
         """Validate a whole table of settings. The algorithm decides what the `learner` section holds."""
         learner = table.get("learner", {})
-        model = ALGORITHMS[find_algorithm(learner.get("algo", ""))].Settings
+        model = load_algorithm(learner.get("algo", "")).Settings
         return parse(cls, table | {"learner": parse(model, learner, "learner")})

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from marl.env.forks import usable_cores
 from marl.env.probe import Probe
 from marl.env.spec import GameSpec
 from marl.env.view import Input, View
-from marl.env.workers import usable_cores
+from marl.learners.base import Workload
+from marl.learners.registry import load_algorithm
 from marl.networks.hardware import best_device, has_native_bf16
 from marl.policies.entrants import CONSOLE, RANDOM
 from marl.training.config import RunSettings
 
-_REPLAY_BYTES = 2 * 2**30
+_USUAL_HORIZON = 100
 
 
 @dataclass(frozen=True)
@@ -51,22 +53,34 @@ def choose_defaults(
     workers = run.workers if "workers" in given else cores // 2
     device = run.device if "device" in given else best_device()
 
-    learner = _learner(given["learner"]["algo"], scale, steps, probe, game)
-    if given["learner"]["algo"] == "dqn":
-        step_bytes = max(view.frame_bytes for view in views) * (1 if game.is_fast else len(views))
-        learner["replay_steps"] = int(
-            np.clip(steps // 4, 20_000, max(min(500_000, _REPLAY_BYTES // step_bytes), 20_000))
-        )
+    pipeline = views[0].pipeline
+    reward_scale = (
+        pipeline.reward_scale if pipeline.reward_clip or "reward_scale" in given["pipeline"] else _reward_scale(probe)
+    )
+    rewards = np.abs(probe.rewards).clip(max=pipeline.reward_clip or np.inf) * reward_scale
+    per_turn = rewards.sum() / probe.turns
+    usual_return = np.abs(probe.returns).max() * reward_scale if is_contest else per_turn * _USUAL_HORIZON
+    workload = Workload(
+        steps=steps,
+        acting_seats=probe.acting_seats,
+        step_bytes=max(view.frame_bytes for view in views) * (1 if game.is_fast else len(views)),
+        largest_value=float(np.ceil(2 * max(rewards.max(initial=1), usual_return))),
+        has_easy_rewards=bool(is_contest or rewards.max(initial=0) >= 0.1),
+        batch_size=scale.batch_size,
+        learning_rate=scale.learning_rate,
+        reuse=scale.reuse,
+    )
+    learner = load_algorithm(given["learner"]["algo"]).suggest(workload)
     learner["precision"] = "bf16" if scale is not _TINY and has_native_bf16(device) else "fp32"
-    if run.init:
-        learner["epsilon_start"] = 0.2
+    if run.init and "epsilon_high" in learner:
+        learner["epsilon_start"] = learner["epsilon_high"]
     return {
         **budget,
         "device": device,
         "workers": workers,
         "threads": max(cores - workers, 1),
         "env": {"copies": int(np.clip(steps // 1000, 4, 32))},
-        "pipeline": {"reward_scale": 1.0 if views[0].pipeline.reward_clip else _reward_scale(probe)},
+        "pipeline": {"reward_scale": reward_scale},
         "network": {"filters": _filters(main), "layers": scale.layers},
         "learner": learner,
         "selfplay": {"schedule": schedule},
@@ -77,7 +91,8 @@ def choose_defaults(
 def _scale(main: Input, probe: Probe) -> _Scale:
     if main.kind == "picture" or (main.kind == "board" and min(main.extent) > 24):
         return _PICTURES
-    return _TINY if prod(main.shape) <= 32 and probe.episode_steps <= 20 else _LARGE
+    is_small = prod(main.shape) <= (512 if main.kind == "vector" else 32)
+    return _TINY if is_small and probe.episode_steps <= 20 else _LARGE
 
 
 def _expected_steps(run: RunSettings, scale: _Scale) -> int:
@@ -110,16 +125,3 @@ def _filters(main: Input) -> list[tuple[int, int, int]]:
     if side > 10:
         return [(32, 3, 2), (32, 3, 2)]
     return [(32, 3, 1), (32, 3, 1)] if side > 4 and main.kind != "points" else []
-
-
-def _learner(algo: str, scale: _Scale, steps: int, probe: Probe, game: GameSpec) -> dict[str, Any]:
-    common = {"batch_size": scale.batch_size, "learning_rate": scale.learning_rate, "epsilon_high": 0.3}
-    if algo == "pqn":
-        return common | {"rollout_steps": int(np.clip(steps // 5000, 4, 32))}
-    # A small budget is spent more thoroughly, so that there are still a few thousand updates.
-    every = max(min(int(scale.batch_size / (scale.reuse * probe.acting_seats)), steps // 2000), 2)
-    return common | {
-        "learning_starts": int(np.clip(steps // 100, 100, 5000)),
-        "update_every": every,
-        "target_every": max(min(100 * every, steps // 100), every),
-    }

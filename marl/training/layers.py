@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from marl.env.catalog import find_env
 from marl.errors import MarlError, choose, fold
-from marl.learners.registry import ALGORITHMS, find_algorithm
+from marl.learners.registry import algorithm_names, find_algorithm, load_algorithm
 from marl.policies.entrants import name_player
 from marl.settings import respell
 from marl.store import code
@@ -21,6 +21,7 @@ Table: TypeAlias = dict[str, Any]
 Target: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 
 PRESETS = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
+_USUAL_ALGORITHM = "dqn"
 _SHORTHANDS = {"env": "id", "selfplay": "schedule", "mapping": "mode", "learner": "algo"}
 
 
@@ -65,27 +66,37 @@ def option_layers(options: Mapping[str, Any], assignments: Iterable[str] | Mappi
 def combine(layers: list[Table]) -> Table:
     """One table in which later layers win."""
     named = [layer["learner"]["algo"] for layer in layers if "algo" in layer.get("learner", {})]
-    algo = named[-1] if named else next(iter(ALGORITHMS))
+    algo = named[-1] if named else _USUAL_ALGORITHM
     combined: Table = {"learner": {"algo": algo}}
     for layer in layers:
         if layer.keys() & {"steps", "minutes"}:  # A budget replaces the one before, whatever its unit.
             combined |= {"steps": 0, "minutes": 0}
         old_env, new_env = (table.get("env", {}).get("id") for table in (combined, layer))
-        if old_env and new_env not in (None, old_env):
+        if old_env and new_env and _family(old_env) != _family(new_env):
             combined["env"] = combined["env"] | {"kwargs": {}}
         combined = merged(combined, layer | {"learner": _learner_section(layer.get("learner", {}), algo)})
     return combined
 
 
+def _family(env_id: str) -> str:
+    """Envs of one family, such as `ALE`, take the same keyword arguments."""
+    return env_id if code.is_reference(env_id) else env_id.partition("/")[0]
+
+
 def _learner_section(section: Table, algo: str) -> Table:
-    """`[learner]` with `[learner.ALGO]` on top. A section written for another algorithm keeps what still applies."""
-    written_for = section.get("algo", algo)
-    tuned = {fold(key): value for key, value in section.items() if fold(key) in map(fold, ALGORITHMS)}
-    common = {key: value for key, value in section.items() if fold(key) not in tuned}
-    common = respell(ALGORITHMS[written_for].Settings, common, "learner")
-    model = ALGORITHMS[algo].Settings
-    kept = {key: value for key, value in common.items() if key in model.model_fields}
-    return kept | respell(model, tuned.get(fold(algo), {}), "learner") | {"algo": algo}
+    """`[learner]`, and over it `[learner.NAME]` for the algorithm's ancestors and itself.
+
+    A section that was written for another algorithm keeps what still applies.
+    """
+    learner = load_algorithm(algo)
+    names = {fold(name): name for name in algorithm_names()}
+    common = {key: value for key, value in section.items() if fold(key) not in names}
+    common = respell(load_algorithm(section.get("algo", algo)).Settings, common, "learner")
+    tuned = {load_algorithm(names[fold(key)]): value for key, value in section.items() if fold(key) in names}
+    kept = {key: value for key, value in common.items() if key in learner.Settings.model_fields}
+    for ancestor in reversed(learner.__mro__):
+        kept |= respell(learner.Settings, tuned.get(ancestor, {}), "learner")
+    return kept | {"algo": algo}
 
 
 def _read_assignment(text: str) -> tuple[str, Any]:
@@ -116,8 +127,6 @@ def _spelled(table: Mapping[str, Any]) -> Table:
         if section in spelled and not isinstance(spelled[section], Mapping):
             spelled[section] = {key: spelled[section]}
     learner = {("algo" if fold(key) == "algo" else key): value for key, value in spelled.pop("learner", {}).items()}
-    if "algo" in learner:
-        learner["algo"] = find_algorithm(learner["algo"])
     return respell(Config, spelled) | {"learner": learner}
 
 
@@ -130,6 +139,9 @@ def _layer(table: Mapping[str, Any], folder: Path | None = None) -> Table:
 
     def env_id(value: Any) -> str:
         return own_code(value) if callable(value) or code.is_reference(os.fspath(value)) else find_env(os.fspath(value))
+
+    def algorithm(value: Any) -> str:
+        return own_code(value) if callable(value) or code.is_reference(value) else find_algorithm(value)
 
     def player(value: Any) -> str:
         return name_player(value, folder)
@@ -144,6 +156,7 @@ def _layer(table: Mapping[str, Any], folder: Path | None = None) -> Table:
     for section, key, settle in [
         ("env", "id", env_id),
         ("env", "roms", lambda value: str(folder / Path(value).expanduser())),
+        ("learner", "algo", algorithm),
         ("network", "encoder", own_code),
         ("mapping", "function", own_code),
         ("mapping", "fixed", player),

@@ -1,77 +1,75 @@
 """Measures strength during training, since the return of self-play says nothing about it."""
 
 import time
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from multiprocessing.connection import Connection
 from statistics import fmean
 
 from marl.arrays import derive_seed
+from marl.env.forks import Fork
 from marl.matches import scoring
 from marl.matches.episodes import Conditions
 from marl.matches.evaluation import evaluate_lineup
 from marl.matches.match import play_match
 from marl.policies.entrants import Entrant
+from marl.policies.lineup import Lineup
 from marl.training.trainer import Trainer
-
-_SECONDS_ALWAYS_ALLOWED = 6.0
-
-
-class _AbandonedError(Exception):
-    pass
 
 
 class Monitor:
-    """Keeps evaluation within its share of the run's time. It uses none of training's randomness."""
+    """Evaluates a frozen copy of the policies in a process of its own, beside training and without touching it."""
 
-    def __init__(self, trainer: Trainer, must_stop: Callable[[], bool]) -> None:
-        self._trainer, self._must_stop, self._settings = trainer, must_stop, trainer.config.evaluation
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer, self._settings = trainer, trainer.config.evaluation
         self._opponents = [Entrant.find(name) for name in self._settings.opponents]
         for opponent in self._opponents:
             opponent.check(trainer.game)
-        self._began = self._last = time.monotonic()
-        self.spent = 0.0
+        self._fork: Fork | None = None
+        self._next = time.monotonic() + self._settings.every_seconds
         self.cost = 0.0
-        """The seconds that the last evaluation took."""
+        """The processor seconds that the last evaluation took."""
 
-    @property
-    def is_due(self) -> bool:
-        """Whether enough time has passed, and enough has been saved up."""
-        return time.monotonic() - self._last >= self._settings.every_seconds and self._allowance() >= self.cost
+    def poll(self) -> dict[str, float]:
+        """The figures of an evaluation that has just ended, if one has. Starts the next when it is due."""
+        if self._fork:
+            return self.collect() if self._fork.has_answer(0) else {}
+        if time.monotonic() >= self._next:
+            self.start()
+        return {}
 
-    def measure(self) -> dict[str, float]:
-        """Evaluate the live policies. It gives nothing if it runs far over its time, or the run must stop."""
-        if not self._settings.games:
-            return {}
-        trainer, start = self._trainer, time.monotonic()
-        limit = start + min(max(2 * self._allowance(), _SECONDS_ALWAYS_ALLOWED), trainer.budget.seconds_to_deadline + 1)
+    def start(self) -> None:
+        """Begin to evaluate the policies as they are now, in place of any evaluation under way."""
+        self.close()
+        if self._settings.games:
+            lineup, self._started = self._trainer.lineup().frozen().to("cpu"), time.monotonic()
+            seed = derive_seed(self._trainer.config.seed, "evaluation", lineup.step)
+            self._fork = Fork("the evaluation process", partial(self._serve, lineup, seed), seed)
 
-        def watch_the_time() -> None:
-            if self._must_stop() or time.monotonic() > limit:
-                raise _AbandonedError
+    def collect(self, seconds: float = 0) -> dict[str, float]:
+        """Wait up to `seconds` for the evaluation under way, and then end it."""
+        figures: dict[str, float] = {}
+        if self._fork and self._fork.has_answer(seconds):
+            figures, self.cost = self._fork.receive()
+            self._next = self._started + max(self._settings.every_seconds, self.cost / self._settings.time_share)
+        self.close()
+        return figures
 
-        seed = derive_seed(trainer.config.seed, "evaluation", trainer.clock.step)
-        conditions = Conditions(
-            trainer.game, trainer.config.pipeline, seed, 0, self._settings.max_steps, each_step=watch_the_time
-        )
-        try:
-            return self._play(conditions)
-        except _AbandonedError:
-            return {}
-        finally:
-            self._last = time.monotonic()
-            self.cost = self._last - start
-            self.spent += self.cost
+    def close(self) -> None:
+        """End any evaluation under way."""
+        if self._fork:
+            self._fork.close(patience=0)
+            self._fork = None
 
-    def _allowance(self) -> float:
-        return self._settings.time_share * (time.monotonic() - self._began) - self.spent
-
-    def _play(self, conditions: Conditions) -> dict[str, float]:
-        lineup, games = self._trainer.lineup(), self._settings.games
+    def _serve(self, lineup: Lineup, seed: int, pipe: Connection) -> None:
+        settings = self._settings
+        conditions = Conditions(self._trainer.game, lineup.pipeline, seed, max_steps=settings.max_steps)
+        figures = {"eval/step": float(lineup.step)}
         if not self._opponents:
-            returns = evaluate_lineup(conditions, lineup, games).returns
-            return {"eval/return": fmean(result.mean for result in returns.values())}
-        figures = {}
+            returns = evaluate_lineup(replace(conditions, epsilon=settings.epsilon), lineup, settings.games).returns
+            figures["eval/return"] = fmean(result.mean for result in returns.values())
         for opponent in self._opponents:
-            played = play_match(conditions, Entrant("the run", lineup), opponent, games)
+            played = play_match(conditions, Entrant("the run", lineup), opponent, settings.games)
             figures[f"eval/score/{opponent.name}"] = fmean(scoring.lead(*game) for game in played)
             figures[f"eval/margin/{opponent.name}"] = fmean(scoring.margin(*game) for game in played)
-        return figures
+        pipe.send((figures, time.process_time()))

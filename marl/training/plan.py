@@ -8,7 +8,7 @@ from marl.arrays import derive_seed
 from marl.env.copies import Plan
 from marl.env.spec import GameSpec
 from marl.errors import MarlError
-from marl.learners.registry import ALGORITHMS
+from marl.learners.registry import load_algorithm
 from marl.policies.entrants import CONSOLE, Entrant
 from marl.policies.mapping import Mapping
 from marl.replay.streams import Streams
@@ -31,7 +31,7 @@ def training_plan(config: Config, game: GameSpec, fixed: dict[str, Entrant], ste
 
 def history(config: Config) -> int:
     """How many observations of each seat the learners need kept."""
-    return ALGORITHMS[config.learner.algo].history(config.learner, config.env.copies)
+    return load_algorithm(config.learner.algo).history(config.learner, config.env.copies)
 
 
 def memory_needed(config: Config, plan: Plan) -> int:

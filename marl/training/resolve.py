@@ -10,6 +10,7 @@ from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spec import GameSpec, inspect_env
 from marl.env.usual import usual_pipeline
 from marl.errors import MarlError
+from marl.learners.registry import load_algorithm
 from marl.policies.entrants import load
 from marl.settings import parse
 from marl.training.config import Config, RunSettings
@@ -32,7 +33,7 @@ def resolve(
         raise MarlError("the budget is empty: give steps or minutes above 0.")
     run = parse(RunSettings, {key: value for key, value in given.items() if key in RunSettings.model_fields})
     if run.init:
-        given = combine([*base, _inherited(run.init), *asked])
+        given = combine([*base, _inherited(run.init, given["learner"]["algo"]), *asked])
 
     wrappers = parse(PipelineSettings, {"wrappers": given.get("pipeline", {}).get("wrappers", [])}, "pipeline").wrappers
     game = inspect_env(parse(EnvSettings, given.get("env", {}), "env"), wrappers)
@@ -43,8 +44,13 @@ def resolve(
     return Config.of(merged(defaults, given)), game
 
 
-def _inherited(player: str) -> Table:
+def _inherited(player: str, algo: str) -> Table:
     """The settings that a saved policy's weights depend on."""
     lineup = load(player)
-    head = next(iter(lineup.networks.values())).head.settings
-    return {"pipeline": lineup.pipeline.sight(), "network": lineup.network.model_dump(), "learner": head.model_dump()}
+    known = load_algorithm(algo).Settings.model_fields
+    head = next(iter(lineup.networks.values())).head_settings
+    return {
+        "pipeline": lineup.pipeline.sight(),
+        "network": lineup.network.model_dump(),
+        "learner": {key: value for key, value in head.model_dump().items() if key in known},
+    }

@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +54,11 @@ def train(
         raise taken(path)
     with code.trusting(trust):
         resolved, game = resolve(target, config=config, set=set, **settings)
-        with Trainer.of(resolved, game, launched) as trainer, StopRequest() as stop:
-            monitor = Monitor(trainer, lambda: bool(stop.signal))
+        with (
+            Trainer.of(resolved, game, launched) as trainer,
+            closing(Monitor(trainer)) as monitor,
+            StopRequest() as stop,
+        ):
             folder = RunFolder.create(path, _name_of(target))
             with folder.writing():
                 return Supervisor(trainer, folder, monitor, stop).run(quiet)
@@ -96,8 +100,11 @@ def resume(
         elif state["finished"]:
             return Run(folder.path, state["step"], state["seconds"], state["updates"], finished=True, evaluation={})
         game = inspect_env(config.env, config.pipeline.wrappers)
-        with Trainer.of(config, game, launched, saved) as trainer, StopRequest() as stop:
-            monitor = Monitor(trainer, lambda: bool(stop.signal))
+        with (
+            Trainer.of(config, game, launched, saved) as trainer,
+            closing(Monitor(trainer)) as monitor,
+            StopRequest() as stop,
+        ):
             folder.rewind(trainer.clock.step)
             return Supervisor(trainer, folder, monitor, stop).run(quiet)
 

@@ -3,6 +3,7 @@
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from marl.errors import MarlError
 from marl.store.run_folder import RunFolder
@@ -15,6 +16,7 @@ from marl.training.signals import StopRequest
 from marl.training.trainer import Trainer
 
 _SECONDS_BETWEEN_LOGS = 2.0
+_LAST_EVALUATION_SECONDS, _LAST_EVALUATION_SHARE = 5.0, 0.05
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Supervisor:
         self._trainer, self._folder, self._monitor, self._stop = trainer, folder, monitor, stop
         self._evaluation: dict[str, float] = {}
         self._saved_at = self._logged_at = float(trainer.budget.seconds)
-        self._logged_step, self._evaluated_for = trainer.clock.step, 0.0
+        self._logged_step = trainer.clock.step
 
     def run(self, quiet: bool) -> Run:
         """Train."""
@@ -65,7 +67,7 @@ class Supervisor:
                     self._save(finished=False)
                 raise
             self._save(finished)
-            self._log(self._monitor.measure() if finished else {}, finished)
+            self._log(trainer.metrics() | (self._last_evaluation() if finished else {}), finished)
         run = Run(folder.path, trainer.clock.step, self._logged_at, trainer.updates, finished, self._evaluation)
         if not finished:
             raise Interrupted(run, self._stop.signal)
@@ -79,27 +81,32 @@ class Supervisor:
             trainer.step()
             if trainer.snapshot and trainer.snapshot.step == trainer.clock.step:
                 trainer.snapshot.save(self._folder.snapshot(trainer.clock.step))
-            if trainer.is_done or budget.seconds_to_deadline < monitor.cost:  # Leave time for the last evaluation.
+            if trainer.is_done or budget.seconds_to_deadline < self._time_to_leave():
                 return True
             if self._stop.signal:
                 return False
             if budget.seconds - self._logged_at >= _SECONDS_BETWEEN_LOGS or trainer.clock.step == first_step:
-                has_time = budget.seconds_to_deadline > 3 * monitor.cost
-                self._log(monitor.measure() if monitor.is_due and has_time else {})
+                self._log(trainer.metrics() | monitor.poll())
             if budget.seconds - self._saved_at >= trainer.config.checkpoint.every_seconds:
                 self._save(finished=False)
 
-    def _log(self, evaluation: dict[str, float], finished: bool = False) -> None:
+    def _time_to_leave(self) -> float:
+        """For the last evaluation, within a budget in minutes."""
+        return min(self._monitor.cost, _LAST_EVALUATION_SHARE * self._trainer.budget.seconds)
+
+    def _last_evaluation(self) -> dict[str, float]:
+        budget = self._trainer.budget
+        patience = max(_LAST_EVALUATION_SECONDS, _LAST_EVALUATION_SHARE * budget.seconds)
+        self._monitor.start()
+        return self._monitor.collect(max(min(patience, budget.seconds_to_deadline + 1), 0))
+
+    def _log(self, metrics: dict[str, Any], finished: bool = False) -> None:
         trainer = self._trainer
-        metrics = trainer.metrics() | evaluation
-        playing = metrics["seconds"] - self._logged_at - (self._monitor.spent - self._evaluated_for)
-        metrics["steps_per_second"] = round((metrics["step"] - self._logged_step) / max(playing, 1e-3), 1)
-        self._logged_at, self._logged_step, self._evaluated_for = (
-            metrics["seconds"],
-            metrics["step"],
-            self._monitor.spent,
+        metrics["steps_per_second"] = round(
+            (metrics["step"] - self._logged_step) / max(metrics["seconds"] - self._logged_at, 1e-3), 1
         )
-        self._evaluation = evaluation or self._evaluation
+        self._logged_at, self._logged_step = metrics["seconds"], metrics["step"]
+        self._evaluation |= {key: value for key, value in metrics.items() if key.startswith("eval/")}
         self._logs.write(metrics)
         self._display.show(metrics, 1.0 if finished else trainer.budget.progress(trainer.clock.step))
 

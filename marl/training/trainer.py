@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from marl.arrays import derive_seed
+from marl.env.copies import Episode
 from marl.env.spec import GameSpec
 from marl.env.vector import VectorEnv
 from marl.errors import MarlError
 from marl.learners.base import Clock, Context, Learner
-from marl.learners.registry import ALGORITHMS
+from marl.learners.registry import load_algorithm
 from marl.networks.hardware import keep_freed_memory, torch_threads
 from marl.policies.entrants import Entrant
 from marl.policies.lineup import Lineup
@@ -48,6 +49,16 @@ class Trainer:
     ```
     """
 
+    learners: dict[str, Learner]
+    """By policy name."""
+    transitions: dict[str, int]
+    """The decisions that each policy's learner has been given, with their results."""
+    snapshot: Lineup | None
+    """The newest frozen copy of the policies."""
+    budget: Budget
+    _table: Table
+    _snapshot_period: int
+
     def __init__(self, target: Target, *, trust: bool = False, **settings: Any) -> None:
         launched = time.monotonic()
         with code.trusting(trust):
@@ -60,19 +71,22 @@ class Trainer:
         trainer._set_up(config, game, launched, saved)
         return trainer
 
-    def step(self) -> None:
-        """One env step in every copy, and the updates that are then due, which run while the envs do."""
+    def step(self) -> list[Episode]:
+        """Play one env step in every copy, and make the updates then due. Returns the episodes that ended."""
         self._table.start_step()
         self.clock.progress = self.budget.progress(self.clock.step)
         self.clock.step += self.config.env.copies
         for learner in self.learners.values():
             learner.learn()
-        for policy, decisions in self._table.finish_step().items():
-            if policy in self._trained:
-                self._trained[policy].observe(decisions)
+        decisions = self._table.finish_step()
+        for name, learner in self.learners.items():
+            if learner in decisions:
+                self.transitions[name] += len(decisions[learner])
+                learner.observe(decisions[learner])
         if self._snapshot_is_due():
             self.snapshot = self.lineup().frozen()
             self.pool.snapshots.append(Snapshot(self.snapshot))
+        return self._table.episodes
 
     @property
     def is_done(self) -> bool:
@@ -108,6 +122,7 @@ class Trainer:
             "seconds": self.budget.seconds,
             "agent_steps": self._table.agent_steps,
             "episodes": self._dealer.episodes,
+            "transitions": self.transitions,
             "learners": {name: learner.state() for name, learner in self.learners.items()},
             "pool": self.pool.state(),
         }
@@ -126,8 +141,7 @@ class Trainer:
         self.config, self.game, self.mapping = config, game, Mapping(config.mapping, game)
         self.clock = Clock(step=saved.state["step"] if saved else 0)
         self.pool = Pool(config.selfplay, config.env.copies, derive_seed(config.seed, "pool"))
-        self.snapshot: Lineup | None = None
-        """The newest frozen copy of the policies."""
+        self.snapshot = None
         self._seats = self.mapping.seating(), self.mapping.fixed_seats()
         fixed = {name: Entrant.find(player) for name, player in self.mapping.players.items()}
         self.plan = plan = training_plan(config, game, fixed, self.clock.step)
@@ -138,8 +152,7 @@ class Trainer:
             cleanup.enter_context(torch_threads(config.threads))
             streams = Streams(plan.views, plan.sources, history(config))
             self.learners = {name: self._new_learner(name, streams) for name in self.mapping.policies}
-            """By policy name."""
-            self._trained: dict[object, Learner] = {learner: learner for learner in self.learners.values()}
+            self.transitions = dict.fromkeys(self.learners, 0)
             self._dealer = TrainingDealer(game, self.mapping, self.learners, fixed, self.pool, plan.seed)
             if saved:
                 self._restore(saved)
@@ -156,7 +169,7 @@ class Trainer:
         view = streams.views[self.game.agents.index(self.mapping.policies[name])]
         seed = derive_seed(config.seed, "learner", name)
         context = Context(streams, view, config.network, self.clock, config.env.copies, config.device, seed)
-        return ALGORITHMS[config.learner.algo](config.learner, context)
+        return load_algorithm(config.learner.algo)(config.learner, context)
 
     def _start_from(self, source: Entrant) -> None:
         for name, agent in self.mapping.policies.items():
@@ -169,7 +182,7 @@ class Trainer:
             )
         for name, learner in self.learners.items():
             learner.restore(saved.state["learners"][name])
-        self._dealer.episodes = saved.state["episodes"]
+        self._dealer.episodes, self.transitions = saved.state["episodes"], saved.state["transitions"]
         self.pool.restore(
             saved.state["pool"], lambda step: Lineup.read(saved.folder.snapshot(step)).to(self.config.device)
         )

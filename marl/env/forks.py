@@ -1,0 +1,82 @@
+"""Child processes. They are forked, so they need no imports, and the user's script needs no `__main__` guard."""
+
+import multiprocessing
+import os
+import random
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from marl.errors import MarlError
+
+_SECONDS_TO_CLOSE = 2.0
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Fork:
+    """Runs `serve(pipe)` on one thread of a child that never outlives its parent. A MarlError there is raised here."""
+
+    def __init__(self, name: str, serve: Callable[[Connection], None], seed: int) -> None:
+        context = multiprocessing.get_context("fork")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(name=name, target=self._run, args=(serve, theirs, seed), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def send(self, message: Any) -> None:
+        """Send to the child. If it is gone, `receive` says why."""
+        with suppress(OSError):
+            self._pipe.send(message)
+
+    def has_answer(self, seconds: float) -> bool:
+        """Wait up to `seconds` for the child to send something or to end."""
+        return self._pipe.poll(seconds)
+
+    def receive(self) -> Any:
+        """The child's next message."""
+        try:
+            answer = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            self._process.join(_SECONDS_TO_CLOSE)
+            raise MarlError(f"{self._process.name} died with exit code {self._process.exitcode}.") from None
+        if isinstance(answer, MarlError):
+            raise answer
+        return answer
+
+    def close(self, patience: float = _SECONDS_TO_CLOSE) -> None:
+        """Give the child `patience` seconds to end by itself, and then end it."""
+        self._process.join(patience)
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+    def _run(self, serve: Callable[[Connection], None], pipe: Connection, seed: int) -> None:
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
+        os.setpgid(0, 0)  # Ctrl-C is for the parent, which saves first.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        os.nice(5)  # Where cores are short, everyone waits for the learner.
+        threadpool_limits(1)
+        # Forks inherit the global generators, so envs that use them would all draw alike.
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        try:
+            serve(pipe)
+        except MarlError as error:
+            pipe.send(error)
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)

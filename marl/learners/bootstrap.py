@@ -1,0 +1,86 @@
+"""Bootstrapped DQN (Osband et al. 2016), with randomized priors (Osband et al. 2018)."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from marl.arrays import Array
+from marl.learners.base import Context, Workload
+from marl.learners.dqn import DQN, DQNSettings
+from marl.learners.losses import best_legal
+from marl.networks.head import vote
+from marl.policies.policy import Turn
+from marl.replay.bootstrap import HeadMasks
+from marl.replay.streams import Moments
+
+
+class BootstrapSettings(DQNSettings):
+    """An ensemble of value functions, whose disagreement drives exploration."""
+
+    heads: PositiveInt = 10
+    """Members of the ensemble."""
+    sharing: Literal["torso", "encoder", "nothing"] = "torso"
+    """What the members share: everything but the last layer, only the encoder, or nothing."""
+    mask_probability: float = Field(0.5, gt=0, le=1)
+    """The chance that a head trains on a decision, drawn once when it is stored."""
+    prior_scale: float = Field(1.0, ge=0)
+    """The spread of the frozen random function that is added to each head; 0 for none."""
+    acting: Literal["sample", "vote", "mean", "ucb"] = "sample"
+    """In training: one head for each seat and episode, the majority, the mean value, or the mean plus a bonus."""
+    ucb_bonus: float = Field(1.0, ge=0)
+    """With `ucb`, how many of the heads' standard deviations are added to their mean."""
+    playing: Literal["vote", "mean"] = "vote"
+    """How the saved policy combines its heads."""
+
+
+class Bootstrap(DQN):
+    """An ensemble of DQNs with randomized priors, which explores deeply by following one member for an episode."""
+
+    Settings = BootstrapSettings
+    settings: BootstrapSettings
+
+    def __init__(self, settings: BootstrapSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.head_masks = HeadMasks(self.streams.cell_count, settings.mask_probability, settings.heads, self.rng)
+        self.seat_heads = np.zeros(context.copies * len(self.streams.views), np.int64)
+        """The head that each seat follows in its current episode."""
+
+    @classmethod
+    def suggest(cls, workload: Workload) -> dict[str, Any]:
+        """No dithering. Where rewards are easy to find, priors are kept small, since the network must undo them."""
+        usual = super().suggest(workload) | {"epsilon_start": 0.0, "epsilon_end": 0.0, "epsilon_high": 0.0}
+        return usual | {"prior_scale": 0.1}
+
+    def choose(self, turn: Turn) -> Array:
+        """The best legal actions by the `acting` rule."""
+        seats, rule = turn.moments.seats, self.settings.acting
+        beginning = seats[self.streams.is_first(turn.moments)]
+        self.seat_heads[beginning] = self.rng.integers(self.settings.heads, size=len(beginning))
+        with torch.inference_mode():
+            values, legal = self.network.values(self.network(turn.observations)), self.network.tensor(turn.masks)
+            if rule == "sample":
+                scores = values[self.network.tensor(self.seat_heads[seats]), torch.arange(len(seats))]
+            elif rule == "vote":
+                scores = vote(values, legal)
+            else:
+                bonus = self.settings.ucb_bonus if rule == "ucb" else 0.0
+                scores = values.mean(dim=0) + bonus * values.std(dim=0, correction=0)
+            return best_legal(scores, legal).cpu().numpy()
+
+    def observe(self, decisions: Moments) -> None:
+        """Draw the decisions' masks, and add them to the replay."""
+        self.head_masks.draw(self.streams.cells(decisions))
+        super().observe(decisions)
+
+    def weights(self, decisions: Moments) -> Tensor:
+        """[heads, batch]: the masks, times any importance weights."""
+        masks = self.network.tensor(self.head_masks[self.streams.cells(decisions)]).T
+        importance = super().weights(decisions)
+        return masks if importance is None else masks * importance
+
+    def figures(self, values: Tensor) -> dict[str, Tensor]:
+        """Also the heads' disagreement: the standard deviation of their values."""
+        return super().figures(values) | {"disagreement": values.std(dim=0, correction=0).mean()}

@@ -1,0 +1,58 @@
+"""The last layer, and how its outputs rank the actions."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from marl.networks.dense import Dense
+from marl.settings import Settings
+
+
+class HeadSettings(Settings):
+    """What a learner asks of the network. The learners' own settings describe each."""
+
+    dueling: bool = False
+    noisy: bool = False
+    atoms: int = 0
+    support: tuple[float, float] = (-10.0, 10.0)
+    heads: int = 0
+    sharing: Literal["torso", "encoder", "nothing"] = "torso"
+    prior_scale: float = 0.0
+    playing: Literal["vote", "mean"] = "vote"
+
+
+class ValueHead(nn.Module):
+    """Outputs are [heads, batch, actions, atoms], without the first or last axis where those are not asked for."""
+
+    support: Tensor
+
+    def __init__(self, features: int, actions: int, settings: HeadSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self._shape = (actions + settings.dueling, max(settings.atoms, 1))
+        self.dense = Dense(features, self._shape[0] * self._shape[1], settings.heads, settings.noisy)
+        self.dense.shrink(0.1)  # Values that start near zero keep early targets from chasing noise.
+        self.register_buffer("support", torch.linspace(*settings.support, settings.atoms), persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):  # Actions often differ by less than bf16 resolves.
+            outputs = self.dense(features.float()).unflatten(-1, self._shape)
+        if self.settings.dueling:  # Wang et al. 2016
+            value, advantages = outputs[..., :1, :], outputs[..., 1:, :]
+            outputs = advantages + (value - advantages.mean(dim=-2, keepdim=True))
+        return outputs if self.settings.atoms else outputs.squeeze(-1)
+
+    def values(self, outputs: Tensor) -> Tensor:
+        """The expected value of each action."""
+        if not self.settings.atoms:
+            return outputs
+        with torch.autocast(outputs.device.type, enabled=False):
+            return outputs.softmax(dim=-1) @ self.support
+
+
+def vote(values: Tensor, legal: Tensor) -> Tensor:
+    """Scores [batch, actions] by how many heads choose each legal action. The mean value breaks ties."""
+    choices = values.masked_fill(~legal, -torch.inf).argmax(dim=-1)
+    votes = torch.zeros_like(values[0]).scatter_add_(1, choices.T, torch.ones_like(choices.T, dtype=values.dtype))
+    return values.mean(dim=0).masked_fill(votes < votes.amax(dim=1, keepdim=True), -torch.inf)

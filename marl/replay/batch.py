@@ -1,0 +1,44 @@
+"""A batch of transitions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from marl.arrays import Array
+from marl.replay.streams import Moments, Streams
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Transitions as tensors. The target of each is `rewards + discounts * value(next_observations)`."""
+
+    observations: Any
+    legal: Tensor
+    actions: Tensor
+    rewards: Tensor
+    discounts: Tensor
+    """Zero where the episode terminated, and not where it was only truncated."""
+    next_observations: Any
+    next_legal: Tensor
+    head_masks: Tensor | None = None
+    """[batch, heads]: which heads of an ensemble train on each transition."""
+
+    @classmethod
+    def read(cls, streams: Streams, decisions: Moments, steps: int, discount: float, device: torch.device) -> "Batch":
+        """The transitions from `decisions` to `steps` of their own seats' turns later."""
+
+        def tensor(array: Array) -> Tensor:
+            return torch.from_numpy(array).to(device, non_blocking=True)
+
+        ahead = streams.look_ahead(decisions, steps, discount)
+        return cls(
+            observations=[tensor(array) for array in streams.observations(decisions)],
+            legal=tensor(streams.masks(decisions)),
+            actions=tensor(streams.actions(decisions)),
+            rewards=tensor(ahead.rewards),
+            discounts=tensor(ahead.discounts),
+            next_observations=[tensor(array) for array in streams.observations(ahead.later)],
+            next_legal=tensor(streams.masks(ahead.later)),
+        )

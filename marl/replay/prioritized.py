@@ -1,0 +1,104 @@
+"""Prioritized replay (Schaul et al. 2016)."""
+
+import numpy as np
+
+from marl.arrays import Array
+from marl.errors import MarlError
+from marl.replay.streams import Moments, Streams
+
+_FAN_OUT = 16  # Few levels mean few numpy calls; short rows mean little work in each.
+_SMALLEST_ERROR = 1e-6
+
+
+class SumTree:
+    """Weights that can be set and drawn from, a batch at a time."""
+
+    def __init__(self, size: int) -> None:
+        self._levels: list[Array] = []
+        while not self._levels or size > 1:
+            size = -(-size // _FAN_OUT)
+            self._levels.append(np.zeros((size, _FAN_OUT)))
+        self._running_sum = np.triu(np.ones((_FAN_OUT, _FAN_OUT + 1)), k=1)
+
+    @property
+    def total(self) -> float:
+        """The sum of all weights."""
+        return float(self._levels[-1].sum())
+
+    def __getitem__(self, leaves: Array) -> Array:
+        return self._levels[0].take(leaves)
+
+    def __setitem__(self, leaves: Array, weights: Array | float) -> None:
+        # Sums are made anew from their rows, so rounding never builds up and repeated leaves do no harm.
+        for level in self._levels:
+            level.put(leaves, weights)
+            leaves = leaves // _FAN_OUT
+            weights = level.take(leaves, axis=0) @ self._running_sum[:, -1]
+
+    def find(self, shares: Array) -> Array:
+        """The leaves at these shares, from 0 to 1, of the way through the total weight."""
+        nodes, remaining = np.zeros(len(shares), np.int64), shares * self.total
+        starts = np.arange(len(shares)) * (_FAN_OUT + 1)
+        for level in reversed(self._levels):
+            edges = level.take(nodes, axis=0) @ self._running_sum
+            remaining = np.minimum(
+                remaining, edges[:, -1] * (1 - 1e-12)
+            )  # Rounding must not lead past the last weight.
+            children = (edges > remaining[:, None]).argmax(axis=1) - 1
+            remaining -= edges.take(starts + children)
+            nodes = nodes * _FAN_OUT + children
+        return nodes
+
+
+class PrioritizedReplay:
+    """Draws decisions in proportion to their last error to the power `exponent`. New ones get the highest so far."""
+
+    def __init__(self, streams: Streams, rng: np.random.Generator, exponent: float) -> None:
+        self._streams, self._rng, self._exponent = streams, rng, exponent
+        self._tree = SumTree(streams.cell_count)
+        self._seats, self._times = np.zeros(streams.cell_count, np.int32), np.zeros(streams.cell_count, np.int64)
+        self._highest = 1.0
+
+    def add(self, decisions: Moments) -> None:
+        """Remember decisions whose results the streams have."""
+        cells = self._streams.cells(decisions)
+        self._seats[cells], self._times[cells] = decisions.seats, decisions.times
+        self._tree[cells] = self._highest
+
+    def __bool__(self) -> bool:
+        """Whether there is anything to draw."""
+        while self._tree.total and not len(self._draw(np.full(1, 0.5))):
+            self._draw(np.linspace(0, 1, 1024))
+        return self._tree.total > 0
+
+    def sample(self, count: int) -> Moments:
+        """Draw one decision from each of `count` equal stretches of the total priority."""
+        cells = np.empty(0, np.int64)
+        while missing := count - len(cells):
+            if not self._tree.total:
+                raise MarlError("the replay is empty.")
+            cells = np.concatenate([cells, self._draw((np.arange(missing) + self._rng.random(missing)) / missing)])
+        return self._moments(cells)
+
+    def weights(self, decisions: Moments, exponent: float) -> Array:
+        """Importance weights that undo the bias of drawing by priority, scaled so that the largest is 1."""
+        priorities = self._tree[self._streams.cells(decisions)]
+        return ((priorities.min() / priorities) ** exponent).astype(np.float32)
+
+    def update(self, decisions: Moments, errors: Array) -> None:
+        """Set the priorities from new errors, except for decisions that have since been overwritten."""
+        kept = self._streams.holds(decisions) & np.isfinite(errors)
+        priorities = np.maximum(np.abs(errors[kept], dtype=np.float64), _SMALLEST_ERROR) ** self._exponent
+        self._tree[self._streams.cells(decisions[kept])] = priorities
+        self._highest = priorities.max(initial=self._highest)
+
+    def _draw(self, shares: Array) -> Array:
+        """The cells at `shares` that the streams still hold. The others lose their priority."""
+        cells = self._tree.find(shares)
+        held = self._streams.holds(self._moments(cells))
+        if not held.all():
+            self._tree[cells[~held]] = 0.0
+        return cells[held]
+
+    def _moments(self, cells: Array) -> Moments:
+        return Moments(self._seats[cells].astype(np.int64), self._times[cells])
