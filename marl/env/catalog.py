@@ -46,6 +46,7 @@ def find_env(name: str) -> str:
             return env_id
     if (family == "mpe" or short.startswith("simple")) and not importlib.util.find_spec("mpe2"):
         raise missing_extra(name, "mpe")
+    ids = [env_id for env_id in ids if _spell(env_id)[1] == short][:1] or ids  # The name is right, the rest is not.
     names = [env_id.rpartition("/")[2] for env_id in reversed(ids)]
     raise unknown("env", name, ids if family else names if version else [re.sub(r"-v\d+$", "", n) for n in names])
 

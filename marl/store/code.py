@@ -72,7 +72,6 @@ def load(reference: str) -> Any:
             f"this would run the code '{reference}', which you have not named in a command before. "
             "If you trust it, pass --trust (trust=True from Python)."
         )
-    _named_here[reference] = None
     source, name = _split(reference)
     with user_code(f"importing {source}"):
         module = _import(source)

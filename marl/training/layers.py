@@ -146,12 +146,14 @@ def _layer(table: Mapping[str, Any], folder: Path | None = None) -> Table:
     def player(value: Any) -> str:
         return name_player(value, folder)
 
-    def visit(value: Any, settle: Callable[[Any], str]) -> Any:
+    def visit(value: Any, key: str, settle: Callable[[Any], str]) -> Any:
         if isinstance(value, Mapping):
-            return {key: visit(item, settle) for key, item in value.items()}
+            return {name: visit(item, key, settle) for name, item in value.items()}
         if isinstance(value, list):
-            return [visit(item, settle) for item in value]
-        return settle(value) if value and (callable(value) or isinstance(value, str | os.PathLike)) else value
+            return [visit(item, key, settle) for item in value]
+        if not (callable(value) or isinstance(value, str | os.PathLike)):
+            raise MarlError(f"bad setting '{key}': Input should be a name or a path (got {value!r}).")
+        return settle(value) if value else value
 
     for section, key, settle in [
         ("env", "id", env_id),
@@ -166,5 +168,5 @@ def _layer(table: Mapping[str, Any], folder: Path | None = None) -> Table:
     ]:
         home = layer.get(section, {}) if section else layer
         if key in home:
-            home[key] = visit(home[key], settle)
+            home[key] = visit(home[key], f"{section}.{key}".lstrip("."), settle)
     return layer

@@ -1,0 +1,5 @@
+"""Tests that any algorithm should pass, marl's own or yours."""
+
+from marl.testing.contract import LearnerContract
+
+__all__ = ["LearnerContract"]

@@ -1,0 +1,85 @@
+"""The contract of a learner."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+
+from marl.matches.evaluation import evaluate
+from marl.policies.entrants import load
+from marl.policies.lineup import Lineup
+from marl.store.run_folder import RunFolder
+from marl.store.tensors import load_state
+from marl.testing.lock import Lock
+from marl.training.run import resume, train
+from marl.training.trainer import Saved, Trainer
+
+_SHORT_RUN = 400
+
+
+class LearnerContract:
+    """Subclass it in a pytest file, and set `algo`.
+
+    ```python
+    class TestMine(marl.testing.LearnerContract):
+        algo = "my_algo.py:Mine"
+    ```
+    """
+
+    algo: ClassVar[Any]
+    """What `--algo` takes, or the learner class."""
+    settings: ClassVar[dict[str, Any]] = {}
+    """Any settings that it needs, by dotted key."""
+    steps: ClassVar[int] = 4000
+    """The env steps in which it must learn."""
+
+    def test_learns_a_small_env(self, tmp_path: Path) -> None:
+        """The greedy policy opens the lock every time, where random play does once in 27."""
+        run = train(Lock, out=tmp_path / "run", quiet=True, **self._options(steps=self.steps))
+        mean = evaluate(run, episodes=100, workers=0).returns["agent_0"].mean
+        assert mean == 1, f"the lock opened in {mean:.0%} of episodes"
+
+    def test_respects_masks(self) -> None:
+        """The lock raises on a masked action: in exploring, and in greedy play that has not yet learned."""
+        lineup, env = self._train_briefly(seed=0), Lock()
+        for episode in range(30):
+            player, (observation, info), is_over = lineup.player(), env.reset(seed=episode), False
+            while not is_over:
+                action = player.act(observation, info)
+                assert observation["action_mask"][action], "the policy chose a masked action"
+                observation, _, is_over, _, info = env.step(action)
+
+    def test_repeats_from_a_seed(self) -> None:
+        """One seed gives the same weights bit for bit, and another does not."""
+        first, again, other = (self._train_briefly(seed) for seed in (1, 1, 2))
+        assert _have_equal_weights(first, again), "one seed gave two results"
+        assert not _have_equal_weights(first, other), "two seeds gave one result"
+
+    def test_survives_save_and_load(self, tmp_path: Path) -> None:
+        """The policy file has the trained weights, a checkpoint restores the learner, and training goes on."""
+        run = train(Lock, out=tmp_path / "run", quiet=True, **self._options(steps=_SHORT_RUN))
+        assert _have_equal_weights(load(run), self._train_briefly(seed=0)), "the policy file has other weights"
+
+        folder = RunFolder(run.path)
+        saved = Saved(load_state(folder.checkpoint, "checkpoint"), folder)
+        with Trainer(folder.config) as fresh, Trainer.of(fresh.config, fresh.game, 0, saved) as restored:
+            assert _have_equal_weights(restored.lineup(), load(run)), "`restore` did not bring back the weights"
+            assert restored.updates == run.updates, "`restore` did not bring back the count of updates"
+
+        resumed = resume(run, steps=2 * _SHORT_RUN, quiet=True)
+        assert resumed.updates["shared"] > run.updates["shared"] > 0, "the learner made no updates"
+
+    def _options(self, **options: Any) -> dict[str, Any]:
+        settings = {"evaluation.games": 0} | self.settings
+        return {"algo": type(self).algo, "workers": 0, "threads": 1, "device": "cpu", "set": settings} | options
+
+    def _train_briefly(self, seed: int) -> Lineup:
+        with Trainer(Lock, **self._options(steps=_SHORT_RUN, seed=seed)) as trainer:
+            while not trainer.is_done:
+                trainer.step()
+            return trainer.lineup()
+
+
+def _have_equal_weights(a: Lineup, b: Lineup) -> bool:
+    ours, theirs = (lineup.networks["shared"].state_dict() for lineup in (a, b))
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)

@@ -1,0 +1,79 @@
+"""Ways to set up the pieces under test."""
+
+import json
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+import marl
+from marl.env.copies import Plan
+from marl.env.settings import EnvSettings, PipelineSettings
+from marl.env.spec import inspect_env
+from marl.env.vector import VectorEnv
+from marl.policies.table import FixedDealer, Table
+from marl.replay.streams import Moments, Streams
+from marl.store import code
+
+ROOT = Path(__file__).parent.parent
+NIM, RENDEZVOUS, DEEP_SEA = (str(ROOT / "envs" / f"{name}.py") for name in ("nim", "rendezvous", "deep_sea"))
+QUICK = {"workers": 0, "threads": 1, "device": "cpu", "evaluation": {"games": 0}}
+
+
+def train(target, **settings):
+    return marl.train(target, quiet=True, **QUICK | settings)
+
+
+def trainer(target, **settings):
+    return marl.Trainer(target, **QUICK | settings)
+
+
+def cli(*arguments, expect=0, **options):
+    """Run the command in a new process."""
+    done = subprocess.run(
+        [sys.executable, "-m", "marl", *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    assert done.returncode == expect, done.stderr
+    return done
+
+
+def cli_json(*arguments):
+    return json.loads(cli(*arguments, "--json").stdout)
+
+
+def plan_for(target, pipeline=None, *, copies=1, seed=0, env=None, **options):
+    pipeline = PipelineSettings(**pipeline or {})
+    settings = EnvSettings(id=code.approve(target) if callable(target) else target, **env or {})
+    game = inspect_env(settings, pipeline.wrappers)
+    return Plan(game, pipeline, game.views(pipeline), copies, seed, **options)
+
+
+class Constant:
+    def __init__(self, action=0):
+        self.action = action
+
+    def act(self, turn):
+        return np.full(len(turn.moments), self.action)
+
+
+def play(plan, steps, policies=None, workers=0):
+    """The streams, each agent's decisions and the episodes after some steps. By default, everyone plays action 0."""
+    dealer = FixedDealer(policies or [Constant() for _ in plan.views])
+    streams, pieces = Streams(plan.views, plan.sources, 2 * steps), {policy: [] for policy in dealer.policies}
+    with closing(VectorEnv(plan, workers)) as vector:
+        table = Table(vector, streams, dealer)
+        for _ in range(steps):
+            table.start_step()
+            for policy, decisions in table.finish_step().items():
+                pieces[policy].append(decisions)
+    decisions = [Moments.join(pieces[policy]) if pieces[policy] else None for policy in dealer.policies]
+    return streams, dict(zip(plan.game.agents, decisions, strict=True)), dealer.episodes
+
+
+def transitions(streams, decisions, steps=1, discount=0.5):
+    """(first number seen, reward, discount, first number seen later) for each decision."""
+    ahead = streams.look_ahead(decisions, steps, discount)
+    seen, later = (streams.observations(moments)[0][:, -1, 0].tolist() for moments in (decisions, ahead.later))
+    return list(zip(seen, ahead.rewards.tolist(), ahead.discounts.tolist(), later, strict=True))

@@ -1,0 +1,144 @@
+"""The fast path against the stock env, and our picture steps against SuperSuit's."""
+
+from contextlib import closing
+
+import cv2
+import numpy as np
+import pytest
+import supersuit
+from helpers import Constant, plan_for, play
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from marl.env import pictures
+from marl.env.catalog import make_env
+from marl.env.games import TERMINATED
+from marl.env.settings import EnvSettings
+from marl.env.vector import VectorEnv
+from marl.policies.policy import RandomPolicy
+from marl.replay.streams import Streams
+
+USUAL = {"sticky_actions": 0.25, "frame_skip": 4, "max_pool": True, "grayscale": True, "resize": [84, 84]}
+
+
+@pytest.mark.parametrize(
+    ("game", "pipeline", "kwargs", "steps"),
+    [
+        ("pong", USUAL, {}, 1700),
+        ("boxing", USUAL | {"noop_starts": 5}, {"max_cycles": 402}, 220),
+        ("warlords", USUAL, {}, 900),
+        ("pong", {"frame_skip": 3, "crop": [34, 194, 0, 160]}, {"num_players": 4, "max_cycles": 300}, 110),
+        ("space_invaders", {"frame_skip": 4, "life_ends_return": True}, {"obs_type": "ram"}, 900),
+    ],
+)
+def test_the_fast_path_gives_what_the_stock_env_gives(game, pipeline, kwargs, steps):
+    plans = [plan_for(game, pipeline, env={"kwargs": kwargs, "fast_path": fast}) for fast in (True, False)]
+    assert [plan.shares_screen for plan in plans] == [True, False]
+    rng, endings = np.random.default_rng(0), 0
+    with closing(VectorEnv(plans[0])) as fast, closing(VectorEnv(plans[1])) as stock:
+        for _ in range(steps):
+            ours, theirs = fast.finish_step(), stock.finish_step()
+            assert ours.episodes == theirs.episodes
+            for mine, other in ((ours.outcome, theirs.outcome), (ours.opening, theirs.opening)):
+                for field in ("seats", "status", "rewards", "lost_life"):
+                    assert getattr(mine, field).tolist() == getattr(other, field).tolist()
+                # A player who is out while others play on sees the end of the step, which nothing learns from.
+                compared = mine.seats if ours.episodes else mine.seats[mine.status != TERMINATED]
+                assert (other.frames[compared] == mine.frames[0]).all()
+            endings += np.count_nonzero(ours.outcome.status >= TERMINATED)
+            actions = rng.integers(plans[0].views[0].action_count, size=len(plans[0].views))
+            fast.start_step(actions)
+            stock.start_step(actions)
+    assert endings
+
+
+def supersuit_and_ours(wrap, pipeline, steps=60):
+    """What the first player sees and earns in Pong under both, for the same actions."""
+    env = wrap(make_env(EnvSettings(id="pong"), []))
+    seen, earned = [env.reset(seed=1)[0]["first_0"].copy()], []
+    for _ in range(steps):
+        observations, rewards, *_ = env.step({"first_0": 1, "second_0": 3})
+        seen.append(observations["first_0"].copy())
+        earned.append(rewards["first_0"])
+    streams, decisions, _ = play(plan_for("pong", pipeline), steps, [Constant(1), Constant(3)])
+    assert streams.look_ahead(decisions["first_0"], 1, 1).rewards.tolist() == earned
+    return np.array(seen[:-1], int), streams.observations(decisions["first_0"])[0].astype(int), earned
+
+
+def test_skip_max_and_clip_agree_with_supersuit():
+    def wrap(env):
+        return supersuit.clip_reward_v0(supersuit.frame_skip_v0(supersuit.max_observation_v0(env, 2), 4), -0.5, 0.5)
+
+    theirs, ours, earned = supersuit_and_ours(wrap, {"frame_skip": 4, "max_pool": True, "reward_clip": 0.5})
+    assert (theirs == ours[:, 0]).all()
+    assert 0.5 in np.abs(earned)
+
+
+def test_gray_resize_and_stack_agree_with_supersuit():
+    def wrap(env):
+        env = supersuit.color_reduction_v0(supersuit.frame_skip_v0(env, 4), "full")
+        return supersuit.frame_stack_v2(supersuit.resize_v1(env, 80, 105, linear_interp=False), 4)
+
+    pipeline = {"frame_skip": 4, "grayscale": True, "resize": [105, 80], "interpolation": "nearest", "frame_stack": 4}
+    theirs, ours, _ = supersuit_and_ours(wrap, pipeline)
+    assert np.abs(theirs - ours[..., 0].transpose(0, 2, 3, 1)).max() <= 1  # SuperSuit rounds grey down.
+
+
+@pytest.mark.parametrize("size", [(84, 84), (55, 42), (105, 80)])
+def test_area_resize_agrees_with_opencv(size):
+    picture = np.random.default_rng(0).integers(256, size=(210, 160, 1), dtype=np.uint8)
+    expected = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
+    assert np.abs(pictures.resize([picture], size, "area")[0, ..., 0].astype(int) - expected).max() <= 1
+
+
+@pytest.mark.parametrize("extra", [{}, {"points": 200}])
+def test_the_second_player_sees_a_mirror_image(extra):
+    pipeline = {"frame_skip": 4, "grayscale": True, "crop": [34, 194, 0, 160], "perspective": "mirror"} | extra
+    streams, decisions, _ = play(plan_for("pong", pipeline), 25, [Constant(2), Constant(0)])
+    right, left = (streams.observations(decisions[agent][-1:])[0][0, 0] for agent in ("first_0", "second_0"))
+    assert right.dtype == left.dtype == np.uint8
+    assert not np.array_equal(right, left)
+    if extra:
+        assert (left[0] == np.where(right[0], 161 - right[0], 0)).all()
+        assert (left[1:] == right[1:]).all()
+    else:
+        assert (left == right[:, ::-1]).all()
+
+
+def test_the_indicator_names_the_seat():
+    streams, decisions, _ = play(plan_for("pong", USUAL | {"perspective": "indicator"}), 1)
+    assert [streams.observations(own)[1].tolist() for own in decisions.values()] == [[[[1, 0]]], [[[0, 1]]]]
+
+
+@given(arrays(np.uint8, (3, 6, 20), elements=st.sampled_from([87, 87, 87, 0, 236])), st.integers(1, 130))
+def test_points_are_the_pixels_that_are_not_background(top, limit):
+    batch = np.full((3, 20, 20, 1), 87, np.uint8)
+    batch[:, :6, :, 0] = top
+    for picture, points in zip(batch[..., 0], pictures.to_points(batch, limit), strict=True):
+        lit = {(column + 1, row + 1, picture[row, column]) for row, column in np.argwhere(picture != 87)}
+        listed = {tuple(point) for point in points.T if point[0]}
+        assert listed <= lit
+        assert len(listed) == min(len(lit), limit)
+
+
+def test_a_million_steps_of_pong_fit_in_8_gb_with_both_seats():
+    plan = plan_for("pong", USUAL | {"frame_stack": 4, "perspective": "mirror"}, copies=32)
+    assert 84 * 84 * 1e6 < Streams.bytes_needed(plan.views, plan.sources, 1_000_000 // 32) < 8e9
+    held = sum(getattr(array, "nbytes", 0) for array in vars(Streams(plan.views, plan.sources, 1000)).values())
+    assert held == pytest.approx(Streams.bytes_needed(plan.views, plan.sources, 1000), rel=0.01)
+
+
+def test_a_lost_life_ends_the_return_but_not_the_game():
+    plan = plan_for("ALE/Breakout-v5", {"life_ends_return": True, "resize": [12, 12]})
+    streams, decisions, episodes = play(plan, 200, [Constant(1)])
+    discounts = streams.look_ahead(decisions["agent_0"][: episodes[0].steps], 1, 0.9).discounts
+    assert np.count_nonzero(discounts == 0) == 5
+
+
+@pytest.mark.parametrize("game", ["boxing", "surround", "tennis", "ice_hockey"])
+def test_the_console_plays_the_other_side(game):
+    plan = plan_for(game, {"frame_skip": 4, "grayscale": True, "resize": [12, 12]}, console=True, episode_steps=1700)
+    _, decisions, episodes = play(plan, 1700, [RandomPolicy(0) if game == "surround" else Constant(1), None])
+    assert decisions["second_0"] is None
+    assert episodes[0].returns[0] < 0

@@ -1,0 +1,225 @@
+"""Run folders, resuming, signals, trust, and the command line."""
+
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import toy_envs
+from helpers import NIM, cli, cli_json, train, trainer
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import marl
+from marl.store import code, tensors
+from marl.store.run_folder import RunFolder
+from marl.training.run import resume
+
+
+def weights(player):
+    return torch.cat([parameter.flatten() for parameter in marl.load(player).networks["shared"].parameters()])
+
+
+def logged(run):
+    return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
+
+
+def test_the_command_line_from_training_to_a_match():
+    done = cli("train", NIM, "--steps", "2k", "--out", "a [red]run", "--json")
+    run = json.loads(done.stdout)
+    assert (run["step"], run["finished"], list(run["updates"])) == (2000, True, ["shared"])
+    assert all(
+        text in done.stderr for text in ("mapping  shared: player_0, player_1", "pipeline ", "a [red]run", "vs random")
+    )
+    assert all({"step", "seconds", "updates"} <= line.keys() for line in logged("a [red]run"))
+    board = EventAccumulator("a [red]run").Reload()
+    assert board.Scalars("eval/score/random")[-1].value == pytest.approx(run["evaluation"]["eval/score/random"])
+
+    assert cli_json("resume", "a [red]run", "--steps", "2400")["step"] == 2400
+    result = cli_json("match", "a [red]run", "a [red]run@100", "--games", 6)
+    assert {"wins", "draws", "losses", "score", "interval", "distinct_games", "mean_margin", "by_seat"} <= result.keys()
+    assert "player_1" in cli("eval", "a [red]run", "--episodes", 3).stdout
+
+
+def test_a_mistake_exits_with_2_and_one_message():
+    done = cli("train", "pongg", "--json", expect=2)
+    assert (done.stdout, done.stderr) == ("", "marl: unknown env 'pongg'. Did you mean 'pong'?\n")
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "marl", "--help"], capture_output=True, text=True)
+    assert "train" in done.stdout
+    assert not any(module in done.stderr for module in ("torch", "numpy", "pydantic"))
+
+
+def test_the_lists_of_envs_and_algorithms():
+    assert len(cli_json("envs")["installed"]["atari"]) == 24
+    assert list(cli_json("algos")["algorithms"]) == ["dqn", "rainbow", "bootstrap", "pqn"]
+
+
+def test_a_run_is_never_overwritten():
+    first, second = train(toy_envs.Duel, steps=8), train(toy_envs.Duel, steps=8)
+    assert (str(first.path), str(second.path)) == ("runs/Duel", "runs/Duel-2")
+    with pytest.raises(marl.MarlError, match="never overwritten"):
+        train(toy_envs.Duel, steps=8, out=first.path)
+
+
+def test_a_runs_config_repeats_it_with_any_workers_and_with_evaluation():
+    run = train(NIM, steps=1000, selfplay={"latest_share": 0.5})
+    again = marl.train(run.path / "config.toml", workers=2, evaluation={"games": 2, "every_seconds": 0}, quiet=True)
+    assert torch.equal(weights(run), weights(again))
+
+
+def test_resume_keeps_the_pool_and_the_logs_after_a_move():
+    run = train(NIM, steps=1000, selfplay={"snapshot_every": 200})
+    run.path.rename("moved")
+    assert resume("moved").step == 1000
+    with pytest.raises(marl.MarlError, match="has made 1,000 steps"):
+        resume("moved", steps=900)
+    resumed = resume("moved", steps=1400, quiet=True)
+    assert resumed.updates["shared"] == run.updates["shared"] + (400 - 100) // 2
+    pool = tensors.load_state(Path("moved/checkpoint.safetensors"), "checkpoint")["pool"]["results"]
+    assert [step for step, *_ in pool] == list(range(200, 1401, 200))
+    steps = [line["step"] for line in logged("moved")]
+    assert steps == sorted(set(steps))
+
+
+def test_the_optimizer_of_a_convolution_goes_on_as_if_never_saved():
+    with trainer(toy_envs.Signal, steps=400) as first, trainer(toy_envs.Signal, steps=400) as second:
+        while first.clock.step < 120:
+            first.step()
+        tensors.save_state(Path("state"), "checkpoint", first.learners["shared"].state())
+        second.learners["shared"].restore(tensors.load_state(Path("state"), "checkpoint"))
+        seen = first.learners["shared"].streams.observations(first.learners["shared"].replay.sample(8))
+        for run in (first, second):
+            learner = run.learners["shared"]
+            learner.descent.step(learner.network(seen).square().mean())
+    assert all(map(torch.equal, *(run.learners["shared"].network.parameters() for run in (first, second))))
+
+
+def test_init_starts_from_a_saved_policy_and_takes_its_shape():
+    source = train(toy_envs.Duel, steps=400, network={"layers": [9]}, pipeline={"frame_stack": 2})
+    assert torch.equal(weights(train(toy_envs.Duel, steps=4, init=source, seed=5)), weights(source))
+    with pytest.raises(marl.MarlError, match="do not fit"):
+        train(toy_envs.Duel, init=source, network={"layers": [8]})
+
+
+def start_training(*arguments, **options):
+    command = [
+        sys.executable,
+        "-m",
+        "marl",
+        "train",
+        NIM,
+        "--steps",
+        "10M",
+        "--out",
+        "run",
+        "--workers",
+        "1",
+        *arguments,
+    ]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True, **options)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_ctrl_c_on_a_terminal_saves():
+    screen, terminal = pty.openpty()
+    with start_training("--json", stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        try:
+            shown = b""
+            while b"steps/s" not in shown:
+                shown += os.read(screen, 4096)
+            with pytest.raises(marl.MarlError, match="being trained by another process"):
+                resume("run")
+            os.killpg(process.pid, signal.SIGINT)
+            run = json.loads(process.communicate(timeout=60)[0])
+        finally:
+            process.kill()
+    assert (process.returncode, run["finished"]) == (130, False)
+    assert b"\x1b[" in shown
+    assert marl.load("run@latest").step == run["step"]
+
+
+def test_a_killed_run_leaves_no_workers_and_resumes_from_its_checkpoint():
+    with start_training("--set", "checkpoint.every_seconds=0.3", stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for(Path("run/checkpoint.safetensors").exists)
+        finally:
+            process.kill()
+        process.communicate(timeout=20)  # The pipe closes only when every worker has gone too.
+    with Path("run/metrics.jsonl").open("a") as log:
+        log.write('{"step": 99999999}\n{"step": 9')
+    step = tensors.load_state(Path("run/checkpoint.safetensors"), "checkpoint")["step"] + 320
+    assert (
+        resume("run", steps=step, quiet=True).step
+        == logged("run")[-1]["step"]
+        == max(line["step"] for line in logged("run"))
+    )
+
+
+def test_an_exception_in_a_worker_saves_the_run():
+    with pytest.raises(marl.MarlError, match="ZeroDivisionError"):
+        train(toy_envs.Fragile, workers=1, env={"copies": 1}, out="run")
+    assert marl.load("run").step == 500
+
+
+def test_weights_that_are_not_numbers_are_never_saved():
+    with pytest.raises(marl.MarlError, match="NaN"):
+        train(toy_envs.NotANumber, steps=4000, out="run")
+    assert not Path("run/policy.safetensors").exists()
+
+
+def test_code_that_a_strangers_run_names_needs_trust(monkeypatch, tmp_path):
+    Path("game.py").write_text("from toy_envs import Duel as env")
+    run = train("game.py", steps=8)
+    monkeypatch.setattr(code, "_named_here", {})
+    assert marl.evaluate(run, workers=0).episodes == 20
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
+    monkeypatch.setattr(code, "_named_here", {})
+    lineup = marl.load(run)
+    assert lineup.player("a").act(np.zeros(2)) in (0, 1, 2)
+    for use in (
+        lineup.make_env,
+        lambda: marl.match(run, "random"),
+        lambda: resume(run, steps=99),
+        lambda: train(run.path / "config.toml"),
+    ):
+        with pytest.raises(marl.MarlError, match=r"game\.py.*--trust"):
+            use()
+    assert marl.load(run, trust=True).make_env().possible_agents == ["a", "b"]
+    with pytest.raises(marl.MarlError, match="--trust"):
+        marl.load(run).make_env()
+
+
+def test_files_that_cannot_be_read_are_named(monkeypatch):
+    run = RunFolder(train(toy_envs.Duel, steps=8).path)
+    Path("torn.safetensors").write_bytes(run.policy.read_bytes()[:-9])
+    shutil.copy(run.checkpoint, "other.safetensors")
+    for player, message in [
+        ("torn.safetensors", "torn.safetensors is damaged"),
+        ("other.safetensors", "not a marl policy file"),
+        ("runs/Duell", "Did you mean 'runs/Duel'"),
+        ("runs/Duel@5", "no snapshot '5'. It has: latest, 4, 8"),
+        ("runs/Duel#sharde", "Did you mean 'shared'"),
+        ("runs", "not a run folder"),
+    ]:
+        with pytest.raises(marl.MarlError, match=message):
+            marl.load(player)
+    monkeypatch.setitem(tensors.FORMATS, "policy", 0)
+    with pytest.raises(marl.MarlError, match="has format 1, and this marl reads up to format 0"):
+        marl.load(run.path)
