@@ -94,6 +94,16 @@ def test_replay_draws_all_that_is_held_and_nothing_else(history, length, priorit
         assert set(zip(drawn.seats, drawn.times, strict=True)) == set(zip(held.seats, held.times, strict=True))
 
 
+def test_a_return_ends_before_a_stray_action():
+    tape = Tape(length=10)
+    for reward in (0, 1, 10, 100):
+        tape.record(0, reward=reward)
+    decisions = Moments.join(tape.pieces)
+    tape.streams.record_strays(decisions[2:])
+    ahead = tape.streams.look_ahead(decisions, 3, 1)
+    assert (ahead.rewards.tolist(), ahead.later.times.tolist()) == ([11, 10, 100], [2, 2, 3])
+
+
 def test_uniform_replay_stays_even_as_the_ring_turns():
     tape = Tape(length=47)
     replay = UniformReplay(tape.streams, np.random.default_rng(0))

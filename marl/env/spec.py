@@ -46,6 +46,11 @@ class GameSpec:
         return self.env.fast_path and self.env.id.startswith("atari/") and not self.wrappers
 
     @property
+    def kind(self) -> str:
+        """How the env is stepped, in words."""
+        return "Atari fast path" if self.is_fast else "turn-based" if self.turn_based else "parallel"
+
+    @property
     def has_console(self) -> bool:
         """Whether the cartridge's own computer player can be played against."""
         return self.is_fast and self.cartridge is not None and self.cartridge.console_mode is not None

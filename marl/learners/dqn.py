@@ -38,6 +38,8 @@ class DQNSettings(QSettings):
     """Let the online network choose the action that the target network values."""
     n_step: PositiveInt = 3
     """An agent's own turns whose rewards are summed before bootstrapping."""
+    cut_returns: bool = True
+    """End an n-step return before a random action (Watkins 1989), so that exploring does not bias it."""
     prioritized: bool = False
     """Replay decisions in proportion to their last error, to the power `priority_exponent`."""
     priority_exponent: Share = 0.5
@@ -93,6 +95,11 @@ class DQN(QLearner):
         """Each copy's share of the replay."""
         return -(-settings.replay_steps // copies)
 
+    def note_strays(self, moments: Moments) -> None:
+        """Let returns end before them."""
+        if self.settings.cut_returns:
+            self.streams.record_strays(moments)
+
     def observe(self, decisions: Moments) -> None:
         """Add decisions to the replay, and make up the rounds of this step that found it empty."""
         self.replay.add(decisions)
@@ -118,6 +125,9 @@ class DQN(QLearner):
         settings = self.settings
         decisions = self.replay.sample(settings.batch_size)
         batch = Batch.read(self.streams, decisions, settings.n_step, settings.discount, self.network.device)
+        if self.network.is_new:
+            self.network.calibrate(batch.observations)
+            self.target.calibrate(batch.observations)
         with self.descent.autocast(), self.network.exploring(self.noise), self.target.exploring(self.noise):
             with torch.no_grad():
                 targets = self.targets(batch)

@@ -76,6 +76,9 @@ class PQN(QLearner):
     def _plan_batches(self, rollout: Rollout) -> None:
         settings, decisions = self.settings, rollout.decisions
         ahead = self.streams.look_ahead(decisions, 1, settings.discount)
+        if self.network.is_new:
+            sample = self.rng.integers(len(decisions), size=settings.batch_size)
+            self.network.calibrate(self.streams.observations(decisions[sample]))
         batch_count = max(1, round(len(decisions) / settings.batch_size))
         values = [
             self._best_values(ahead.later[rows]) for rows in np.array_split(np.arange(len(decisions)), batch_count)

@@ -10,6 +10,7 @@ from marl.learners.base import Context, Learner, LearnerSettings, Workload
 from marl.learners.descent import Descent
 from marl.networks.network import Network
 from marl.policies.policy import GreedyPolicy, RandomPolicy, Turn
+from marl.replay.streams import Moments
 from marl.settings import Count, Share
 
 
@@ -70,7 +71,13 @@ class QLearner(Learner):
         """Epsilon-greedy legal actions."""
         explores = self.rng.random(len(turn.moments)) < self.epsilons()[turn.moments.seats]
         with self.network.exploring(self.noise):
-            return np.where(explores, self._random.act(turn), self.choose(turn))
+            chosen = self.choose(turn)
+        actions = np.where(explores, self._random.act(turn), chosen)
+        self.note_strays(turn.moments[actions != chosen])
+        return actions
+
+    def note_strays(self, moments: Moments) -> None:
+        """Hear where epsilon overruled the policy."""
 
     def choose(self, turn: Turn) -> Array:
         """The actions for seats that do not act at random."""

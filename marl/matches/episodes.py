@@ -1,6 +1,6 @@
 """Plays a number of episodes with a fixed cast."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from marl.env.spec import GameSpec
 from marl.env.vector import VectorEnv
 from marl.env.view import View
 from marl.errors import MarlError
-from marl.networks.hardware import torch_threads
+from marl.networks.hardware import use_threads
 from marl.policies.entrants import CONSOLE, Entrant
 from marl.policies.table import FixedDealer, Table
 from marl.replay.streams import Streams
@@ -70,7 +70,8 @@ def play_episodes(conditions: Conditions, cast: list[Entrant], count: int) -> li
         console=any(entrant.name == CONSOLE for entrant in cast),
         keeps_raw=any(entrant.is_scripted for entrant in cast),
     )
-    with torch_threads(1), closing(VectorEnv(plan, conditions.workers)) as vector:
+    with ExitStack() as undo, closing(VectorEnv(plan, conditions.workers)) as vector:
+        use_threads(1, undo)
         table = Table(vector, Streams(plan.views, plan.sources), dealer, conditions.random_steps, conditions.epsilon)
         while not table.is_over:
             table.start_step()

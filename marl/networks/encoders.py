@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from marl.env.view import Input, View
 from marl.errors import user_code
 from marl.networks.keypoints import Keypoints
 from marl.networks.settings import NetworkSettings
 from marl.store import code
+
+_SMALLEST_SPREAD = 8.0  # In grey levels. A first batch in which little moves must not blow up later pictures.
 
 
 def symlog(values: Tensor) -> Tensor:
@@ -20,37 +23,59 @@ def symlog(values: Tensor) -> Tensor:
 class Floats(nn.Module):
     """Vectors as [batch, features]; pictures and boards as [batch, channels, height, width], channels last."""
 
-    def __init__(self, shown: Input) -> None:
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self, shown: Input, standardizes: bool = False) -> None:
         super().__init__()
-        self.kind = shown.kind
+        self.kind, self._standardizes = shown.kind, standardizes and shown.kind == "picture"
+        if self._standardizes:
+            self.register_buffer("mean", torch.zeros(1, shown.shape[0] * shown.shape[-1], *shown.extent))
+            self.register_buffer("gain", torch.tensor(1 / 255))
+
+    def calibrate(self, stack: Tensor) -> None:
+        """Take the mean picture and the spread around it from a batch."""
+        if self._standardizes:
+            planes = _planes(stack).float()
+            self.mean.copy_(planes.mean(dim=0).round())  # Whole numbers subtract exactly in bf16.
+            self.gain.copy_(1 / (planes - self.mean).std().clamp(min=_SMALLEST_SPREAD))
 
     def forward(self, stack: Tensor) -> Tensor:
         if self.kind in ("vector", "points"):
             return symlog(stack.flatten(1).float())
-        batch, frames, height, width, channels = stack.shape
-        planes = torch.cat(stack.unbind(1), dim=-1) if frames > 1 else stack[:, 0]
-        planes = planes.view(batch, height, width, frames * channels).permute(0, 3, 1, 2)
-        return planes / 255 if self.kind == "picture" else symlog(planes.float())
+        if self.kind == "board":
+            return symlog(_planes(stack).float())
+        device = stack.device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
+        planes = _planes(stack).to(dtype, copy=True)
+        return planes.sub_(self.mean.to(dtype)).mul_(self.gain) if self._standardizes else planes.div_(255)
+
+
+def _planes(stack: Tensor) -> Tensor:
+    return (torch.cat(stack.unbind(1), dim=-1) if stack.shape[1] > 1 else stack[:, 0]).permute(0, 3, 1, 2)
 
 
 class Convolutions(nn.Sequential):
     """Convolutions with ReLU. Members that have their own are computed together, as groups of channels."""
 
     def __init__(self, shown: Input, settings: NetworkSettings, members: int) -> None:
-        super().__init__(Floats(shown))
-        self._members = members if settings.filters else 0
+        super().__init__(Floats(shown, settings.standardize))
+        self._members, self._pools = members if settings.filters else 0, settings.global_pool
         channels, side, groups = shown.shape[0] * shown.shape[-1], min(shown.extent), 1
         for width, kernel, stride in settings.filters:
-            # The edge of a board matters as much as its middle.
-            padding = kernel // 2 if shown.kind == "board" or side < kernel else 0
+            # The edge of a board matters as much as its middle, so an odd kernel is centred on every cell.
+            padding = kernel // 2 if (shown.kind == "board" and kernel % 2) or side < kernel else 0
             self.append(nn.Conv2d(channels, width * max(members, 1), kernel, stride, padding, groups=groups))
             self.append(nn.ReLU(inplace=True))
             groups = max(members, 1)
             channels, side = width * groups, (side + 2 * padding - kernel) // stride + 1
 
     def forward(self, stack: Tensor) -> Tensor:
-        planes = super().forward(stack).permute(0, 2, 3, 1)  # Memory order, so flattening needs no copy.
-        return planes.unflatten(3, (self._members, -1)).movedim(3, 0).flatten(2) if self._members else planes.flatten(1)
+        planes = super().forward(stack)
+        places = planes.permute(0, 2, 3, 1).flatten(1, 2)  # Memory order, so flattening needs no copy.
+        if self._pools:
+            places = torch.cat([places, functional.max_pool2d(planes, planes.shape[2:]).flatten(1)[:, None]], dim=1)
+        return places.unflatten(2, (self._members, -1)).movedim(2, 0).flatten(2) if self._members else places.flatten(1)
 
 
 class CustomEncoder(nn.Module):
@@ -86,9 +111,17 @@ class Encoders(nn.Module):
         with torch.no_grad():
             self.width: int = self.eval()([torch.zeros(2, *shown.shape) for shown in view.inputs]).shape[-1]
 
+    def calibrate(self, inputs: Sequence[Tensor]) -> None:
+        """Fit the scaling of pictures to a batch."""
+        for encoder, batch in zip(self.parts, inputs, strict=True):
+            for layer in encoder.modules():
+                if isinstance(layer, Floats):
+                    layer.calibrate(batch)
+
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         features = [encoder(batch) for encoder, batch in zip(self.parts, inputs, strict=True)]
         if len(features) == 1:
             return features[0]
         leading = max((part.shape[:-1] for part in features), key=len)
-        return torch.cat([part.expand(*leading, -1) for part in features], dim=-1)
+        dtype = max(features, key=Tensor.numel).dtype  # Under autocast, promoting the large part would copy it twice.
+        return torch.cat([part.to(dtype).expand(*leading, -1) for part in features], dim=-1)

@@ -2,8 +2,7 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 
 import torch
 
@@ -17,15 +16,10 @@ def has_native_bf16(device: str) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-@contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    """Within the block, torch uses `count` threads."""
-    before = torch.get_num_threads()
+def use_threads(count: int, undo: ExitStack) -> None:
+    """Give torch `count` threads, until `undo` closes."""
+    undo.callback(torch.set_num_threads, torch.get_num_threads())
     torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def best_device() -> str:
@@ -33,9 +27,13 @@ def best_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each update's temporaries back to the kernel, only to fault them in again."""
+def tune_for_updates(undo: ExitStack) -> None:
+    """Remove two costs that creep up on a long run."""
     if platform.libc_ver()[0] == "glibc":
+        # glibc would hand each update's temporaries back to the kernel, only to fault them in again.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)
+    # The optimizer's moments for idle units decay into denormal numbers, which are many times slower.
+    torch.set_flush_denormal(True)
+    undo.callback(torch.set_flush_denormal, False)

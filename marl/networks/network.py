@@ -28,6 +28,8 @@ class Network(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.build()
+        self.is_new = True
+        """Whether the weights are as they were drawn: neither calibrated nor taken from elsewhere."""
         self._noisy_layers = [layer for layer in self.modules() if isinstance(layer, Dense)] if head.noisy else []
         self.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -55,6 +57,13 @@ class Network(nn.Module):
             with torch.autocast(outputs.device.type, enabled=False):  # Its rounding would be noise in every value.
                 outputs = outputs + self.prior(inputs).reshape(outputs.shape)
         return outputs
+
+    def calibrate(self, observations: Sequence[Array | Tensor]) -> None:
+        """Fit the scaling of pictures to a batch. Do this once, before the first update of new weights."""
+        for encoders in self.modules():
+            if isinstance(encoders, Encoders):
+                encoders.calibrate([self.tensor(batch) for batch in observations])
+        self.is_new = False
 
     def values(self, outputs: Tensor) -> Tensor:
         """The value of each action, for each head if there are several."""
@@ -92,6 +101,7 @@ class Network(nn.Module):
         """Copy `weights` in, or say why they do not fit."""
         try:
             self.load_state_dict(weights)
+            self.is_new = False
         except RuntimeError as error:
             reason = str(error).splitlines()[1].strip()
             raise MarlError(

@@ -9,7 +9,7 @@ from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
 from marl.networks.settings import NetworkSettings
 
-_WIDTH = 32
+_WIDTH = 64
 _CHANNELS, _PATCHES_ACROSS = 8, 10
 
 
@@ -23,8 +23,10 @@ class Prior(nn.Module):
         super().__init__()
         patch = min(view.main_input.extent) // _PATCHES_ACROSS
         filters = [(_CHANNELS, patch, patch)] if patch > 1 else []
-        self.encoders = Encoders(view, NetworkSettings(filters=filters, keypoints=settings.keypoints))
-        self.hidden = dense_stack([self.encoders.width, _WIDTH], layer_norm=True, members=heads)
+        self.encoders = Encoders(
+            view, NetworkSettings(filters=filters, standardize=settings.standardize, keypoints=settings.keypoints)
+        )
+        self.hidden = dense_stack([self.encoders.width, _WIDTH], layer_norm=True)
         self.last = Dense(_WIDTH, outputs, heads)
         self.hidden.get_submodule("0").get_parameter("bias").data.zero_()  # It would drown a one-hot input.
         self.last.shrink(scale * 6**0.5)  # ReLU leaves a mean square of 1/2, and the weights have a variance of 1/3n.

@@ -12,6 +12,11 @@ class NetworkSettings(Settings):
     """`file.py:Class`, a torch module to use for the main input; empty for the built-in ones."""
     filters: list[tuple[PositiveInt, PositiveInt, PositiveInt]] = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
     """`[channels, kernel, stride]` of each convolution on pictures and boards; empty to flatten them."""
+    global_pool: bool = False
+    """Add each last channel's maximum to the features, so that what is learned in one place holds in all."""
+    standardize: bool = True
+    """Subtract the first training batch's mean picture and divide by its spread, so that sprites stand out.
+    Otherwise pictures are divided by 255."""
     keypoints: PositiveInt = 12
     """Positions that are read from each frame, with `pipeline.points`."""
     layers: list[PositiveInt] = [256, 256]

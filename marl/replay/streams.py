@@ -11,7 +11,7 @@ from marl.env.games import ACTING, TERMINATED
 from marl.env.vector import Report
 from marl.env.view import View
 
-_BYTES_PER_MOMENT = 34  # An action, a reward, a status and an age, and 24 for a learner's index or priorities.
+_BYTES_PER_MOMENT = 35  # An action, a reward, three flags, and 24 for a learner's index or priorities.
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class Streams:
         self._actions = np.zeros(cells, np.int32)
         self._rewards = np.zeros(cells, np.float32)
         self._status = np.zeros(cells, np.int8)
+        self._strays = np.zeros(cells, bool)
         self._age = np.zeros(cells, np.uint8)
         self._written = np.zeros(len(self._frames), np.int64)
         self._now = np.zeros(len(sources), np.int64)
@@ -89,6 +90,7 @@ class Streams:
         self._written[sources] = times + 1
         self._masks[seats, cell] = np.packbits(report.masks, axis=1)
         self._rewards[seats, cell] = report.rewards
+        self._strays[seats, cell] = False
         self._status[seats, cell] = np.where(report.lost_life, TERMINATED, report.status)
         self._age[seats, cell] = (np.minimum(self._age[seats, cell - 1], self._stack - 1) + 1) * was_open
         self._now[seats], self._is_open[seats] = times, report.status == ACTING
@@ -97,6 +99,10 @@ class Streams:
     def record_actions(self, moments: Moments, actions: Array) -> None:
         """Note the actions taken at `moments`."""
         self._actions.put(self.cells(moments), actions)
+
+    def record_strays(self, moments: Moments) -> None:
+        """Note that the actions at `moments` are not the policy's own, so `look_ahead` stops before them."""
+        self._strays.put(self.cells(moments), True)
 
     def now(self, seats: Array) -> Moments:
         """The latest moment of each seat."""
@@ -135,12 +141,12 @@ class Streams:
         return self._actions.take(self.cells(moments)).astype(np.int64)
 
     def look_ahead(self, decisions: Moments, steps: int, discount: float) -> Lookahead:
-        """The next `steps` rewards of each decision's own seat, or fewer where its episode or the record ends."""
+        """The next `steps` rewards of each decision's own seat, or fewer at a stray or where the episode or record ends."""
         seats, ahead = decisions.seats[:, None], np.arange(steps)
         times = decisions.times[:, None] + 1 + ahead
         cells = times % self._length
         status = self._status[seats, cells]
-        goes_on = (status == ACTING) & (times < self._now[seats])
+        goes_on = (status == ACTING) & (times < self._now[seats]) & ~self._strays[seats, cells]
         last = np.logical_and.accumulate(goes_on[:, :-1], axis=1).sum(axis=1)
         weights = discount**ahead * (ahead <= last[:, None])
         rewards = (self._shaped(self._rewards[seats, cells], decisions) * weights).sum(axis=1)

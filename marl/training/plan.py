@@ -63,7 +63,6 @@ def check_feasible(config: Config, plan: Plan, fixed: dict[str, Entrant]) -> Non
 def describe(config: Config, plan: Plan, mapping: Mapping) -> dict[str, str]:
     """What was picked, by topic."""
     game, network, selfplay = plan.game, config.network, config.selfplay
-    kind = "Atari fast path" if game.is_fast else "turn-based" if game.turn_based else "parallel"
     alike: dict[str, list[str]] = {}
     for agent, spaces in game.seats.items():
         alike.setdefault(spaces.describe(), []).append(agent)
@@ -78,7 +77,7 @@ def describe(config: Config, plan: Plan, mapping: Mapping) -> dict[str, str]:
     pool = f", {1 - selfplay.latest_share:.0%} of episodes against a pool of {selfplay.pool_size}"
     budgets = {f"{config.steps:,} env steps": config.steps, f"{config.minutes:g} minutes": config.minutes}
     return {
-        "env": f"{config.env.id}, {kind}, {config.env.copies} copies",
+        "env": f"{config.env.id}, {game.kind}, {config.env.copies} copies",
         "agents": "; ".join(f"{', '.join(agents)}: {spaces}" for spaces, agents in alike.items()),
         "pipeline": config.pipeline.describe(),
         "network": " > ".join(part for part, is_used in parts.items() if is_used),

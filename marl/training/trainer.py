@@ -12,7 +12,7 @@ from marl.env.vector import VectorEnv
 from marl.errors import MarlError
 from marl.learners.base import Clock, Context, Learner
 from marl.learners.registry import load_algorithm
-from marl.networks.hardware import keep_freed_memory, torch_threads
+from marl.networks.hardware import tune_for_updates, use_threads
 from marl.policies.entrants import Entrant
 from marl.policies.lineup import Lineup
 from marl.policies.mapping import Mapping
@@ -146,10 +146,10 @@ class Trainer:
         fixed = {name: Entrant.find(player) for name, player in self.mapping.players.items()}
         self.plan = plan = training_plan(config, game, fixed, self.clock.step)
         check_feasible(config, plan, fixed)
-        keep_freed_memory()
         with ExitStack() as cleanup:
             vector = cleanup.enter_context(closing(VectorEnv(plan, config.workers)))
-            cleanup.enter_context(torch_threads(config.threads))
+            use_threads(config.threads, cleanup)
+            tune_for_updates(cleanup)
             streams = Streams(plan.views, plan.sources, history(config))
             self.learners = {name: self._new_learner(name, streams) for name in self.mapping.policies}
             self.transitions = dict.fromkeys(self.learners, 0)

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: train test lint docs
+
+# Options go through ARGS, as in: make train ARGS="--minutes 2"
+train: .venv/installed
+	$(BIN)/marl train pong $(ARGS)
+
+test: .venv/installed-for-tests
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python docs/generate_settings.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-for-tests: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[test]'
+	touch $@ .venv/installed

@@ -1,0 +1,62 @@
+"""Writes settings.md from the settings models."""
+
+import inspect
+import json
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from marl.learners.base import LearnerSettings
+from marl.learners.bootstrap import BootstrapSettings
+from marl.learners.dqn import DQNSettings
+from marl.learners.pqn import PQNSettings
+from marl.learners.q_learner import QSettings
+from marl.training.config import Config, RunSettings
+
+PAGE = Path(__file__).with_name("settings.md")
+INTRODUCTION = """# Settings
+
+`make docs` writes this page from the settings models.
+
+Give a setting as `--set section.key=value`, in a TOML file, or from Python as `section={"key": value}`. Counts can be
+written as `200k`, `1.5M` or `1e6`. Letter case, and `-` for `_`, do not matter.
+
+Later layers win: the defaults below, those picked for the env and the budget ([envs.md](envs.md#what-is-picked)), the
+preset or TOML target, a recipe beside the env's file, `--config`, flags, and `--set`. In a file, `[learner.NAME]`
+applies only to that algorithm and those derived from it, and paths start from the file's folder. A run's `config.toml`
+has every value that it used.
+
+Time is counted in **env steps**: one decision of every acting seat in one env copy, after frame skip.
+"""
+LEARNERS = {
+    "all algorithms": LearnerSettings,
+    "dqn, rainbow, bootstrap and pqn": QSettings,
+    "dqn, rainbow and bootstrap": DQNSettings,
+    "bootstrap": BootstrapSettings,
+    "pqn": PQNSettings,
+}
+
+
+def table(title, model, prefix):
+    lines = [f"\n## {title}\n", inspect.getdoc(model), "", "| Setting | Default | Meaning |", "|---|---|---|"]
+    for name in inspect.get_annotations(model):
+        field = model.model_fields[name]
+        meaning = " ".join(field.description.split())
+        if get_origin(field.annotation) is Literal:
+            meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
+        default = "" if field.is_required() else f"`{json.dumps(field.default)}`"
+        lines.append(f"| `{prefix}{name}` | {default} | {meaning} |")
+    return "\n".join(lines) + "\n"
+
+
+def page():
+    text = INTRODUCTION + table("The run", RunSettings, "")
+    for section in inspect.get_annotations(Config):
+        if section == "learner":
+            text += "".join(table(f"learner: {users}", model, "learner.") for users, model in LEARNERS.items())
+        else:
+            text += table(section, Config.model_fields[section].annotation, f"{section}.")
+    return text
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
