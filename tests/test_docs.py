@@ -17,7 +17,9 @@ def blocks(page, language):
 
 
 def test_the_settings_page_is_current():
-    assert (DOCS / "settings.md").read_text() == runpy.run_path(str(DOCS / "generate_settings.py"))["page"](), "run `make docs`"
+    assert (DOCS / "settings.md").read_text() == runpy.run_path(str(DOCS / "generate_settings.py"))["page"](), (
+        "run `make docs`"
+    )
 
 
 def test_the_page_on_adding_an_env_works_as_written():

@@ -1,5 +1,7 @@
 """The pipeline's picture steps. Pictures stay uint8, as [height, width, channels]."""
 
+import base64
+import zlib
 from collections.abc import Sequence
 from functools import cache
 
@@ -45,16 +47,18 @@ def _coverage(old: int, new: int) -> sparse.csr_array:
     return sparse.csr_array((overlap.clip(min=0) * new / old).astype(np.float32))
 
 
-def to_points(batch: Array, limit: int) -> Array:
+def to_points(batch: Array, limit: int, scenery: Array | None = None) -> Array:
     """Grey pictures as [count, 3, limit]: column, row and grey of each pixel that is not background.
 
-    Columns and rows count from 1, and zeros pad the list. The background is the median of a coarse grid of
-    the picture. A picture with more than `limit` such pixels keeps an evenly spread sample of them.
+    Columns and rows count from 1, and zeros pad the list. The background is `scenery`, or else one grey: the median
+    of a coarse grid of the picture. A picture with more than `limit` such pixels keeps an evenly spread sample.
     """
     count, height, width, _ = batch.shape
-    grid = np.sort(batch[:, :: max(1, height // 9), :: max(1, width // 9)].reshape(count, -1))
     pixels = batch.reshape(count, -1)
-    lit = np.flatnonzero(pixels != grid[:, grid.shape[1] // 2, None])
+    if scenery is None:
+        grid = np.sort(batch[:, :: max(1, height // 9), :: max(1, width // 9)].reshape(count, -1))
+        scenery = grid[:, grid.shape[1] // 2, None]
+    lit = np.flatnonzero(pixels != scenery)
     picture, place = np.divmod(lit, height * width)
     totals = np.bincount(picture, minlength=count)
     rank = np.arange(len(lit)) - (totals.cumsum() - totals)[picture]
@@ -65,6 +69,19 @@ def to_points(batch: Array, limit: int) -> Array:
     points = np.zeros((count, 3, limit), np.uint8)
     points[picture, :, rank] = np.stack([place % width + 1, place // width + 1, pixels[picture, place]], axis=1)
     return points
+
+
+def to_text(picture: Array) -> str:
+    """A picture, short enough to be a setting."""
+    return base64.b64encode(zlib.compress(picture.tobytes(), 9)).decode()
+
+
+def from_text(text: str) -> Array:
+    """The pixels of `to_text`, in one row; none if the text is not of that kind."""
+    try:
+        return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)
+    except (ValueError, zlib.error):
+        return np.empty(0, np.uint8)
 
 
 def mirror(pictures: Array) -> Array:

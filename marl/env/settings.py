@@ -47,6 +47,8 @@ class PipelineSettings(Settings):
     """How to resize. Only `area` keeps every one-pixel sprite."""
     points: NonNegativeInt = 0
     """Keep a grey picture as a list of at most this many pixels that differ from its background; 0 for off."""
+    scenery: str = ""
+    """That background as a packed picture, which marl finds for Atari games; empty for each picture's commonest grey."""
     frame_stack: int = Field(1, ge=1, le=255)
     """Observations that a policy sees at once. An episode starts with its first one repeated."""
     perspective: Literal["none", "mirror", "indicator"] = "none"
@@ -105,7 +107,7 @@ class PipelineSettings(Settings):
             "grayscale": self.grayscale,
             "max of 2 frames": self.max_pool,
             f"resize {'x'.join(map(str, self.resize))} ({self.interpolation})": self.resize,
-            f"{self.points} points": self.points,
+            f"{self.points} points{' off the scenery' if self.scenery else ''}": self.points,
             f"frame stack {self.frame_stack}": self.frame_stack > 1,
             f"{self.perspective} perspective": self.perspective != "none",
             "a lost life ends the return": self.life_ends_return,

@@ -3,12 +3,14 @@
 from typing import Any
 
 from marl.env.spec import GameSpec
+from marl.env.sprites import sprite_pipeline
 
 ATARI_STICKINESS = 0.25
 _PICTURE_PIXELS = 48 * 48
+_PICTURE_STEPS = {"crop", "grayscale", "resize", "interpolation", "points", "scenery"}
 
 
-def usual_pipeline(game: GameSpec, given: dict[str, Any]) -> dict[str, Any]:
+def usual_pipeline(game: GameSpec, given: dict[str, Any], *, tries_points: bool = False) -> dict[str, Any]:
     """The `given` pipeline settings, with the rest chosen from the env's spaces."""
     usual: dict[str, Any] = {"perspective": "indicator" if len(game.agents) > 1 else "none"}
     pictures = [leaf for spaces in game.seats.values() for leaf in spaces.leaves if leaf.kind == "picture"]
@@ -27,4 +29,6 @@ def usual_pipeline(game: GameSpec, given: dict[str, Any]) -> dict[str, Any]:
             usual["grayscale"] = all(leaf.grid[2] == 3 for leaf in pictures)
         if channels in (1, 3) and not game.turn_based:  # With other counts, the env has stacked frames itself.
             usual["frame_stack"] = 4
+        if tries_points and is_raw_atari and channels == 3 and not given.keys() & _PICTURE_STEPS:
+            usual |= sprite_pipeline(game)
     return usual | given

@@ -52,6 +52,7 @@ class View:
         self.leaf_fields: list[tuple[Leaf, _Field]] = []
         self.inputs: list[Input] = []
         self._input_fields: list[_Field] = []
+        self.scenery = pictures.from_text(pipeline.scenery) if pipeline.scenery and pipeline.points else None
         self._check_picture_steps()
 
         offset = 0
@@ -120,6 +121,10 @@ class View:
             raise MarlError(
                 "pipeline.points needs grey pictures of at most 255x255: set pipeline.grayscale and resize."
             )
+        if self.scenery is not None and len(self.scenery) != height * width:
+            raise MarlError(
+                f"pipeline.scenery is not a picture of {height}x{width}. Set it to '' with a new crop or size."
+            )
         return height, width, channels
 
 
@@ -127,7 +132,7 @@ class FrameWriter:
     """Writes raw observations into rows of `frames`. Pictures wait until `flush`, to be processed as a batch."""
 
     def __init__(self, view: View, frames: Array) -> None:
-        self._pipeline = view.pipeline
+        self._pipeline, self._scenery = view.pipeline, view.scenery
         writers = {"vector": self._put_array, "board": self._put_board, "categories": self._put_one_hot}
         self._targets = [(leaf, field.of(frames), writers.get(leaf.kind)) for leaf, field in view.leaf_fields]
         self._waiting: dict[int, list[Array]] = {}
@@ -156,7 +161,7 @@ class FrameWriter:
                 batch = pictures.resize(shots, pipeline.resize, pipeline.interpolation)
             else:
                 batch = np.stack(shots)
-            target[rows] = pictures.to_points(batch, pipeline.points) if pipeline.points else batch
+            target[rows] = pictures.to_points(batch, pipeline.points, self._scenery) if pipeline.points else batch
         self._waiting.clear()
 
     def _develop(self, leaf: Leaf, observation: Any) -> Array:

@@ -46,12 +46,17 @@ class Workload:
     """The env steps that the budget is likely to buy."""
     acting_seats: float
     """Agents that act in an env step."""
+    own_turns: float
+    """An agent's turns in an episode of random play."""
     step_bytes: int
     """The size of an env step's frames."""
     largest_value: float
     """A generous bound on the size of any discounted return."""
-    has_easy_rewards: bool
-    """Whether random play already earns rewards that matter."""
+    is_contest: bool
+    """Whether the agents play against each other."""
+    is_puzzle: bool
+    """Whether finding the reward is likely to be the hard part: the env is tiny, or random play earned nothing."""
+    discount: float
     batch_size: int
     learning_rate: float
     reuse: float
@@ -93,7 +98,11 @@ class Learner(ABC):
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
         """Settings that suit the workload. Presets and users override them, and they override the model's defaults."""
-        return {"batch_size": workload.batch_size, "learning_rate": workload.learning_rate}
+        return {
+            "discount": workload.discount,
+            "batch_size": workload.batch_size,
+            "learning_rate": workload.learning_rate,
+        }
 
     @classmethod
     @abstractmethod

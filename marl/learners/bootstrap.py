@@ -50,9 +50,24 @@ class Bootstrap(DQN):
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
-        """No dithering. Where rewards are easy to find, priors are kept small, since the network must undo them."""
-        usual = super().suggest(workload) | {"epsilon_start": 0.0, "epsilon_end": 0.0, "epsilon_high": 0.0}
-        return usual | {"prior_scale": 0.1}
+        """For a puzzle: no dithering, strong priors, and optimism that spreads fast.
+
+        Elsewhere the priors are small, since the network has to undo them wherever it goes.
+        """
+        usual = super().suggest(workload)
+        if not workload.is_puzzle:
+            return usual | {"prior_scale": 0.1}
+        every = min(usual["update_every"], 8)
+        return usual | {
+            **dict.fromkeys(["epsilon_start", "epsilon_end", "epsilon_high"], 0.0),
+            **dict.fromkeys(["double", "dueling", "prioritized"], False),
+            "heads": 20,
+            "mask_probability": 1.0,
+            "n_step": 1,
+            "learning_starts": 100,
+            "update_every": every,
+            "target_every": 4 * every,
+        }
 
     def choose(self, turn: Turn) -> Array:
         """The best legal actions by the `acting` rule."""

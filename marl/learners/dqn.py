@@ -86,7 +86,9 @@ class DQN(QLearner):
             "replay_steps": max(min(steps // 4, 500_000, _USUAL_REPLAY_BYTES // workload.step_bytes), 20_000),
             "learning_starts": int(np.clip(steps // 100, 100, 5000)),
             "update_every": every,
-            "target_every": max(min(100 * every, steps // 100), every),
+            "target_every": max(min(64 * every, steps // 100), every),
+            "n_step": int(np.clip(workload.own_turns // 20, 2 if workload.is_contest else 3, 5)),
+            "prioritized": workload.own_turns > 100,  # In long episodes, few steps have anything to teach.
             "support": (-workload.largest_value, workload.largest_value),
         }
 

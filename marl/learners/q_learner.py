@@ -51,8 +51,9 @@ class QLearner(Learner):
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
-        """Seats explore by different amounts, so that no single epsilon has to be right."""
-        return super().suggest(workload) | {"epsilon_high": 0.3}
+        """Seats explore by different amounts. In a contest the wildest are weak, varied opponents for the rest."""
+        spread = (0.03, 0.9) if workload.is_contest else (0.01, 0.3)
+        return super().suggest(workload) | {"epsilon_end": spread[0], "epsilon_high": spread[1]}
 
     @property
     def updates(self) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from marl.arrays import Array
 from marl.env.forks import usable_cores
 from marl.env.probe import Probe
 from marl.env.spec import GameSpec
@@ -15,8 +16,6 @@ from marl.learners.registry import load_algorithm
 from marl.networks.hardware import best_device, has_native_bf16
 from marl.policies.entrants import CONSOLE, RANDOM
 from marl.training.config import RunSettings
-
-_USUAL_HORIZON = 100
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,16 @@ class _Scale:
     """A rough rate. It is not measured, so that a command gives the same settings every time."""
     layers: list[int]
     batch_size: int
-    reuse: float
-    """How many times DQN trains on each decision."""
     learning_rate: float
+    reuse: float = 4
 
 
-_TINY = _Scale({"steps": 150_000}, 600_000, [128, 128], batch_size=128, reuse=4, learning_rate=1e-3)
-_LARGE = _Scale({"minutes": 5}, 200_000, [256, 256], batch_size=256, reuse=4, learning_rate=1e-3)
-_PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, reuse=2, learning_rate=5e-4)
+_TINY = _Scale({"steps": 150_000}, 600_000, [128, 128], batch_size=128, learning_rate=1e-3)
+_VECTORS = _Scale({"minutes": 5}, 200_000, [256, 256], batch_size=256, learning_rate=1e-3)
+_BOARDS = _Scale({"minutes": 10}, 200_000, [256], batch_size=256, learning_rate=2e-3)
+_POINTS = _Scale({"minutes": 10}, 100_000, [256, 256], batch_size=128, learning_rate=1e-3)
+_PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, learning_rate=1e-3, reuse=2)
+_LARGEST_BOARD = 24
 
 
 def choose_defaults(
@@ -43,29 +44,34 @@ def choose_defaults(
 ) -> dict[str, Any]:
     """The layer of settings that lies under `given`. `run` is its part outside any section."""
     main = max((view.main_input for view in views), key=lambda shown: prod(shown.shape))
-    scale = _scale(main, probe)
+    scale, pipeline = _scale(main, probe), views[0].pipeline
     budget = {} if run.steps or run.minutes else scale.budget
     steps = _expected_steps(run.model_copy(update=budget), scale)
     is_contest = _is_competitive(game, probe)
     schedule = given.get("selfplay", {}).get("schedule", "pfsp" if is_contest else "none")
     has_rivals = len(game.agents) > 1 and (is_contest or schedule != "none")
-    cores = usable_cores()
-    workers = run.workers if "workers" in given else cores // 2
+    workers = run.workers if "workers" in given else usable_cores() // 2
     device = run.device if "device" in given else best_device()
 
-    pipeline = views[0].pipeline
-    reward_scale = (
-        pipeline.reward_scale if pipeline.reward_clip or "reward_scale" in given["pipeline"] else _reward_scale(probe)
+    is_scaled = pipeline.reward_clip or "reward_scale" in given["pipeline"]
+    reward_scale = pipeline.reward_scale if is_scaled else _reward_scale(probe)
+    rewards = probe.rewards.clip(-(pipeline.reward_clip or np.inf), pipeline.reward_clip or np.inf) * reward_scale
+    own_turns = probe.turns / len(probe.returns) / len(game.agents)
+    discount = _discount(game, rewards, own_turns, is_contest)
+    usual_value = (
+        np.abs(probe.returns).max() * reward_scale
+        if is_contest
+        else np.abs(rewards).sum() / probe.turns / (1 - discount)
     )
-    rewards = np.abs(probe.rewards).clip(max=pipeline.reward_clip or np.inf) * reward_scale
-    per_turn = rewards.sum() / probe.turns
-    usual_return = np.abs(probe.returns).max() * reward_scale if is_contest else per_turn * _USUAL_HORIZON
     workload = Workload(
         steps=steps,
         acting_seats=probe.acting_seats,
+        own_turns=own_turns,
         step_bytes=max(view.frame_bytes for view in views) * (1 if game.is_fast else len(views)),
-        largest_value=float(np.ceil(2 * max(rewards.max(initial=1), usual_return))),
-        has_easy_rewards=bool(is_contest or rewards.max(initial=0) >= 0.1),
+        largest_value=float(np.ceil(2 * max(np.abs(rewards).max(initial=1), usual_value))),
+        is_contest=has_rivals,
+        is_puzzle=not has_rivals and (scale is _TINY or (scale is _VECTORS and rewards.max(initial=0) <= 0)),
+        discount=discount,
         batch_size=scale.batch_size,
         learning_rate=scale.learning_rate,
         reuse=scale.reuse,
@@ -73,15 +79,15 @@ def choose_defaults(
     learner = load_algorithm(given["learner"]["algo"]).suggest(workload)
     learner["precision"] = "bf16" if scale is not _TINY and has_native_bf16(device) else "fp32"
     if run.init and "epsilon_high" in learner:
-        learner["epsilon_start"] = learner["epsilon_high"]
+        learner["epsilon_start"] = learner["epsilon_high"] / 2
     return {
         **budget,
         "device": device,
         "workers": workers,
-        "threads": max(cores - workers, 1),
+        "threads": max(usable_cores() - workers, 1),
         "env": {"copies": int(np.clip(steps // 1000, 4, 32))},
         "pipeline": {"reward_scale": reward_scale},
-        "network": {"filters": _filters(main), "layers": scale.layers},
+        "network": {"filters": _filters(main), "global_pool": True, "layers": scale.layers},
         "learner": learner,
         "selfplay": {"schedule": schedule},
         "evaluation": {"opponents": ([RANDOM, CONSOLE] if game.has_console else [RANDOM]) if has_rivals else []},
@@ -89,10 +95,24 @@ def choose_defaults(
 
 
 def _scale(main: Input, probe: Probe) -> _Scale:
-    if main.kind == "picture" or (main.kind == "board" and min(main.extent) > 24):
+    if main.kind == "points":
+        return _POINTS
+    if main.kind == "picture" or min(main.extent) > _LARGEST_BOARD:
         return _PICTURES
-    is_small = prod(main.shape) <= (512 if main.kind == "vector" else 32)
-    return _TINY if is_small and probe.episode_steps <= 20 else _LARGE
+    if _filters(main):
+        return _BOARDS
+    return _TINY if prod(main.shape) <= 512 and probe.episode_steps <= 20 else _VECTORS
+
+
+def _filters(main: Input) -> list[tuple[int, int, int]]:
+    side = min(main.extent)
+    if side < 5 or main.kind == "points":
+        return []
+    if side <= 10:
+        return [(128, 4, 1)]
+    if side <= _LARGEST_BOARD:
+        return [(32, 3, 2), (32, 3, 2)]
+    return [(16, 6, 3), (32, 3, 2), (32, 3, 1)] if side < 64 else [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
 
 
 def _expected_steps(run: RunSettings, scale: _Scale) -> int:
@@ -110,18 +130,13 @@ def _is_competitive(game: GameSpec, probe: Probe) -> bool:
 
 
 def _reward_scale(probe: Probe) -> float:
-    """A power of ten that brings very large or very small rewards near 1."""
+    """A power of ten that brings large rewards near 1. Small ones may be step costs beside a prize not yet found."""
     size = np.abs(probe.rewards).mean() if len(probe.rewards) else 1
-    # Small rewards are often step costs beside a prize that random play never reached, so they are not scaled up.
     return float(10.0 ** -max(np.round(np.log10(size)), 0))
 
 
-def _filters(main: Input) -> list[tuple[int, int, int]]:
-    side = min(main.extent)
-    if side >= 64:
-        return [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
-    if side > 24:
-        return [(16, 6, 3), (32, 3, 2), (32, 3, 1)]
-    if side > 10:
-        return [(32, 3, 2), (32, 3, 2)]
-    return [(32, 3, 1), (32, 3, 1)] if side > 4 and main.kind != "points" else []
+def _discount(game: GameSpec, rewards: Array, own_turns: float, is_contest: bool) -> float:
+    if is_contest and game.is_board_game and len(np.unique(np.abs(rewards))) <= 1:
+        # Where a game is only won or lost, a late win is still a win, and a short horizon sharpens tactics.
+        return round(float(np.clip(1 - 2 / own_turns, 0.8, 0.99)), 2)
+    return 0.98 if (game.is_atari or own_turns > 100) and len(game.agents) > 1 else 0.99

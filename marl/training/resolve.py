@@ -37,7 +37,8 @@ def resolve(
 
     wrappers = parse(PipelineSettings, {"wrappers": given.get("pipeline", {}).get("wrappers", [])}, "pipeline").wrappers
     game = inspect_env(parse(EnvSettings, given.get("env", {}), "env"), wrappers)
-    given["pipeline"] = usual_pipeline(game, given.get("pipeline", {}))
+    wants_pictures = given.get("network", {}).keys() & {"encoder", "filters"}
+    given["pipeline"] = usual_pipeline(game, given.get("pipeline", {}), tries_points=not wants_pictures)
     pipeline = parse(PipelineSettings, given["pipeline"], "pipeline")
     game.check(pipeline)
     defaults = choose_defaults(game, game.views(pipeline), probe_env(game, pipeline), given, run)

@@ -1,0 +1,45 @@
+"""Finds out whether an Atari game is a few sprites moving over fixed scenery, which suits `pipeline.points`."""
+
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from marl.arrays import Array
+from marl.env import pictures
+from marl.env.settings import PipelineSettings
+from marl.env.spec import GameSpec, random_play
+from marl.env.view import FrameWriter
+
+_SAMPLES, _FRAMES_APART = 150, 32  # Holding each random action this long carries sprites all over the screen.
+_MOST_POINTS = 256
+_LEAST_TURNOVER = 0.35  # What stays lit from sample to sample is a trail or a wall, which keypoints cannot describe.
+_MOST_EDGES = 0.16  # Busier scenery is a board or a maze, which has to be seen.
+
+
+def sprite_pipeline(game: GameSpec) -> dict[str, Any]:
+    """The settings that show the game's sprites as points; none if it is another kind of game."""
+    height, width, _ = game.seats[game.agents[0]].leaves[0].grid
+    steps: dict[str, Any] = {"grayscale": True, "resize": [height // 2, width // 2], "interpolation": "nearest"}
+    screens = _sample_screens(game, PipelineSettings(frame_skip=_FRAMES_APART, max_pool=True, **steps))
+    scenery = np.sort(screens, axis=0)[len(screens) // 2]
+    lit = (screens != scenery).sum(axis=(1, 2, 3))
+    turnover = np.median((screens[1:] != screens[:-1]).sum(axis=(1, 2, 3))) / max(np.median(lit), 1)
+    edges = (scenery[1:] != scenery[:-1]).mean() + (scenery[:, 1:] != scenery[:, :-1]).mean()
+    usual_count = np.percentile(lit, 90)
+    if usual_count > _MOST_POINTS or turnover < _LEAST_TURNOVER or edges > _MOST_EDGES:
+        return {}
+    points = min(16 * int(np.ceil(1.5 * usual_count / 16)), _MOST_POINTS)
+    return steps | {"points": points, "scenery": pictures.to_text(scenery), "frame_stack": 4 if points <= 96 else 2}
+
+
+def _sample_screens(game: GameSpec, pipeline: PipelineSettings) -> Array:
+    view = game.views(pipeline)[0]
+    frames = np.zeros((_SAMPLES, view.frame_bytes), np.uint8)
+    writer = FrameWriter(view, frames)
+    with closing(game.new_game(pipeline)) as copy:
+        for row, seen in enumerate(islice(random_play(copy, list(game.seats.values()), seed=1), _SAMPLES)):
+            writer.put(row, *seen[0][3:5])
+    writer.flush()
+    return view.present(frames[:, None], np.zeros(_SAMPLES, int))[0][:, 0]
