@@ -1,3 +1,5 @@
+"""What every test shares."""
+
 import pytest
 from hypothesis import settings
 

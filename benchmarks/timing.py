@@ -13,7 +13,7 @@ from marl.replay.streams import Streams
 
 
 def rates(*contenders, rounds=7, seconds=0.7):
-    """Each contender's median rate. A contender is a function that does some work and says how much. They take turns."""
+    """Each contender's median rate. They take turns, and each is a function that works and says how much."""
     measured = [[] for _ in contenders]
     for _ in range(rounds):
         for work, own in zip(contenders, measured, strict=True):

@@ -10,6 +10,7 @@ from marl.learners.bootstrap import BootstrapSettings
 from marl.learners.dqn import DQNSettings
 from marl.learners.pqn import PQNSettings
 from marl.learners.q_learner import QSettings
+from marl.learners.rainbow import RainbowSettings
 from marl.training.config import Config, RunSettings
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -31,6 +32,7 @@ LEARNERS = {
     "all algorithms": LearnerSettings,
     "dqn, rainbow, bootstrap and pqn": QSettings,
     "dqn, rainbow and bootstrap": DQNSettings,
+    "rainbow": RainbowSettings,
     "bootstrap": BootstrapSettings,
     "pqn": PQNSettings,
 }
@@ -40,7 +42,7 @@ def table(title, model, prefix):
     lines = [f"\n## {title}\n", inspect.getdoc(model), "", "| Setting | Default | Meaning |", "|---|---|---|"]
     for name in inspect.get_annotations(model):
         field = model.model_fields[name]
-        meaning = " ".join(field.description.split())
+        meaning = " ".join((field.description or "").split())
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
         default = "" if field.is_required() else f"`{json.dumps(field.default)}`"

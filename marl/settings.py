@@ -1,5 +1,6 @@
 """The base of every settings model, and the one place where settings are validated."""
 
+import inspect
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -51,6 +52,15 @@ def respell(model: type[Settings], table: Mapping[str, Any], section: str = "") 
             value = respell(kind, value, key)
         spelled[name] = value
     return spelled
+
+
+def carried_over(table: Mapping[str, Any], source: type[Settings], target: type[Settings]) -> dict[str, Any]:
+    """What holds for `target` of a table that was written for `source`: the settings that neither declares anew."""
+
+    def declarer(model: type[Settings], key: str) -> type | None:
+        return next((base for base in model.__mro__ if key in inspect.get_annotations(base)), None)
+
+    return {key: value for key, value in table.items() if declarer(source, key) is declarer(target, key)}
 
 
 def parse(model: type[Model], table: Mapping[str, Any], section: str = "") -> Model:

@@ -92,6 +92,11 @@ def test_area_resize_agrees_with_opencv(size):
     assert np.abs(pictures.resize([picture], size, "area")[0, ..., 0].astype(int) - expected).max() <= 1
 
 
+def test_area_resize_takes_any_number_of_channels():
+    picture = np.broadcast_to(np.arange(6, dtype=np.uint8), (84, 84, 6))
+    assert (pictures.resize([picture], (48, 48), "area") == np.arange(6)).all()
+
+
 @pytest.mark.parametrize("extra", [{}, {"points": 200}])
 def test_the_second_player_sees_a_mirror_image(extra):
     pipeline = {"frame_skip": 4, "grayscale": True, "crop": [34, 194, 0, 160], "perspective": "mirror"} | extra
@@ -141,4 +146,4 @@ def test_the_console_plays_the_other_side(game):
     plan = plan_for(game, {"frame_skip": 4, "grayscale": True, "resize": [12, 12]}, console=True, episode_steps=1700)
     _, decisions, episodes = play(plan, 1700, [RandomPolicy(0) if game == "surround" else Constant(1), None])
     assert decisions["second_0"] is None
-    assert episodes[0].returns[0] < 0
+    assert episodes[0].scores[0] == -episodes[0].scores[1] < 0

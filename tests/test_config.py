@@ -62,9 +62,28 @@ def test_later_layers_win():
 
 
 def test_a_preset_works_with_another_algorithm_and_another_env():
-    changed = config("pong", algo="PQN", env="basketball_pong")
+    changed = config("pong", algo="PQN", env="boxing")
     assert (changed.learner.algo, changed.learner.discount, changed.learner.trace_decay) == ("pqn", 0.98, 0.8)
-    assert (changed.env.id, changed.pipeline.points) == ("atari/basketball_pong-v3", 36)
+    assert (changed.env.id, changed.pipeline.crop, changed.pipeline.perspective) == ("atari/boxing-v2", [], "indicator")
+
+
+def test_an_algorithm_keeps_its_nature_under_another_ones_settings():
+    Path("dqn.toml").write_bytes(config(NIM).to_toml())
+    rainbow, dqn = config("dqn.toml", algo="rainbow").learner, config("pong-rainbow", algo="dqn").learner
+    assert (rainbow.atoms, rainbow.noisy, rainbow.prioritized, rainbow.epsilon_high) == (51, True, True, 0)
+    assert (dqn.atoms, dqn.learning_rate) == (0, 6.25e-5)
+    assert dqn.epsilon_end > 0
+
+
+def test_flags_and_assignments_add_up():
+    both = config(NIM, minutes=3, set=["steps=100", "mapping=per-agent", "mapping.rotate=true"])
+    assert (both.minutes, both.steps, both.mapping.mode, both.mapping.rotate) == (3, 100, "per-agent", True)
+    assert config(toy_envs.Toy, env=Path(NIM)).env.kwargs == {"most_stones": 21}
+
+
+@pytest.mark.parametrize(("game", "has_points"), [("tennis", True), ("othello", False), ("surround", False)])
+def test_sprites_are_seen_as_points_and_boards_as_pictures(game, has_points):
+    assert bool(config(game).pipeline.points) == has_points
 
 
 @pytest.mark.parametrize("steps", ["1M", "1e6", "1_000_000", "1000k", "1.0m", 1e6])
@@ -96,7 +115,14 @@ def test_a_file_as_windows_saves_it_with_paths_from_its_own_folder():
         (NIM, {"set": ["learner.algo=3"]}, "learner.algo"),
         (NIM, {"set": ["discount"]}, "--set takes section.key=value"),
         (NIM, {"steps": "many"}, "bad setting 'steps'"),
-        (NIM, {"steps": 0}, "the budget is empty"),
+        (NIM, {"steps": "0"}, "the budget is empty"),
+        (NIM, {"set": ["learner.rainbow.atom=3"]}, "Did you mean 'learner.atoms'"),
+        (NIM, {"set": ["env.id=[pong]"]}, "bad setting 'env.id'"),
+        (NIM, {"init": "random"}, "needs a trained policy"),
+        ("CartPole-v1", {"set": {"env.kwargs.render_mode": None}}, "env.kwargs.render_mode cannot be saved"),
+        ("CartPole-v1", {"set": ["evaluation.opponents=[random]"]}, "needs two or more agents"),
+        ("pong", {"set": ["network.filters=[[8,3,1]]"]}, "Set pipeline.points=0"),
+        (toy_envs.Toy(), {}, "a function that makes the env"),
         (NIM, {"set": ["env.kwargs.stones=3"]}, "unexpected keyword argument 'stones'"),
         (NIM, {"set": ["pipeline.frame_skip=2"]}, "would repeat moves"),
         (NIM, {"set": ["pipeline.grayscale=true"]}, "pipeline.grayscale works on uint8 pictures"),

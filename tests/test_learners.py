@@ -179,6 +179,13 @@ def test_a_time_limit_is_not_an_ending(algo):
     assert [marl.load(run).player(agent).act(np.ones(2, np.float32)) for agent in "ab"] == [0, 0]
 
 
+def test_c51_widens_a_support_that_would_cut_returns_off():
+    run = train(toy_envs.Lease, algo="rainbow", steps=3000, learner={"support": [-1, 1], "discount": 0.9})
+    network = marl.load(run).networks["shared"]
+    keep, sell = network.values(network([np.ones((1, 1, 2), np.float32), np.eye(2, dtype=np.float32)[None, :1]]))[0]
+    assert (keep, sell) == pytest.approx((10, 4), rel=0.1)
+
+
 def lure(network, inputs, outputs):
     """Makes the masked action look good in room 1, where it is never played and so never corrected."""
     return outputs + torch.as_tensor(inputs[0][0])[:, 0, :1] * torch.tensor([0.0, 5])

@@ -43,6 +43,13 @@ def test_a_match_swaps_seats_and_counts_from_the_first_players_side():
     assert result.mean_margin == pytest.approx(2 * (result.wins - result.losses) / 101)
 
 
+def test_closures_of_one_function_are_different_players():
+    def always(action):
+        return lambda observation, info: action
+
+    assert match(always(2), always(0), env=toy_envs.Duel).wins == 20
+
+
 def test_the_seed_decides_a_match_and_workers_do_not():
     first, again, other = (
         match("random", "random", env=NIM, games=60, seed=s, workers=w) for s, w in [(0, 0), (0, 2), (1, 0)]
@@ -78,6 +85,11 @@ def test_scoring_once_and_then_stalling_loses():
     as_scorer = result.by_seat["first_0"]  # The first ball goes past the left paddle.
     assert (as_scorer.losses, as_scorer.mean_margin) == (1, 1)
     assert (result.losses, result.forfeits, result.by_seat["second_0"].mean_margin) == (2, {"a": 1, "b": 0}, -21)
+
+
+def test_four_player_pong_is_played_side_against_side():
+    result = match("random", still, env="volleyball_pong", games=2)
+    assert (result.wins, list(result.by_seat)) == (2, ["first_0", "second_0"])
 
 
 def test_fines_do_not_count_as_points_and_the_frame_cap_is_a_draw():

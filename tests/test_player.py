@@ -45,5 +45,5 @@ def test_the_wrong_observation_or_agent_is_named():
     lineup = marl.load(train(toy_envs.Toy, steps=8))
     with pytest.raises(marl.MarlError, match=r"has shape \(3,\) where its space has \(2,\)"):
         lineup.player("a").act(np.zeros(3))
-    with pytest.raises(marl.MarlError, match="unknown agent 'z'. Choose from: a, b"):
+    with pytest.raises(marl.MarlError, match=r"unknown agent 'z'\. Choose from: a, b"):
         lineup.player("z")

@@ -111,6 +111,23 @@ def test_init_starts_from_a_saved_policy_and_takes_its_shape():
         train(toy_envs.Duel, init=source, network={"layers": [8]})
 
 
+@pytest.mark.parametrize("settings", [{"algo": "bootstrap"}, {"mapping": "per-agent"}, {"algo": "rainbow"}])
+def test_init_goes_on_with_the_saved_algorithm_and_policies(settings):
+    source = train(NIM, steps=4, set={"env.kwargs.most_stones": 21}, **settings)
+    before, after = marl.load(source), marl.load(train(NIM, steps=4, init=source, seed=5))
+    assert (after.algo, after.seating) == (before.algo, before.seating)
+
+
+def test_resume_survives_pruned_snapshots_and_never_restarts_over_a_policy():
+    run = RunFolder(train(NIM, steps=200).path)
+    run.snapshot(run.snapshot_steps()[-1]).unlink()
+    assert resume(run.path, steps=240, quiet=True).step == 240
+    run.checkpoint.unlink()
+    with pytest.raises(marl.MarlError, match="has lost its checkpoint"):
+        resume(run.path)
+    assert marl.load(run.path).step == 240
+
+
 def start_training(*arguments, **options):
     command = [
         sys.executable,
@@ -157,7 +174,7 @@ def test_ctrl_c_on_a_terminal_saves():
 def test_a_killed_run_leaves_no_workers_and_resumes_from_its_checkpoint():
     with start_training("--set", "checkpoint.every_seconds=0.3", stderr=subprocess.DEVNULL) as process:
         try:
-            wait_for(Path("run/checkpoint.safetensors").exists)
+            wait_for(Path("run/policy.safetensors").exists)
         finally:
             process.kill()
         process.communicate(timeout=20)  # The pipe closes only when every worker has gone too.
@@ -186,11 +203,11 @@ def test_weights_that_are_not_numbers_are_never_saved():
 def test_code_that_a_strangers_run_names_needs_trust(monkeypatch, tmp_path):
     Path("game.py").write_text("from toy_envs import Duel as env")
     run = train("game.py", steps=8)
-    monkeypatch.setattr(code, "_named_here", {})
+    monkeypatch.setattr(code, "_approved_here", set())
     assert marl.evaluate(run, workers=0).episodes == 20
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
-    monkeypatch.setattr(code, "_named_here", {})
+    monkeypatch.setattr(code, "_approved_here", set())
     lineup = marl.load(run)
     assert lineup.player("a").act(np.zeros(2)) in (0, 1, 2)
     for use in (

@@ -55,6 +55,9 @@ def test_observations_lose_nothing_on_their_way_to_the_network(space, seed):
         (spaces.Box(0, 1, (6, 7, 2), np.int8), "board", (1, 6, 7, 2)),
         (spaces.Box(0, 1, (19, 19, 17), np.uint8), "board", (1, 19, 19, 17)),
         (spaces.Box(0, 1, (8, 8, 111), bool), "board", (1, 8, 8, 111)),
+        (spaces.Box(0, 1, (6, 7, 8), np.int8), "board", (1, 6, 7, 8)),
+        (spaces.Box(0, 1, (2, 6, 7), np.int8), "board", (1, 6, 7, 2)),
+        (spaces.Box(0, 255, (4, 64, 64, 3), np.uint8), "picture", (1, 64, 64, 12)),
         (spaces.Box(0, 255, (128,), np.uint8), "vector", (1, 128)),
     ],
 )
@@ -70,6 +73,16 @@ def test_masks_count_from_zero_and_always_allow_something():
     assert codec.legal([0, 0, 0]).all()
     with pytest.raises(MarlError, match="has 2 values, and there are 3 actions"):
         codec.legal([1, 1])
+
+
+def test_masks_for_arrays_of_actions():
+    assert ActionCodec.of(spaces.MultiDiscrete([2, 2])).legal([[1, 0], [0, 1]]).tolist() == [False, True, False, False]
+    assert ActionCodec.of(spaces.MultiBinary(2)).legal(np.array([1, 2])).tolist() == [False, False, True, True]
+
+
+def test_a_mask_that_the_space_does_not_mention_is_looked_past():
+    spec = AgentSpaces.of(spaces.MultiDiscrete([3, 3]), spaces.Discrete(2))
+    assert spec.leaves[0].pick({"observation": (1, 2), "action_mask": [1, 0]}) == (1, 2)
 
 
 def test_a_mask_for_each_part_allows_their_combinations():

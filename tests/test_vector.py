@@ -1,5 +1,7 @@
 """The data path, from an env to transitions, on envs whose right answer is known."""
 
+import random
+
 import numpy as np
 import pytest
 import toy_envs
@@ -84,6 +86,26 @@ def test_workers_do_not_share_the_global_generator():
     streams, decisions, _ = play(plan_for(toy_envs.GlobalDice, copies=2), 1, workers=2)
     first, second = streams.observations(decisions["a"])[0].tolist()
     assert first != second
+
+
+@pytest.mark.parametrize("env", [toy_envs.GlobalDice, toy_envs.FreshDice])
+def test_a_seed_repeats_envs_that_keep_their_randomness_badly(env):
+    def seen(seed):
+        streams, decisions, _ = play(plan_for(env, seed=seed), 9)
+        return streams.observations(decisions["a"])[0].tolist()
+
+    own = random.getstate()
+    assert seen(1) == seen(1) != seen(2)
+    assert random.getstate() == own
+
+
+def test_last_rewards_count_in_a_game_that_skips_the_last_turns():
+    class Abrupt(toy_envs.Relay):
+        def step(self, action):
+            super().step(action)
+            self.agents = self.agents if self.clock < 3 else []
+
+    assert play(plan_for(Abrupt), 3)[2][0].returns[:2] == [33, 33]
 
 
 def test_random_play_is_legal_in_a_board_game():

@@ -190,6 +190,15 @@ class GlobalDice(Toy):
         return np.random.random(2).astype(np.float32)  # noqa: NPY002
 
 
+class FreshDice(Toy):
+    def reset(self, seed=None, options=None):
+        self.rng = np.random.default_rng(seed)
+        return super().reset()
+
+    def observe(self, agent):
+        return self.rng.random(2, np.float32)
+
+
 class Frozen(Toy):
     def observe(self, agent):
         return np.zeros(2, np.float32)

@@ -24,6 +24,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Import code that a run names, though you never named it.")]
 Seed = Annotated[int, typer.Option(help="The source of all randomness.")]
 Workers = Annotated[int | None, typer.Option(help="Processes that step the envs; 0 steps them in this one.")]
+Device = Annotated[str | None, typer.Option(help="cpu or cuda.")]
 Minutes = Annotated[float | None, typer.Option(help="Wall time from launch.")]
 ConfigFile = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
 Assignments = Annotated[

@@ -14,8 +14,15 @@ def resume(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
     steps: Annotated[str | None, typer.Option(metavar="N", help="The new budget, counting steps already made.")] = None,
     minutes: common.Minutes = None,
+    device: common.Device = None,
+    workers: common.Workers = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
     """Go on with a run, for the rest of its budget or for a new one."""
-    report_run(lambda: marl.resume(run, steps=steps, minutes=minutes, trust=trust, launched=common.LAUNCHED), as_json)
+    report_run(
+        lambda: marl.resume(
+            run, steps=steps, minutes=minutes, device=device, workers=workers, trust=trust, launched=common.LAUNCHED
+        ),
+        as_json,
+    )

@@ -26,7 +26,7 @@ def train(
     init: Annotated[str | None, typer.Option(metavar="PLAYER", help="Start from this saved policy.")] = None,
     config: common.ConfigFile = None,
     assignments: common.Assignments = None,
-    device: Annotated[str | None, typer.Option(help="cpu or cuda.")] = None,
+    device: common.Device = None,
     workers: common.Workers = None,
     trust: common.Trust = False,
     as_json: common.Json = False,

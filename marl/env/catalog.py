@@ -2,12 +2,13 @@
 
 import importlib
 import importlib.util
+import os
 import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import ale_py
 import gymnasium
@@ -17,8 +18,12 @@ from pettingzoo.env_registry.exceptions import FailedToImport
 from marl.env.settings import EnvSettings
 from marl.env.wrappers import wrap
 from marl.errors import MarlError, fold, unknown, user_code
+from marl.settings import parse, respell
 from marl.store import code
+from marl.store.files import read_toml
+from marl.store.run_folder import RunFolder
 
+EnvName: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 _IMPLIED_KWARGS: dict[str, dict[str, Any]] = {
     # Without a render mode these two give blank or frozen observations.
     "butterfly/cooperative_pong": {"render_mode": "rgb_array"},
@@ -49,6 +54,35 @@ def find_env(name: str) -> str:
     ids = [env_id for env_id in ids if _spell(env_id)[1] == short][:1] or ids  # The name is right, the rest is not.
     names = [env_id.rpartition("/")[2] for env_id in reversed(ids)]
     raise unknown("env", name, ids if family else names if version else [re.sub(r"-v\d+$", "", n) for n in names])
+
+
+def name_env(env: EnvName, folder: Path | None = None) -> str:
+    """The id to keep for an env that the user gave, from `folder` if it holds the file that says so."""
+    return code.approve(env, folder) if callable(env) or code.is_reference(os.fspath(env)) else find_env(os.fspath(env))
+
+
+def recipe_beside(name: str) -> Path | None:
+    """`game.toml`, if there is one beside the env file `game.py`."""
+    file = Path(re.sub(r"(?<=\.py):.*", "", name)).expanduser()
+    return file.with_suffix(".toml") if file.suffix == ".py" and file.with_suffix(".toml").is_file() else None
+
+
+def read_env(env: EnvName) -> dict[str, Any]:
+    """The `id` and `kwargs` that `--env` stands for: those in a TOML file, or a name with those in its recipe."""
+    name = "" if callable(env) else os.fspath(env)
+    if not name.lower().endswith(".toml"):
+        recipe = recipe_beside(name)
+        return {"id": name_env(env), "kwargs": _env_section(recipe).get("kwargs", {}) if recipe else {}}
+    file = Path(name).expanduser().resolve()
+    settings = parse(EnvSettings, _env_section(file), "env")
+    if RunFolder.owns(file) and code.is_reference(settings.id):
+        code.load(settings.id)  # A run may be anybody's, so its code must already be trusted.
+    return {"id": name_env(settings.id, file.parent), "kwargs": settings.kwargs}
+
+
+def _env_section(file: Path) -> dict[str, Any]:
+    section: Any = next((value for key, value in read_toml(file).items() if fold(key) == "env"), {})
+    return respell(EnvSettings, {"id": section} if isinstance(section, str) else section, "env")
 
 
 def _spell(name: str) -> tuple[str, str, str]:

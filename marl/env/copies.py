@@ -62,6 +62,8 @@ class Episode:
     returns: list[float]
     scores: list[float]
     """What decides the game: the scoreboard in Pong, the return elsewhere."""
+    sides: list[int]
+    """Agents with the same number win and lose together."""
     capped: bool
     """Whether an Atari game was stopped by a cap on its length."""
     forfeiter: int | None
@@ -105,13 +107,12 @@ class _Copy:
             plan.pipeline.model_copy(update={"max_pool": pools}), gray=gray, console=plan.console
         )
         self.episodes_left = np.inf if plan.episodes is None else len(range(index, plan.episodes, plan.copies))
-        self._seed: int | None = derive_seed(plan.seed, "copy", index)
-        self._is_pong = plan.game.cartridge is not None and plan.game.cartridge.title == "pong"
+        self._seeds = plan.game.seeds(derive_seed(plan.seed, "copy", index))
+        self._is_pong, self._sides = plan.game.is_pong, plan.game.sides
 
     def begin(self) -> list[Sighting]:
         for _ in range(_MOST_EMPTY_EPISODES):
-            self._seen = self.game.reset(self._seed)
-            self._seed = None  # Seeding is slow in many envs, and their generators run on across episodes.
+            self._seen = self.game.reset(next(self._seeds))
             if any(seen[1] == ACTING for seen in self._seen):
                 break
         else:
@@ -143,9 +144,13 @@ class _Copy:
             capped = (
                 bool(plan.game.cartridge) and forfeiter is None and any(seen[1] == TRUNCATED for seen in self._seen)
             )
+            if plan.console and len(self._returns) == 2:  # The emulator reports only the player's side of each point.
+                self._returns[1] = -self._returns[0]
             scores = self._referee.scores if self._referee else self._returns
             fingerprint = hash((self._fingerprint, *self._returns))
-            episodes.append(Episode(self.index, self._steps, self._returns, scores, capped, forfeiter, fingerprint))
+            episodes.append(
+                Episode(self.index, self._steps, self._returns, scores, self._sides, capped, forfeiter, fingerprint)
+            )
         return self._seen
 
     def _tally(self) -> None:

@@ -94,7 +94,7 @@ def _trace(game: GameSpec, pipeline: PipelineSettings, seed: int) -> _Trace:
         user_code(f"the env {game.env.id}"),
         closing(game_of(make_env(game.env, game.wrappers), pipeline, game.seats)) as copy,
     ):
-        for seen in islice(random_play(copy, spaces, seed), _STEPS):
+        for seen in islice(random_play(copy, spaces, game.seeds(seed)), _STEPS):
             for seat, status, reward, observation, _, _ in seen:
                 agent, digest = agents[seat], 0
                 if not np.isfinite(reward):

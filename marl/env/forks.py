@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import random
 import signal
 import threading
 from collections.abc import Callable
@@ -10,9 +9,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
+from marl.env.generators import GlobalGenerators
 from marl.errors import MarlError
 
 _SECONDS_TO_CLOSE = 2.0
@@ -66,9 +65,7 @@ class Fork:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.nice(5)  # Where cores are short, everyone waits for the learner.
         threadpool_limits(1)
-        # Forks inherit the global generators, so envs that use them would all draw alike.
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
+        GlobalGenerators(seed).swap()  # Otherwise every fork would draw alike.
         try:
             serve(pipe)
         except MarlError as error:

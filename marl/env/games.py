@@ -182,7 +182,8 @@ class TurnGame(_EnvGame):
             )
             env.step(None)
         for agent in [agent for agent in self._live if agent not in present]:
-            seen.append((self._live.pop(agent), TERMINATED, 0.0, None, None, None))
+            # It has left without the last turn that the API promises, but its reward may still be there.
+            seen.append((self._live.pop(agent), TERMINATED, env._cumulative_rewards.get(agent, 0.0), None, None, None))
         return seen
 
     def cut(self, latest: list[Sighting]) -> list[Sighting]:

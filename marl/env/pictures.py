@@ -26,12 +26,13 @@ def resize(batch: Sequence[Array], size: Sequence[int], interpolation: str) -> A
     height, width = size
     old_height, old_width, channels = batch[0].shape
     resized = np.empty((len(batch), height, width, channels), np.uint8)
-    if interpolation == "area" and channels == 1 and (old_height % height or old_width % width):
-        # At a fractional ratio, two sparse products take under half the time of OpenCV's INTER_AREA.
+    is_fractional_area = interpolation == "area" and (old_height % height or old_width % width)
+    if is_fractional_area:  # Two sparse products take under half of OpenCV's time here, and any number of channels.
         rows, columns = _coverage(old_height, height), _coverage(old_width, width)
-        for source, target in zip(batch, resized[..., 0], strict=True):
-            turned = columns @ cv2.transpose(rows @ source[..., 0].astype(np.float32))
-            cv2.transpose(cv2.convertScaleAbs(turned), target)
+        for source, target in zip(batch, resized, strict=True):
+            for channel in range(channels):
+                turned = columns @ cv2.transpose(rows @ source[..., channel].astype(np.float32))
+                target[..., channel] = cv2.transpose(cv2.convertScaleAbs(turned))
     else:
         for source, target in zip(batch, resized, strict=True):
             scaled = cv2.resize(source, (width, height), interpolation=_INTERPOLATIONS[interpolation])

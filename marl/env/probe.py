@@ -8,6 +8,7 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.env.games import ACTING
+from marl.env.generators import GlobalGenerators
 from marl.env.settings import PipelineSettings
 from marl.env.spec import GameSpec, random_play
 from marl.errors import UnfitEnvError, user_code
@@ -34,8 +35,8 @@ def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
     """Play at random. An observation that does not have the form of its space is an error."""
     spaces, agents = list(game.seats.values()), game.agents
     returns, rewards, turns = [np.zeros(len(agents))], [], 0
-    with user_code(f"the env {game.env.id}"), closing(game.new_game(pipeline)) as copy:
-        for seen in islice(random_play(copy, spaces, seed=1), _STEPS):
+    with user_code(f"the env {game.env.id}"), GlobalGenerators(1), closing(game.new_game(pipeline)) as copy:
+        for seen in islice(random_play(copy, spaces, game.seeds(1)), _STEPS):
             for seat, status, reward, observation, _, _ in seen:
                 if status == ACTING and (fault := spaces[seat].misfit(observation)):
                     raise UnfitEnvError(f"in the env {game.env.id}, for '{agents[seat]}', {fault}.")

@@ -48,7 +48,7 @@ class PipelineSettings(Settings):
     points: NonNegativeInt = 0
     """Keep a grey picture as a list of at most this many pixels that differ from its background; 0 for off."""
     scenery: str = ""
-    """That background as a packed picture, which marl finds for Atari games; empty for each picture's commonest grey."""
+    """That background as a packed picture, which marl finds for Atari games; empty for one plain grey."""
     frame_stack: int = Field(1, ge=1, le=255)
     """Observations that a policy sees at once. An episode starts with its first one repeated."""
     perspective: Literal["none", "mirror", "indicator"] = "none"

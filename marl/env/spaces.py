@@ -24,22 +24,37 @@ class Leaf(BaseModel, frozen=True):
     kind: Literal["picture", "board", "vector", "categories"]
     shape: tuple[int, ...]
     dtype: str = "float32"
+    is_unit: bool = False
+    """Whether its values, once one-hot where they are categories, lie between -1 and 1."""
     sizes: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
 
     @cached_property
     def channels_first(self) -> bool:
         """Whether a picture or board has its channels on the first axis."""
-        return len(self.shape) == 3 and self.shape[0] < min(self.shape[1:])
+        if len(self.shape) != 3:
+            return False
+        first, second, third = self.shape
+        return first < min(second, third) and abs(second - third) < second - first
 
     @property
     def grid(self) -> tuple[int, int, int]:
         """Height, width and channels of a picture or board."""
-        first, second, third = (*self.shape, 1)[:3]
-        return (second, third, first) if self.channels_first else (first, second, third)
+        height, width, channels = self.as_grid(np.empty(self.shape, bool)).shape
+        return height, width, channels
+
+    def as_grid(self, array: Array) -> Array:
+        """A picture or board as [height, width, channels]. A stack of colour pictures becomes more channels."""
+        if self.channels_first:
+            return array.transpose(1, 2, 0)
+        if array.ndim == 4:
+            return np.concatenate(array, axis=-1)
+        return array[..., None] if array.ndim == 2 else array
 
     def pick(self, observation: Any) -> Any:
         """This leaf's value in a raw observation."""
+        if isinstance(observation, dict) and (not self.path or self.path[0] not in observation):
+            observation = observation["observation"]  # Many envs add a mask that their space does not mention.
         for key in self.path:
             observation = observation[key]
         return observation
@@ -56,17 +71,17 @@ def find_leaves(space: spaces.Space[Any], path: tuple[int | str, ...] = ()) -> I
             yield from find_leaves(inner, (*path, index))
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes, starts = _ranges(space)
-        yield Leaf(path=path, kind="categories", shape=space.shape or (), sizes=sizes, starts=starts)
+        yield Leaf(path=path, kind="categories", shape=space.shape or (), sizes=sizes, starts=starts, is_unit=True)
     elif isinstance(space, spaces.Box) and _is_picture(space):
         yield Leaf(path=path, kind="picture", shape=space.shape, dtype="uint8")
     elif isinstance(space, spaces.Box | spaces.MultiBinary):
         dtype = np.dtype(space.dtype)
+        is_unit = isinstance(space, spaces.MultiBinary) or bool(space.low.min() >= -1 and space.high.max() <= 1)
         if len(space.shape) == 3:
-            yield Leaf(
-                path=path, kind="board", shape=space.shape, dtype=dtype.name if dtype.itemsize == 1 else "float32"
-            )
+            stored = dtype.name if dtype.itemsize == 1 else "float32"
+            yield Leaf(path=path, kind="board", shape=space.shape, dtype=stored, is_unit=is_unit)
         else:
-            yield Leaf(path=path, kind="vector", shape=space.shape)
+            yield Leaf(path=path, kind="vector", shape=space.shape, is_unit=is_unit)
     else:
         raise MarlError(
             f"observations of the space {space} are not supported. "
@@ -75,7 +90,7 @@ def find_leaves(space: spaces.Space[Any], path: tuple[int | str, ...] = ()) -> I
 
 
 def _is_picture(space: spaces.Box) -> bool:
-    is_large = len(space.shape) in (2, 3) and sorted(space.shape)[-2] >= _SMALLEST_PICTURE
+    is_large = len(space.shape) in (2, 3, 4) and sorted(space.shape)[-2] >= _SMALLEST_PICTURE
     return bool(is_large and space.dtype == np.uint8 and space.high.max() == 255)
 
 
@@ -142,10 +157,11 @@ class ActionCodec(BaseModel, frozen=True):
 
     def _allowed(self, mask: Any) -> Array:
         """A mask has a value for each action, or is nested as Gymnasium's `sample(mask)` takes it."""
-        if self.kind != "number" and isinstance(mask, dict | tuple) and len(mask) == len(self.sizes):
-            nested: Any = mask
-            parts = [child.legal(nested[key]) for key, child in zip(self.keys, self.children, strict=True)] or nested
-            allowed = reduce(np.logical_and.outer, parts).astype(bool).ravel()
+        if self.kind == "array" and set(self.sizes) == {2} and np.shape(mask) == self.shape:
+            mask = tuple((bit != 1, bit != 0) for bit in np.ravel(mask))  # 0 or 1 fixes a bit, and 2 leaves it free.
+        if self.kind != "number" and len(mask) == len(self.sizes) and (isinstance(mask, dict) or np.iterable(mask[0])):
+            parts = [child.legal(mask[key]) for key, child in zip(self.keys, self.children, strict=True)] or mask
+            allowed = np.asarray(reduce(np.logical_and.outer, parts), bool).ravel()
         else:
             allowed = np.asarray(mask, bool).ravel()
         if len(allowed) != self.count:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,13 @@ import numpy as np
 from marl.env.atari import AtariGame, Cartridge
 from marl.env.catalog import find_env, make_env
 from marl.env.games import ACTING, Game, ParallelGame, Sighting, TurnGame, game_of
+from marl.env.generators import GlobalGenerators
 from marl.env.roster import family_of
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spaces import ActionCodec, AgentSpaces, find_mask
 from marl.env.view import View
 from marl.errors import MarlError, UnfitEnvError, fold, user_code
+from marl.store import code
 
 _STEPS_TO_FIND_SEATS = 1000
 
@@ -39,6 +41,28 @@ class GameSpec:
     def agents(self) -> list[str]:
         """The names of the seats of one copy."""
         return list(self.seats)
+
+    @property
+    def is_pong(self) -> bool:
+        """Whether it is one of the games on the Pong cartridge."""
+        return self.cartridge is not None and self.cartridge.title == "pong"
+
+    @property
+    def sides(self) -> list[int]:
+        """For each agent, the first agent of its side. Four-player Pong is two against two."""
+        return [seat % 2 if self.is_pong else seat for seat in range(len(self.seats))]
+
+    def seeds(self, seed: int) -> Iterator[int | None]:
+        """What to reset one copy with, episode after episode.
+
+        The libraries' own envs keep their generators running, and are slow to seed. Users' envs and wrappers often
+        start a new generator in every reset, which needs a seed each time.
+        """
+        is_users = bool(self.wrappers or code.is_reference(self.env.id)) and not self.is_atari
+        rng = np.random.default_rng(seed)
+        yield seed
+        while True:
+            yield int(rng.integers(1, 2**31)) if is_users else None
 
     @property
     def is_fast(self) -> bool:
@@ -100,7 +124,7 @@ def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> GameSp
     """Build the env once and read its spec."""
     settings = settings.model_copy(update={"id": find_env(settings.id)})
     env = make_env(settings, wrappers)
-    with user_code(f"the env {settings.id}"):
+    with user_code(f"the env {settings.id}"), GlobalGenerators(1):
         game = game_of(env, PipelineSettings(), seats=None)
         seats = (
             _find_spawned_seats(game)
@@ -125,7 +149,7 @@ def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> GameSp
 
 def _find_spawned_seats(game: ParallelGame | TurnGame) -> dict[str, AgentSpaces]:
     """Four times the seats that random play needs, since agents that have learned live longer."""
-    for _ in islice(random_play(game, game.roster.spaces, seed=1), _STEPS_TO_FIND_SEATS):
+    for _ in islice(random_play(game, game.roster.spaces, count(1)), _STEPS_TO_FIND_SEATS):
         pass
     kinds = [(family_of(name), spaces) for name, spaces in zip(game.roster.names, game.roster.spaces, strict=True)]
     seats: dict[str, AgentSpaces] = {}
@@ -135,25 +159,25 @@ def _find_spawned_seats(game: ParallelGame | TurnGame) -> dict[str, AgentSpaces]
 
 
 def _count_frame_skippers(env: Any) -> int:
-    count = int(getattr(env.unwrapped, "_frameskip", 1) != 1)
+    skippers = int(getattr(env.unwrapped, "_frameskip", 1) != 1)
     while env is not None:
         name = fold(type(env).__name__)
-        count += "frameskip" in name or "maxandskip" in name or (name == "ataripreprocessing" and env.frame_skip > 1)
+        skippers += "frameskip" in name or "maxandskip" in name or (name == "ataripreprocessing" and env.frame_skip > 1)
         env = vars(env).get("env") or vars(env).get("aec_env")
-    return count
+    return skippers
 
 
-def random_play(game: Game, spaces: Sequence[AgentSpaces], seed: int) -> Iterator[list[Sighting]]:
-    """The sightings of endless random legal play, episode after episode. `seed` is the env's alone."""
+def random_play(game: Game, spaces: Sequence[AgentSpaces], seeds: Iterator[int | None]) -> Iterator[list[Sighting]]:
+    """The sightings of endless random legal play, episode after episode. The actions do not depend on `seeds`."""
     rng = np.random.default_rng(0)
-    seen = game.reset(seed)
+    seen = game.reset(next(seeds))
     while True:
         yield seen
         actions = [0] * len(spaces)
         acting = [sighting for sighting in seen if sighting[1] == ACTING]
         for seat, _, _, observation, _, info in acting:
             actions[seat] = _random_legal(spaces[seat].actions, find_mask(observation, info), rng)
-        seen = game.step(actions) if acting else game.reset(None)
+        seen = game.step(actions) if acting else game.reset(next(seeds))
 
 
 def _random_legal(actions: ActionCodec, mask: Any, rng: np.random.Generator) -> int:

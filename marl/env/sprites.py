@@ -39,7 +39,7 @@ def _sample_screens(game: GameSpec, pipeline: PipelineSettings) -> Array:
     frames = np.zeros((_SAMPLES, view.frame_bytes), np.uint8)
     writer = FrameWriter(view, frames)
     with closing(game.new_game(pipeline)) as copy:
-        for row, seen in enumerate(islice(random_play(copy, list(game.seats.values()), seed=1), _SAMPLES)):
+        for row, seen in enumerate(islice(random_play(copy, list(game.seats.values()), game.seeds(1)), _SAMPLES)):
             writer.put(row, *seen[0][3:5])
     writer.flush()
     return view.present(frames[:, None], np.zeros(_SAMPLES, int))[0][:, 0]

@@ -55,7 +55,7 @@ class VectorEnv:
         for first, last in pairwise(edges):
             make_copies = partial(Copies, plan, self._slate, range(first, last))
             seed = derive_seed(plan.seed, "worker", first)
-            self._workers.append(ProcessWorker(make_copies, seed) if workers else LocalWorker(make_copies))
+            self._workers.append((ProcessWorker if workers else LocalWorker)(make_copies, seed))
         self.start_step(self._slate.actions)
 
     def start_step(self, actions: Array) -> None:

@@ -25,6 +25,8 @@ class Input:
     shape: tuple[int, ...]
     extent: tuple[int, int] = (0, 0)
     """Height and width of the picture, for pictures, points and boards."""
+    is_unit: bool = False
+    """Whether the values are known to lie between -1 and 1."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ class View:
                 self.leaf_fields.append((leaf, field))
                 offset = field.end
         if offset:
-            self._add_input("vector", _Field(0, (offset // 4,), np.dtype(np.float32)))
+            is_unit = all(leaf.is_unit for leaf, _ in self.leaf_fields)
+            self._add_input("vector", _Field(0, (offset // 4,), np.dtype(np.float32)), (0, 0), is_unit)
         for leaf in spaces.leaves:
             if leaf.kind in ("picture", "board"):
                 height, width, channels = self._processed_grid(leaf) if leaf.kind == "picture" else leaf.grid
@@ -70,14 +73,14 @@ class View:
                 shape = (3, pipeline.points) if as_points else (height, width, channels)
                 field = _Field(offset, shape, np.dtype(leaf.dtype))
                 self.leaf_fields.append((leaf, field))
-                self._add_input("points" if as_points else leaf.kind, field, (height, width))
+                self._add_input("points" if as_points else leaf.kind, field, (height, width), leaf.is_unit)
                 offset = -(-field.end // 4) * 4
         self.frame_bytes = offset
         self.main_input = max(self.inputs, key=lambda shown: (shown.kind != "vector", prod(shown.shape)))
 
         self._indicators = np.eye(agent_count, dtype=np.float32)[:, None]
         if pipeline.perspective == "indicator":
-            self.inputs.append(Input("vector", (1, agent_count)))
+            self.inputs.append(Input("vector", (1, agent_count), is_unit=True))
 
     def present(self, frames: Array, agents: Array) -> list[Array]:
         """The network's inputs from `frames` [batch, stack, bytes], which it may change, as `agents` see them."""
@@ -92,8 +95,8 @@ class View:
                     array[rows] = pictures.mirror_points(array[rows], shown.extent[1])
         return arrays
 
-    def _add_input(self, kind: Any, field: _Field, extent: tuple[int, int] = (0, 0)) -> None:
-        self.inputs.append(Input(kind, (self.pipeline.frame_stack, *field.shape), extent))
+    def _add_input(self, kind: Any, field: _Field, extent: tuple[int, int], is_unit: bool) -> None:
+        self.inputs.append(Input(kind, (self.pipeline.frame_stack, *field.shape), extent, is_unit))
         self._input_fields.append(field)
 
     def _check_picture_steps(self) -> None:
@@ -165,7 +168,7 @@ class FrameWriter:
         self._waiting.clear()
 
     def _develop(self, leaf: Leaf, observation: Any) -> Array:
-        picture = _as_grid(leaf, np.asarray(leaf.pick(observation), np.uint8))
+        picture = leaf.as_grid(np.asarray(leaf.pick(observation), np.uint8))
         if self._pipeline.crop:
             top, bottom, left, right = self._pipeline.crop
             picture = picture[top:bottom, left:right]
@@ -177,7 +180,7 @@ class FrameWriter:
 
     @staticmethod
     def _put_board(leaf: Leaf, target: Array, row: int, value: Any) -> None:
-        target[row] = _as_grid(leaf, np.asarray(value))
+        target[row] = leaf.as_grid(np.asarray(value))
 
     @staticmethod
     def _put_one_hot(leaf: Leaf, target: Array, row: int, value: Any) -> None:
@@ -188,9 +191,3 @@ class FrameWriter:
                 raise MarlError(f"the env gave the observation {value}, which is outside its observation space.")
             target[row, offset + int(category) - start] = 1
             offset += size
-
-
-def _as_grid(leaf: Leaf, array: Array) -> Array:
-    if leaf.channels_first:
-        return array.transpose(1, 2, 0)
-    return array[..., None] if array.ndim == 2 else array

@@ -6,20 +6,24 @@ from multiprocessing.connection import Connection
 
 from marl.env.copies import Copies, News
 from marl.env.forks import Fork
+from marl.env.generators import GlobalGenerators
 
 
 class LocalWorker:
     """Does a step's work when its result is asked for."""
 
-    def __init__(self, make_copies: Callable[[], Copies]) -> None:
-        self._copies = make_copies()
+    def __init__(self, make_copies: Callable[[], Copies], seed: int) -> None:
+        self._generators = GlobalGenerators(seed)
+        with self._generators:
+            self._copies = make_copies()
 
     def start_step(self) -> None:
         """Nothing happens until `finish_step`."""
 
     def finish_step(self) -> News:
         """Play the step."""
-        return self._copies.advance()
+        with self._generators:
+            return self._copies.advance()
 
     def close(self) -> None:
         """Close the envs."""

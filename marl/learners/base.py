@@ -97,7 +97,10 @@ class Learner(ABC):
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
-        """Settings that suit the workload. Presets and users override them, and they override the model's defaults."""
+        """Settings that suit the workload. Presets and users override them.
+
+        They override the model's defaults, except those that a subclass declares anew without a `suggest` of its own.
+        """
         return {
             "discount": workload.discount,
             "batch_size": workload.batch_size,

@@ -56,7 +56,7 @@ class Bootstrap(DQN):
         """
         usual = super().suggest(workload)
         if not workload.is_puzzle:
-            return usual | {"prior_scale": 0.1}
+            return usual | {"prior_scale": 0.02}
         every = min(usual["update_every"], 8)
         return usual | {
             **dict.fromkeys(["epsilon_start", "epsilon_end", "epsilon_high"], 0.0),

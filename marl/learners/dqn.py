@@ -50,6 +50,8 @@ class DQNSettings(QSettings):
     """Learn each value as a distribution on this many atoms (C51); 0 for plain values."""
     support: tuple[float, float] = (-10.0, 10.0)
     """The lowest and highest atom, in rewards after `pipeline.reward_scale`."""
+    widen_support: bool = True
+    """Double the support at a target copy if targets have fallen outside it, so that large returns are not cut off."""
     noisy: bool = False
     """Give the dense layers learned noise, which explores."""
 
@@ -75,6 +77,7 @@ class DQN(QLearner):
             else UniformReplay(self.streams, self.rng)
         )
         self._last_round = self._last_copy = settings.learning_starts
+        self._outgrew_support = torch.tensor(False, device=context.device)
         self._new_errors: list[tuple[Moments, Tensor]] = []
 
     @classmethod
@@ -116,7 +119,7 @@ class DQN(QLearner):
                 break
             self._last_round = due
             if due // settings.target_every > self._last_copy // settings.target_every:
-                self.target.take_weights(self.network.state_dict())
+                self._copy_to_target()
                 self._last_copy = due
             for _ in range(settings.updates if can_learn else 0):
                 self.update()
@@ -149,7 +152,9 @@ class DQN(QLearner):
         chooser = self.network(batch.next_observations) if self.settings.double else outputs  # van Hasselt et al. 2016
         best = pick(outputs, best_legal(self.network.values(chooser), batch.next_legal), atoms=self.settings.atoms > 0)
         if self.settings.atoms:
-            return project(best.softmax(dim=-1), batch.rewards, batch.discounts, self.network.head.support)
+            support, means = self.network.head.support, batch.rewards + batch.discounts * self.network.values(best)
+            self._outgrew_support |= ((means < support[0]) | (means > support[-1])).any()
+            return project(best.softmax(dim=-1), batch.rewards, batch.discounts, support)
         return batch.rewards + batch.discounts * best
 
     def weights(self, decisions: Moments) -> Tensor | None:
@@ -177,6 +182,13 @@ class DQN(QLearner):
         super().restore(state)
         self.target.take_weights(state["target"])
         self._last_round = self._last_copy = self.clock.step + self.settings.learning_starts
+
+    def _copy_to_target(self) -> None:
+        if self.settings.atoms and self.settings.widen_support and self._outgrew_support:
+            support = self.network.head.support
+            support += support - support.mean()
+            self._outgrew_support.zero_()
+        self.target.take_weights(self.network.state_dict())
 
     def _set_priorities(self) -> None:
         """Errors wait on the device until a step's updates are done, so that it is read once and not in each."""

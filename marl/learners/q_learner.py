@@ -92,6 +92,7 @@ class QLearner(Learner):
         """The weights, the optimizer and the generator."""
         return {
             "weights": self.network.state_dict(),
+            "is_new": self.network.is_new,
             "descent": self.descent.state(),
             "rng": self.rng.bit_generator.state,
         }
@@ -99,5 +100,6 @@ class QLearner(Learner):
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state`."""
         self.network.take_weights(state["weights"])
+        self.network.is_new = state["is_new"]
         self.descent.restore(state["descent"])
         self.rng.bit_generator.state = state["rng"]

@@ -1,16 +1,26 @@
 """Rainbow (Hessel et al. 2018)."""
 
-from typing import Any
+from pydantic import NonNegativeInt, PositiveInt
 
-from marl.learners.base import Workload
-from marl.learners.dqn import DQN
+from marl.learners.dqn import DQN, DQNSettings
+from marl.settings import Share
+
+
+class RainbowSettings(DQNSettings):
+    """DQN's settings, with other defaults for these."""
+
+    double: bool = True
+    dueling: bool = True
+    n_step: PositiveInt = 3
+    prioritized: bool = True
+    atoms: NonNegativeInt = 51
+    noisy: bool = True
+    epsilon_start: Share = 1.0  # Epsilon only fills the first replay. After that, the noise explores.
+    epsilon_end: Share = 0.0
+    epsilon_high: Share = 0.0
 
 
 class Rainbow(DQN):
     """DQN with double, dueling, n-step, priorities, C51 and noisy nets all switched on."""
 
-    @classmethod
-    def suggest(cls, workload: Workload) -> dict[str, Any]:
-        """Every extension. Epsilon only fills the first replay, and then the noise explores."""
-        extensions = {"double": True, "dueling": True, "prioritized": True, "atoms": 51, "noisy": True}
-        return super().suggest(workload) | extensions | {"epsilon_end": 0.0, "epsilon_high": 0.0}
+    Settings = RainbowSettings

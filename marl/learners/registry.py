@@ -4,6 +4,7 @@ import inspect
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 
 from marl.errors import MarlError, choose, user_code
 from marl.learners.base import Learner
@@ -11,6 +12,7 @@ from marl.learners.bootstrap import Bootstrap
 from marl.learners.dqn import DQN
 from marl.learners.pqn import PQN
 from marl.learners.rainbow import Rainbow
+from marl.networks.network import Network
 from marl.store import code
 
 ENTRY_POINT_GROUP = "marl.algorithms"
@@ -39,6 +41,14 @@ def list_algorithms() -> Algorithms:
 def find_algorithm(name: str) -> str:
     """The registered name that `name` spells. A reference to code is its own name."""
     return name if name in BUILT_IN or code.is_reference(name) else choose("algorithm", name, algorithm_names())
+
+
+def name_algorithm(algo: str | type[Learner], folder: Path) -> str:
+    """The name to keep for an algorithm that the user gave. Its code, and that of its network, are approved."""
+    name = find_algorithm(algo) if isinstance(algo, str) and not code.is_reference(algo) else code.approve(algo, folder)
+    if (network := getattr(load_algorithm(name), "Network", Network)) is not Network:
+        code.approve(network)
+    return name
 
 
 def load_algorithm(name: str) -> type[Learner]:

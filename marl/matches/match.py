@@ -6,7 +6,7 @@ from statistics import fmean
 from pydantic import Field, NonNegativeInt
 
 from marl.arrays import derive_seed
-from marl.env.catalog import find_env
+from marl.env.catalog import EnvName, read_env
 from marl.env.copies import Episode
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spec import inspect_env
@@ -73,7 +73,7 @@ def match(
     a: PlayerName,
     b: PlayerName,
     *,
-    env: str | None = None,
+    env: EnvName | None = None,
     games: int = 20,
     seed: int = 0,
     sticky_actions: float | None = None,
@@ -82,7 +82,7 @@ def match(
     workers: int | None = None,
     trust: bool = False,
 ) -> MatchResult:
-    """Play `a` against `b`. A takes each seat in turn, and B all the others.
+    """Play `a` against `b`. A takes each side in turn, and B all the other seats.
 
     Args:
         a: A run folder, `RUN@STEP`, `RUN#policy`, a policy file, `random`, `console`, or a scripted function.
@@ -108,7 +108,9 @@ def match(
         agents[seat]: Tally.of([game for game in played if game[1] == seat])
         for seat in sorted({seat for _, seat in played})
     }
-    forfeited = [episode.forfeiter == seat for episode, seat in played if episode.forfeiter is not None]
+    forfeited = [
+        scoring.result(episode, seat) == scoring.LOSS for episode, seat in played if episode.forfeiter is not None
+    ]
     return MatchResult(
         **vars(Tally.of(played)),
         a=first.name,
@@ -128,27 +130,29 @@ def play_match(conditions: Conditions, a: Entrant, b: Entrant, games: int) -> li
         raise MarlError(f"{game.env.id} has one agent, so there can be no match. Use `marl eval`.")
     if a.name == b.name == CONSOLE:
         raise MarlError("`console` cannot play itself.")
-    seats = list(range(len(game.agents)))
+    seats = sorted(set(game.sides))
     if CONSOLE in (a.name, b.name):
         seats = [seat for seat in seats if (game.agents[seat] in game.console_agents()) == (a.name == CONSOLE)]
     played = []
     for turn, seat in enumerate(seats[:games]):
         own = seats if a.name == CONSOLE else [seat]
-        cast = [a if other in own else b for other in range(len(game.agents))]
+        cast = [a if side in own else b for side in game.sides]
         reseeded = replace(conditions, seed=derive_seed(conditions.seed, "seat", seat))
         played += [(episode, seat) for episode in play_episodes(reseeded, cast, len(range(turn, games, len(seats))))]
     return played
 
 
-def _conditions(a: Entrant, b: Entrant, env: str | None, options: _Options) -> Conditions:
+def _conditions(a: Entrant, b: Entrant, env: EnvName | None, options: _Options) -> Conditions:
     lineup = a.lineup or b.lineup
-    named = env and (code.approve(env) if code.is_reference(env) else find_env(env))
-    if not named and a.lineup and b.lineup and a.lineup.env.id != b.lineup.env.id:
-        raise MarlError(f"{a.name} plays {a.lineup.env.id} and {b.name} plays {b.lineup.env.id}. Choose with --env.")
-    if lineup and named in (None, lineup.env.id):
+    named = EnvSettings(**read_env(env)) if env else None
+    if not named and a.lineup and b.lineup and _rules(a.lineup.env) != _rules(b.lineup.env):
+        raise MarlError(
+            f"{a.name} plays {_rules(a.lineup.env)}, and {b.name} plays {_rules(b.lineup.env)}. Choose with --env."
+        )
+    if lineup and (not named or (named.id == lineup.env.id and not named.kwargs)):
         settings = lineup.env.model_copy(update={"fast_path": True})
     elif named:
-        settings = EnvSettings(id=named)
+        settings = named
     else:
         raise MarlError("neither player was trained on an env, so name one with --env.")
     game = inspect_env(settings, lineup.pipeline.wrappers if lineup else [])
@@ -158,3 +162,8 @@ def _conditions(a: Entrant, b: Entrant, env: str | None, options: _Options) -> C
         stickiness = ATARI_STICKINESS if game.cartridge and not game.turn_based else pipeline.sticky_actions
     pipeline = pipeline.model_copy(update={"sticky_actions": stickiness})
     return Conditions(game, pipeline, options.seed, options.workers, options.max_steps, options.openings)
+
+
+def _rules(env: EnvSettings) -> str:
+    """An env with its arguments, but for the length of its episodes."""
+    return " ".join([env.id, *(f"{key}={value!r}" for key, value in sorted(env.kwargs.items()) if key != "max_cycles")])

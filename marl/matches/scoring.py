@@ -11,15 +11,15 @@ WIN, DRAW, LOSS = 1.0, 0.5, 0.0
 
 
 def margin(episode: Episode, agent: int) -> float:
-    """How far an agent's score is ahead of the best of the others."""
-    rivals = [score for other, score in enumerate(episode.scores) if other != agent]
+    """How far an agent's score is ahead of the best on any other side."""
+    rivals = [score for side, score in zip(episode.sides, episode.scores, strict=True) if side != episode.sides[agent]]
     return episode.scores[agent] - max(rivals)
 
 
 def lead(episode: Episode, agent: int) -> float:
     """WIN, DRAW or LOSS by who was ahead when the episode stopped. A forfeit comes before the score."""
     if episode.forfeiter is not None:
-        return LOSS if episode.forfeiter == agent else WIN
+        return LOSS if episode.sides[episode.forfeiter] == episode.sides[agent] else WIN
     ahead = margin(episode, agent)
     return WIN if ahead > 0 else LOSS if ahead < 0 else DRAW
 

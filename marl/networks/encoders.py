@@ -29,6 +29,7 @@ class Floats(nn.Module):
     def __init__(self, shown: Input, standardizes: bool = False) -> None:
         super().__init__()
         self.kind, self._standardizes = shown.kind, standardizes and shown.kind == "picture"
+        self._tame = nn.Identity() if shown.is_unit else symlog
         if self._standardizes:
             self.register_buffer("mean", torch.zeros(1, shown.shape[0] * shown.shape[-1], *shown.extent))
             self.register_buffer("gain", torch.tensor(1 / 255))
@@ -42,9 +43,9 @@ class Floats(nn.Module):
 
     def forward(self, stack: Tensor) -> Tensor:
         if self.kind in ("vector", "points"):
-            return symlog(stack.flatten(1).float())
+            return self._tame(stack.flatten(1).float())
         if self.kind == "board":
-            return symlog(_planes(stack).float())
+            return self._tame(_planes(stack).float())
         device = stack.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
         planes = _planes(stack).to(dtype, copy=True)

@@ -33,7 +33,9 @@ class ValueHead(nn.Module):
         self._shape = (actions + settings.dueling, max(settings.atoms, 1))
         self.dense = Dense(features, self._shape[0] * self._shape[1], settings.heads, settings.noisy)
         self.dense.shrink(0.1)  # Values that start near zero keep early targets from chasing noise.
-        self.register_buffer("support", torch.linspace(*settings.support, settings.atoms), persistent=False)
+        self.register_buffer(
+            "support", torch.linspace(*settings.support, settings.atoms), persistent=settings.atoms > 0
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):  # Actions often differ by less than bf16 resolves.

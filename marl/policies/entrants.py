@@ -76,7 +76,7 @@ def name_player(player: PlayerName, folder: Path | None = None) -> str:
         return code.approve(player)
     name = os.fspath(player)
     if code.is_reference(name):
-        return code.approve(code.absolute(name, folder or Path.cwd()))
+        return code.approve(name, folder)
     if fold(name) in (RANDOM, CONSOLE):
         return fold(name)
     return str(folder / Path(name).expanduser()) if folder else name
@@ -103,7 +103,7 @@ def _split(name: str) -> tuple[Path, str, str]:
         if (path := Path(name[:end]).expanduser()).exists():
             moment, _, policy = name[end:].partition("#")
             return path, moment.removeprefix("@"), policy
-    neighbours = [str(about.parent) for about in Path(name).parent.glob("*/run.toml")]
+    neighbours = [str(folder) for folder in Path(name).parent.glob("*") if RunFolder(folder).about.is_file()]
     raise unknown("player", name, [RANDOM, CONSOLE, *neighbours])
 
 

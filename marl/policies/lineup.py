@@ -26,6 +26,7 @@ class Lineup:
     env: EnvSettings
     pipeline: PipelineSettings
     network: NetworkSettings
+    algo: str
     networks: dict[str, Network]
     """By policy name."""
     seating: dict[str, str | None]
@@ -85,14 +86,14 @@ class Lineup:
         policies = {
             name: {
                 "spaces": network.view.spaces.model_dump(),
-                "class": "" if type(network) is Network else code.approve(type(network)),
+                "class": "" if type(network) is Network else code.reference_to(type(network)),
                 "head": network.head_settings.model_dump(),
                 "weights": network.state_dict(),
             }
             for name, network in self.networks.items()
         }
         sections = {key: getattr(self, key).model_dump(mode="json") for key in ("env", "pipeline", "network")}
-        about = {"seating": self.seating, "fixed": self.fixed, "step": self.step}
+        about = {"algo": self.algo, "seating": self.seating, "fixed": self.fixed, "step": self.step}
         save_state(path, "policy", sections | about | {"policies": policies})
 
     @classmethod
@@ -108,4 +109,4 @@ class Lineup:
             networks[name] = design(view, settings, design.Head(**policy["head"])).requires_grad_(False)
             networks[name].take_weights(policy["weights"])
         env = parse(EnvSettings, state["env"], "env")
-        return cls(env, pipeline, settings, networks, state["seating"], state["fixed"], state["step"])
+        return cls(env, pipeline, settings, state["algo"], networks, state["seating"], state["fixed"], state["step"])

@@ -141,7 +141,7 @@ class Streams:
         return self._actions.take(self.cells(moments)).astype(np.int64)
 
     def look_ahead(self, decisions: Moments, steps: int, discount: float) -> Lookahead:
-        """The next `steps` rewards of each decision's own seat, or fewer at a stray or where the episode or record ends."""
+        """The next `steps` rewards of each decision's own seat, or fewer at a stray, an ending or the present."""
         seats, ahead = decisions.seats[:, None], np.arange(steps)
         times = decisions.times[:, None] + 1 + ahead
         cells = times % self._length

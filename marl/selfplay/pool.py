@@ -66,7 +66,9 @@ class Pool:
         results = [[snapshot.lineup.step, snapshot.points, snapshot.games] for snapshot in self.snapshots]
         return {"results": results, "rng": self._rng.bit_generator.state}
 
-    def restore(self, state: dict[str, Any], read_snapshot: Callable[[int], Lineup]) -> None:
-        """Take up `state`."""
-        self.snapshots.extend(Snapshot(read_snapshot(step), points, games) for step, points, games in state["results"])
+    def restore(self, state: dict[str, Any], read_snapshot: Callable[[int], Lineup | None]) -> None:
+        """Take up `state`, without the snapshots that have been deleted."""
+        for step, points, games in state["results"]:
+            if lineup := read_snapshot(step):
+                self.snapshots.append(Snapshot(lineup, points, games))
         self._rng.bit_generator.state = state["rng"]

@@ -7,7 +7,6 @@ before, or trusts the run. That record is kept in the user's state folder, never
 import hashlib
 import importlib
 import importlib.util
-import inspect
 import os
 import re
 import sys
@@ -15,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, reduce
+from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,7 +22,9 @@ from typing import Any
 from marl.errors import MarlError, unknown, user_code
 
 _REFERENCE = re.compile(r"(?P<file>.+\.py)(:(?P<member>[\w.<>]+))?|(?P<module>[\w.]+):(?P<name>[\w.<>]+)")
-_named_here: dict[str, Callable[..., Any] | None] = {}
+_live: dict[str, Callable[..., Any]] = {}
+_approved_here: set[str] = set()
+_serials = count(1)
 _trusting = ContextVar("trusting", default=False)
 
 
@@ -31,26 +33,35 @@ def is_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text) is not None
 
 
-def absolute(reference: str, folder: Path) -> str:
-    """`reference` with its file, if it has one, found from `folder`."""
-    source, name = _split(reference)
-    if source.endswith(".py"):
-        source = str((folder / Path(source).expanduser()).resolve())
-    return f"{source}:{name}" if name else source
-
-
-def approve(code: str | Callable[..., Any]) -> str:
-    """Record that the user has named `code`, and return the reference to store in settings."""
-    if isinstance(code, str):
-        reference = absolute(code, Path.cwd())
-        _named_here[reference] = None
+def approve(code: str | os.PathLike[str] | Callable[..., Any], folder: Path | None = None) -> str:
+    """Record that the user has named `code`, and return the reference to keep. A file is found from `folder`."""
+    if callable(code):
+        reference = reference_to(code)
+        _live[reference] = code
     else:
-        reference = _reference_to(code)
-        _named_here[reference] = code
+        source, name = _split(os.fspath(code))
+        if source.endswith(".py"):
+            source = str(((folder or Path.cwd()) / Path(source).expanduser()).resolve())
+        reference = f"{source}:{name}" if name else source
+        _live.pop(reference, None)
+    record = _record(reference)
+    _approved_here.add(record.name)
     with suppress(OSError):  # With a read-only home, later commands ask for --trust.
-        _record(reference).parent.mkdir(parents=True, exist_ok=True)
-        _record(reference).write_text(reference, encoding="utf-8")
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(reference, encoding="utf-8")
     return reference
+
+
+def reference_to(code: Callable[..., Any]) -> str:
+    """`file.py:name` or `module:name`. A closure, lambda or instance is numbered, and lasts for this process only."""
+    if known := next((reference for reference, live in _live.items() if live is code), None):
+        return known
+    named = code if hasattr(code, "__qualname__") else type(code)
+    module = sys.modules.get(named.__module__)
+    file = getattr(module, "__file__", None)
+    is_script = str(file).endswith(".py") and not getattr(module, "__package__", None)
+    reference = f"{Path(str(file)).resolve() if is_script else named.__module__}:{named.__qualname__}"
+    return reference if named is code and "<" not in named.__qualname__ else f"{reference}<{next(_serials)}>"
 
 
 @contextmanager
@@ -65,14 +76,19 @@ def trusting(trust: bool) -> Iterator[None]:
 
 def load(reference: str) -> Any:
     """The object that `reference` names; the module, for a bare `file.py`."""
-    if live := _named_here.get(reference):
-        return live
-    if not (_trusting.get() or reference in _named_here or _record(reference).exists()):
+    if reference in _live:
+        return _live[reference]
+    source, name = _split(reference)
+    if name and "<" in name:
+        raise MarlError(
+            f"'{reference}' was made inside another program. Only a top-level function or class can be found again."
+        )
+    record = _record(reference)
+    if not (_trusting.get() or record.name in _approved_here or record.exists()):
         raise MarlError(
             f"this would run the code '{reference}', which you have not named in a command before. "
             "If you trust it, pass --trust (trust=True from Python)."
         )
-    source, name = _split(reference)
     with user_code(f"importing {source}"):
         module = _import(source)
     try:
@@ -89,17 +105,12 @@ def _split(reference: str) -> tuple[str, str | None]:
     return found["file"] or found["module"], found["member"] or found["name"]
 
 
-def _reference_to(code: Callable[..., Any]) -> str:
-    named = code if hasattr(code, "__qualname__") else type(code)
-    module = inspect.getmodule(named)
-    file = getattr(module, "__file__", None)
-    is_script = file is not None and not getattr(module, "__package__", None)
-    return f"{Path(str(file)).resolve() if is_script else named.__module__}:{named.__qualname__}"
-
-
 def _record(reference: str) -> Path:
+    """A file is approved as a whole. A module may be anybody's library, so there it is just the one name."""
+    source = _split(reference)[0]
+    approved = source if source.endswith(".py") else reference
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return state / "marl" / "trusted" / hashlib.sha256(reference.encode()).hexdigest()
+    return state / "marl" / "trusted" / hashlib.sha256(approved.encode()).hexdigest()
 
 
 def _import(source: str) -> ModuleType:

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from importlib import metadata
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import filelock
 import tomli_w
@@ -25,7 +24,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.about = path / "run.toml"
+        self.about = path / "marl-run.toml"
         self.config = path / "config.toml"
         self.metrics = path / "metrics.jsonl"
         self.policy = path / "policy.safetensors"
@@ -39,6 +38,11 @@ class RunFolder:
             raise MarlError(f"{path} is not a run folder." if path.exists() else f"there is no run folder {path}.")
         check_format(folder.about, read_toml(folder.about).get("format", 0), FORMAT)
         return folder
+
+    @classmethod
+    def owns(cls, file: Path) -> bool:
+        """Whether `file` lies in a run folder."""
+        return cls(file.parent).about.exists()
 
     @classmethod
     def create(cls, path: Path | None, name: str) -> "RunFolder":
@@ -74,10 +78,6 @@ class RunFolder:
             raise MarlError(f"{self.path} is being trained by another process.") from None
         with lock:
             yield
-
-    def write_config(self, config: dict[str, Any]) -> None:
-        """Store the resolved settings."""
-        write_atomically(self.config, tomli_w.dumps(config).encode())
 
     def snapshot(self, step: int) -> Path:
         """Where the snapshot of an env step goes."""

@@ -45,7 +45,7 @@ def check(target: Target, *, trust: bool = False, **settings: Any) -> Checkup:
         mapping = Mapping(config.mapping, game)
         fixed = {name: Entrant.find(player) for name, player in mapping.players.items()}
         plan = training_plan(config, game, fixed)
-        check_feasible(config, plan, fixed)
+        check_feasible(config, plan, mapping, fixed)
         speed = None if findings.faults else _time_random_play(replace(plan, copies=min(plan.copies, _COPIES_TIMED)))
     return Checkup(describe(config, plan, mapping), speed, findings.faults, findings.notes)
 

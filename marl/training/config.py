@@ -2,9 +2,11 @@
 
 from typing import Any, Literal
 
+import tomli_w
 from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
 
 from marl.env.settings import EnvSettings, PipelineSettings
+from marl.errors import MarlError
 from marl.learners.base import LearnerSettings
 from marl.learners.registry import load_algorithm
 from marl.networks.settings import NetworkSettings
@@ -67,6 +69,20 @@ class Config(RunSettings):
     selfplay: SelfPlaySettings = SelfPlaySettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
+
+    def to_toml(self) -> bytes:
+        """The text of config.toml."""
+        for key, value in {
+            **{f"env.kwargs.{k}": v for k, v in self.env.kwargs.items()},
+            "pipeline.wrappers": self.pipeline.wrappers,
+        }.items():
+            try:
+                tomli_w.dumps({key: value})
+            except TypeError:
+                raise MarlError(
+                    f"{key} cannot be saved in TOML (got {value!r}). Set it inside a factory of your own."
+                ) from None
+        return tomli_w.dumps(self.model_dump(mode="json")).encode()
 
     @classmethod
     def of(cls, table: dict[str, Any]) -> "Config":

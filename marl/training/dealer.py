@@ -15,7 +15,7 @@ from marl.selfplay.pool import Pool, Snapshot
 
 
 class TrainingDealer:
-    """The mapping names a policy for each seat. Against a snapshot, one seat stays live, and that seat rotates."""
+    """The mapping names a policy for each seat. Against a snapshot, one side stays live, in rotation."""
 
     def __init__(
         self,
@@ -29,6 +29,7 @@ class TrainingDealer:
         self._game, self._agents, self._mapping, self._pool = game, game.agents, mapping, pool
         self._learners, self._fixed, self._seed = learners, fixed, seed
         self._fixed_policies: dict[tuple[str, str], Policy | None] = {}
+        self._sides = game.sides
         self._challenges: dict[int, tuple[Snapshot, int]] = {}
         self._live_seats: dict[int, list[int]] = {}
         self._figures: dict[str, list[float]] = defaultdict(list)
@@ -46,13 +47,15 @@ class TrainingDealer:
             for agent, name in zip(self._agents, names, strict=True)
         ]
         live = [seat for seat, name in enumerate(names) if name in self._learners]
-        if len(live) > 1 and (snapshot := self._pool.draw()):
-            challenger = live.pop(self._challenge_count % len(live))
+        sides = sorted({self._sides[seat] for seat in live})
+        if len(sides) > 1 and (snapshot := self._pool.draw()):
+            challenger = sides[self._challenge_count % len(sides)]
             self._challenge_count += 1
             self._challenges[copy] = (snapshot, challenger)
             for seat in live:
-                policies[seat] = snapshot.policies[names[seat]]
-            live = [challenger]
+                if self._sides[seat] != challenger:
+                    policies[seat] = snapshot.policies[names[seat]]
+            live = [seat for seat in live if self._sides[seat] == challenger]
         self._live_seats[copy] = live
         return policies
 

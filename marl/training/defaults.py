@@ -15,6 +15,7 @@ from marl.learners.base import Workload
 from marl.learners.registry import load_algorithm
 from marl.networks.hardware import best_device, has_native_bf16
 from marl.policies.entrants import CONSOLE, RANDOM
+from marl.settings import carried_over
 from marl.training.config import RunSettings
 
 
@@ -49,6 +50,9 @@ def choose_defaults(
     steps = _expected_steps(run.model_copy(update=budget), scale)
     is_contest = _is_competitive(game, probe)
     schedule = given.get("selfplay", {}).get("schedule", "pfsp" if is_contest else "none")
+    # Against an opponent the run takes every seat, which it cannot if a fixed player has a role of its own.
+    fills_every_seat = not given.get("mapping", {}).get("fixed") or len({*game.seats.values()}) == 1
+    opponents = ([RANDOM, CONSOLE] if game.has_console else [RANDOM]) if fills_every_seat else []
     has_rivals = len(game.agents) > 1 and (is_contest or schedule != "none")
     workers = run.workers if "workers" in given else usable_cores() // 2
     device = run.device if "device" in given else best_device()
@@ -76,7 +80,9 @@ def choose_defaults(
         learning_rate=scale.learning_rate,
         reuse=scale.reuse,
     )
-    learner = load_algorithm(given["learner"]["algo"]).suggest(workload)
+    algorithm = load_algorithm(given["learner"]["algo"])
+    adviser: Any = next(base for base in algorithm.__mro__ if "suggest" in vars(base))
+    learner = carried_over(algorithm.suggest(workload), adviser.Settings, algorithm.Settings)
     learner["precision"] = "bf16" if scale is not _TINY and has_native_bf16(device) else "fp32"
     if run.init and "epsilon_high" in learner:
         learner["epsilon_start"] = learner["epsilon_high"] / 2
@@ -90,7 +96,7 @@ def choose_defaults(
         "network": {"filters": _filters(main), "global_pool": True, "layers": scale.layers},
         "learner": learner,
         "selfplay": {"schedule": schedule},
-        "evaluation": {"opponents": ([RANDOM, CONSOLE] if game.has_console else [RANDOM]) if has_rivals else []},
+        "evaluation": {"opponents": opponents if has_rivals else []},
     }
 
 
@@ -123,6 +129,8 @@ def _is_competitive(game: GameSpec, probe: Probe) -> bool:
     """Whether what one agent gains, the other mostly loses. Board and Atari games that paid nothing count too."""
     if len(game.agents) < 2 or (len(game.agents) > 2 and not game.cartridge):
         return False
+    if game.is_pong:
+        return True  # Fines for not serving make its returns lopsided.
     stakes = np.abs(probe.returns).sum()
     if not stakes:
         return game.turn_based or game.cartridge is not None

@@ -23,8 +23,6 @@ class Monitor:
     def __init__(self, trainer: Trainer) -> None:
         self._trainer, self._settings = trainer, trainer.config.evaluation
         self._opponents = [Entrant.find(name) for name in self._settings.opponents]
-        for opponent in self._opponents:
-            opponent.check(trainer.game)
         self._fork: Fork | None = None
         self._next = time.monotonic() + self._settings.every_seconds
         self.cost = 0.0

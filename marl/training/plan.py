@@ -12,6 +12,7 @@ from marl.learners.registry import load_algorithm
 from marl.policies.entrants import CONSOLE, Entrant
 from marl.policies.mapping import Mapping
 from marl.replay.streams import Streams
+from marl.selfplay.schedules import SCHEDULES
 from marl.training.config import Config
 
 
@@ -39,7 +40,7 @@ def memory_needed(config: Config, plan: Plan) -> int:
     return Streams.bytes_needed(plan.views, plan.sources, history(config))
 
 
-def check_feasible(config: Config, plan: Plan, fixed: dict[str, Entrant]) -> None:
+def check_feasible(config: Config, plan: Plan, mapping: Mapping, fixed: dict[str, Entrant]) -> None:
     """Refuse settings that are each valid, but cannot work together or on this machine."""
     if config.device == "cuda" and not torch.cuda.is_available():
         raise MarlError("the device is cuda, but torch finds no CUDA device. Use --device cpu.")
@@ -51,6 +52,15 @@ def check_feasible(config: Config, plan: Plan, fixed: dict[str, Entrant]) -> Non
         )
     if config.selfplay.schedule != "none" and len(plan.views) < 2:
         raise MarlError(f"selfplay.schedule is '{config.selfplay.schedule}', but {config.env.id} has only one agent.")
+    if config.network.filters and not any(
+        shown.kind in ("picture", "board") for view in plan.views for shown in view.inputs
+    ):
+        remedy = "Set pipeline.points=0 to use them." if config.pipeline.points else "This env has neither."
+        raise MarlError(f"network.filters are for pictures and boards. {remedy}")
+    for opponent in config.evaluation.opponents:
+        if len(plan.views) < 2 or None in mapping.seating().values():
+            raise MarlError("evaluation.opponents needs two or more agents, and a trainable policy that fits each.")
+        Entrant.find(opponent).check(plan.game)
     sight = config.pipeline.sight()
     for entrant in fixed.values():
         own = entrant.lineup.pipeline.sight() if entrant.lineup else sight
@@ -75,6 +85,7 @@ def describe(config: Config, plan: Plan, mapping: Mapping) -> dict[str, str]:
     }
     learner = config.learner.model_dump(exclude={"algo"})
     pool = f", {1 - selfplay.latest_share:.0%} of episodes against a pool of {selfplay.pool_size}"
+    has_one_live_seat = len({agent for agent, name in mapping.pairs if name in mapping.policies}) < 2
     budgets = {f"{config.steps:,} env steps": config.steps, f"{config.minutes:g} minutes": config.minutes}
     return {
         "env": f"{config.env.id}, {game.kind}, {config.env.copies} copies",
@@ -84,7 +95,9 @@ def describe(config: Config, plan: Plan, mapping: Mapping) -> dict[str, str]:
         "learner": f"{config.learner.algo}: " + ", ".join(f"{key}={value}" for key, value in learner.items()),
         "replay": f"{memory_needed(config, plan) / 1e6:,.0f} MB when full",
         "mapping": mapping.describe(),
-        "selfplay": selfplay.schedule + ("" if selfplay.schedule in ("none", "latest") else pool),
+        "selfplay": "none"
+        if has_one_live_seat
+        else selfplay.schedule + (pool if selfplay.schedule in SCHEDULES else ""),
         "machine": f"{config.device}, env workers {config.workers}, torch threads {config.threads}",
         "budget": " or ".join(text for text, is_set in budgets.items() if is_set) + f", seed {config.seed}",
     }

@@ -11,11 +11,11 @@ from marl.env.spec import GameSpec, inspect_env
 from marl.env.usual import usual_pipeline
 from marl.errors import MarlError
 from marl.learners.registry import load_algorithm
-from marl.policies.entrants import load
+from marl.policies.entrants import Entrant
 from marl.settings import parse
 from marl.training.config import Config, RunSettings
 from marl.training.defaults import choose_defaults
-from marl.training.layers import Table, Target, combine, file_layer, merged, option_layers, target_layers
+from marl.training.layers import Table, Target, combine, file_layer, merged, option_layer, target_layers
 
 
 def resolve(
@@ -26,18 +26,18 @@ def resolve(
     **options: Any,
 ) -> tuple[Config, GameSpec]:
     """The config for training on `target`, and the spec of its env."""
-    base = target_layers(target)
-    asked = [*([file_layer(Path(config))] if config else []), *option_layers(options, set)]
-    given = combine([*base, *asked])
-    if "steps" in given and not (given["steps"] or given["minutes"]):
-        raise MarlError("the budget is empty: give steps or minutes above 0.")
+    preset, own = target_layers(target)
+    own += [*([file_layer(Path(config))] if config else []), option_layer(options, set)]
+    given = combine([preset, *own])
     run = parse(RunSettings, {key: value for key, value in given.items() if key in RunSettings.model_fields})
-    if run.init:
-        given = combine([*base, _inherited(run.init, given["learner"]["algo"]), *asked])
+    if "steps" in given and not (run.steps or run.minutes):
+        raise MarlError("the budget is empty: give steps or minutes above 0.")
+    env = parse(EnvSettings, given.get("env", {}), "env")
+    given = combine([_fitted(preset, env), _inherited(run.init, env, given) if run.init else {}, *own])
 
     wrappers = parse(PipelineSettings, {"wrappers": given.get("pipeline", {}).get("wrappers", [])}, "pipeline").wrappers
-    game = inspect_env(parse(EnvSettings, given.get("env", {}), "env"), wrappers)
-    wants_pictures = given.get("network", {}).keys() & {"encoder", "filters"}
+    game = inspect_env(parse(EnvSettings, given["env"], "env"), wrappers)
+    wants_pictures = any(given.get("network", {}).get(key) for key in ("encoder", "filters"))
     given["pipeline"] = usual_pipeline(game, given.get("pipeline", {}), tries_points=not wants_pictures)
     pipeline = parse(PipelineSettings, given["pipeline"], "pipeline")
     game.check(pipeline)
@@ -45,13 +45,30 @@ def resolve(
     return Config.of(merged(defaults, given)), game
 
 
-def _inherited(player: str, algo: str) -> Table:
-    """The settings that a saved policy's weights depend on."""
-    lineup = load(player)
-    known = load_algorithm(algo).Settings.model_fields
-    head = next(iter(lineup.networks.values())).head_settings
-    return {
+def _fitted(preset: Table, env: EnvSettings) -> Table:
+    """A preset that crops is cut to one game's screen, so on another env it keeps none of its way of seeing."""
+    pipeline = preset.get("pipeline", {})
+    if "crop" not in pipeline or preset["env"]["id"] == env.id:
+        return preset
+    return preset | {"pipeline": {key: pipeline[key] for key in pipeline.keys() - PipelineSettings().sight().keys()}}
+
+
+def _inherited(player: str, env: EnvSettings, given: Table) -> Table:
+    """The settings that a saved player's weights depend on."""
+    lineup = Entrant.find(player).lineup
+    if not lineup:
+        raise MarlError(f"--init needs a trained policy, and '{player}' is not one.")
+    head, known = next(iter(lineup.networks.values())).head_settings, load_algorithm(lineup.algo).Settings.model_fields
+    inherited = {
         "pipeline": lineup.pipeline.sight(),
         "network": lineup.network.model_dump(),
-        "learner": {key: value for key, value in head.model_dump().items() if key in known},
+        "learner": {"algo": lineup.algo} | head.model_dump(include={*known}),
     }
+    if lineup.env.id == env.id:
+        inherited["env"] = {"kwargs": lineup.env.kwargs}
+        if len(lineup.networks) > 1 and "mapping" not in given:
+            groups: dict[str, list[str]] = {}
+            for agent, name in lineup.seating.items():
+                groups.setdefault(name or agent, []).append(agent)
+            inherited["mapping"] = {"groups": groups}
+    return inherited

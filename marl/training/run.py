@@ -54,6 +54,7 @@ def train(
         raise taken(path)
     with code.trusting(trust):
         resolved, game = resolve(target, config=config, set=set, **settings)
+        resolved.to_toml()  # Settings that cannot be saved are refused before a folder is made.
         with (
             Trainer.of(resolved, game, launched) as trainer,
             closing(Monitor(trainer)) as monitor,
@@ -69,6 +70,8 @@ def resume(
     *,
     steps: int | str | None = None,
     minutes: float | None = None,
+    device: str | None = None,
+    workers: int | None = None,
     trust: bool = False,
     quiet: bool = False,
     launched: float | None = None,
@@ -79,6 +82,8 @@ def resume(
         run: The run folder.
         steps: The new budget in env steps, counting those already made.
         minutes: Minutes to train from now.
+        device: `cpu` or `cuda`, in place of the run's own.
+        workers: Env processes, in place of the run's own.
         trust: Import any code that the run names.
         quiet: Print nothing.
         launched: The `time.monotonic()` from which `minutes` counts. By default, this call.
@@ -86,7 +91,10 @@ def resume(
     launched = launched or time.monotonic()
     folder = RunFolder.open(Path(run))
     with code.trusting(trust), folder.writing():
-        config = Config.of(read_toml(folder.config))
+        machine = {key: value for key, value in {"device": device, "workers": workers}.items() if value is not None}
+        config = Config.of(read_toml(folder.config) | machine)
+        if folder.policy.exists() and not folder.checkpoint.exists():
+            raise MarlError(f"{run} has lost its checkpoint. To go on from its policy, use: marl train --init {run}")
         saved = Saved(load_state(folder.checkpoint, "checkpoint"), folder) if folder.checkpoint.exists() else None
         state: dict[str, Any] = saved.state if saved else {"step": 0, "seconds": 0.0, "finished": False}
         if steps is not None or minutes is not None:

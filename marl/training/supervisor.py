@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from marl.errors import MarlError
+from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
 from marl.store.tensors import save_state
 from marl.training.display import Display
@@ -57,7 +58,8 @@ class Supervisor:
     def run(self, quiet: bool) -> Run:
         """Train."""
         trainer, folder = self._trainer, self._folder
-        folder.write_config(trainer.config.model_dump(mode="json"))
+        write_atomically(folder.config, trainer.config.to_toml())
+        self._checkpoint(finished=False)  # From here on, a missing checkpoint means that somebody removed it.
         topics = describe(trainer.config, trainer.plan, trainer.mapping) | {"run": str(folder.path)}
         with closing(Logs(folder, trainer.clock.step)) as self._logs, closing(Display(topics, quiet)) as self._display:
             try:
@@ -111,8 +113,11 @@ class Supervisor:
         self._display.show(metrics, 1.0 if finished else trainer.budget.progress(trainer.clock.step))
 
     def _save(self, finished: bool) -> None:
+        self._trainer.lineup().save(self._folder.policy)
+        self._checkpoint(finished)
+
+    def _checkpoint(self, finished: bool) -> None:
         trainer = self._trainer
-        trainer.lineup().save(self._folder.policy)
         save_state(
             self._folder.checkpoint, "checkpoint", trainer.state() | {"finished": finished, "updates": trainer.updates}
         )

@@ -101,7 +101,9 @@ class Trainer:
     def lineup(self) -> Lineup:
         """The live policies, which go on changing as training does."""
         config, networks = self.config, {name: learner.network for name, learner in self.learners.items()}
-        return Lineup(config.env, config.pipeline, config.network, networks, *self._seats, self.clock.step)
+        return Lineup(
+            config.env, config.pipeline, config.network, config.learner.algo, networks, *self._seats, self.clock.step
+        )
 
     def metrics(self) -> dict[str, Any]:
         """The counters, and means since the last call."""
@@ -145,7 +147,7 @@ class Trainer:
         self._seats = self.mapping.seating(), self.mapping.fixed_seats()
         fixed = {name: Entrant.find(player) for name, player in self.mapping.players.items()}
         self.plan = plan = training_plan(config, game, fixed, self.clock.step)
-        check_feasible(config, plan, fixed)
+        check_feasible(config, plan, self.mapping, fixed)
         with ExitStack() as cleanup:
             vector = cleanup.enter_context(closing(VectorEnv(plan, config.workers)))
             use_threads(config.threads, cleanup)
@@ -183,8 +185,9 @@ class Trainer:
         for name, learner in self.learners.items():
             learner.restore(saved.state["learners"][name])
         self._dealer.episodes, self.transitions = saved.state["episodes"], saved.state["transitions"]
+        files = {step: saved.folder.snapshot(step) for step in saved.folder.snapshot_steps()}
         self.pool.restore(
-            saved.state["pool"], lambda step: Lineup.read(saved.folder.snapshot(step)).to(self.config.device)
+            saved.state["pool"], lambda step: Lineup.read(files[step]).to(self.config.device) if step in files else None
         )
 
     def _period(self) -> int:
