@@ -2,7 +2,6 @@
 
 from contextlib import closing
 
-import cv2
 import numpy as np
 import pytest
 import supersuit
@@ -85,16 +84,20 @@ def test_gray_resize_and_stack_agree_with_supersuit():
     assert np.abs(theirs - ours[..., 0].transpose(0, 2, 3, 1)).max() <= 1  # SuperSuit rounds grey down.
 
 
-@pytest.mark.parametrize("size", [(84, 84), (55, 42), (105, 80)])
-def test_area_resize_agrees_with_opencv(size):
-    picture = np.random.default_rng(0).integers(256, size=(210, 160, 1), dtype=np.uint8)
-    expected = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
-    assert np.abs(pictures.resize([picture], size, "area")[0, ..., 0].astype(int) - expected).max() <= 1
+@given(st.integers(0, 209), st.integers(0, 159), st.sampled_from([(84, 84), (55, 42), (53, 40), (200, 30)]))
+def test_smooth_resizing_keeps_a_single_pixel_in_its_place(row, column, size):
+    picture = np.zeros((210, 160, 1), np.uint8)
+    picture[row, column] = 255
+    resized = pictures.resize([picture], size, "smooth")[0, ..., 0]
+    assert resized.any()
+    assert np.unravel_index(resized.argmax(), size) == pytest.approx(
+        (row * size[0] / 210, column * size[1] / 160), abs=2
+    )
 
 
-def test_area_resize_takes_any_number_of_channels():
-    picture = np.broadcast_to(np.arange(6, dtype=np.uint8), (84, 84, 6))
-    assert (pictures.resize([picture], (48, 48), "area") == np.arange(6)).all()
+def test_resizing_takes_any_number_of_channels():
+    picture = np.broadcast_to(np.arange(6, dtype=np.uint8), (85, 84, 6))
+    assert (pictures.resize([picture], (30, 30), "smooth") == np.arange(6)).all()
 
 
 @pytest.mark.parametrize("extra", [{}, {"points": 200}])

@@ -12,6 +12,7 @@ from multi_agent_ale_py.ale_python_interface import ALEInterface, ale_lib
 from marl.env.games import ACTING, TERMINATED, TRUNCATED, Game, Joysticks, Sighting
 from marl.env.settings import PipelineSettings
 
+_ZEROS = bytes((ctypes.c_int * 4)())
 # From a ROM and the mode that PettingZoo plays, to the one-player mode with the same rules.
 _CONSOLE_MODES = {
     ("boxing", 2): 1,
@@ -100,26 +101,30 @@ class AtariGame(Game):
 
     def _play(self, frames: list[Sequence[int]], pools: bool) -> list[Sighting]:
         handle, codes, rewards, lives = self.emulator.obj, self._codes, self._rewards, self._lives
-        players, joystick_codes = range(self._players), self._cartridge.joystick_codes
         playing = live = self._live
         earned = [0.0] * self._players
-        before = None
-        for left, held in enumerate(frames, start=1 - len(frames)):
-            for player in players:
-                codes[player] = joystick_codes[held[player] if player in live else 0]
+        before = pressed = None
+        # This loop is all that stands between the emulator and its limit, so it does nothing while nothing changes.
+        for left, held in enumerate(frames[: self._cartridge.frame_cap - self._frame], start=1 - len(frames)):
+            if held is not pressed:
+                pressed = held
+                for player in range(self._players):
+                    codes[player] = self._cartridge.joystick_codes[held[player] if player in live else 0]
             ale_lib.actMulti(handle, codes, rewards)
-            self._frame += 1
-            for player in live:
-                earned[player] += rewards[player]
+            if bytes(rewards) != _ZEROS:
+                for player in live:
+                    earned[player] += rewards[player]
             ale_lib.lives(handle, lives)
-            live = [] if ale_lib.game_over(handle) else [player for player in live if lives[player] >= 0]
-            if not live or self._frame >= self._cartridge.frame_cap:
+            if bytes(lives) != _ZEROS and min(lives) < 0:
+                live, pressed = [player for player in live if lives[player] >= 0], None
+            if not live or ale_lib.game_over(handle):
+                live = []
                 break
             if pools and left == -1:
                 self._read(handle, self._before_address)
                 before = self._before
         self._read(handle, self._screen_address)
-        self._live = live
+        self._live, self._frame = live, self._frame + len(frames)
         status = TRUNCATED if self._frame >= self._cartridge.frame_cap else ACTING
         if not live:
             before = None

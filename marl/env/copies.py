@@ -3,6 +3,7 @@
 import mmap
 from dataclasses import dataclass, field
 from math import prod
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from marl.env.view import FrameWriter, View
 from marl.errors import MarlError, user_code
 
 _MOST_EMPTY_EPISODES = 100
+_STATUS = itemgetter(1)
 OUTCOME, OPENING = 0, 1
 """The phases of a step: what the actions led to, then the first turn of each episode that has just begun."""
 
@@ -113,7 +115,7 @@ class _Copy:
     def begin(self) -> list[Sighting]:
         for _ in range(_MOST_EMPTY_EPISODES):
             self._seen = self.game.reset(next(self._seeds))
-            if any(seen[1] == ACTING for seen in self._seen):
+            if ACTING in map(_STATUS, self._seen):
                 break
         else:
             raise MarlError(f"the env {self._plan.game.env.id} has no agent that can act after reset().")
@@ -135,15 +137,13 @@ class _Copy:
         if self._referee:
             self._referee.watch(self._seen)
             forfeiter = self._referee.staller if plan.refereed else None
-        goes_on = any(seen[1] == ACTING for seen in self._seen)
+        goes_on = ACTING in map(_STATUS, self._seen)
         if goes_on and (self._steps == plan.episode_steps or forfeiter is not None):
             self._seen, goes_on = self.game.cut(self._seen), False
         self._tally()
         if not goes_on:
             self.episodes_left -= 1
-            capped = (
-                bool(plan.game.cartridge) and forfeiter is None and any(seen[1] == TRUNCATED for seen in self._seen)
-            )
+            capped = bool(plan.game.cartridge) and forfeiter is None and TRUNCATED in map(_STATUS, self._seen)
             if plan.console and len(self._returns) == 2:  # The emulator reports only the player's side of each point.
                 self._returns[1] = -self._returns[0]
             scores = self._referee.scores if self._referee else self._returns
@@ -168,12 +168,13 @@ class Copies:
         self._sources = plan.sources.tolist()
         self._writers = [{view: FrameWriter(view, frames) for view in plan.views} for frames in slate.frames]
         self._copies = {index: _Copy(plan, index) for index in indices}
+        self._rows = list(zip(slate.status, slate.rewards, slate.masks, strict=True))
         self._has_begun = False
 
     def advance(self) -> News:
         """Start the first episodes, on the first call; afterwards, play the slate's actions."""
         news = News()
-        self._slate.status[:, self._seats] = ABSENT
+        self._slate.status[:, self._seats], self._slate.masks[:, self._seats] = ABSENT, True
         with user_code(f"the env {self._plan.game.env.id}"):
             if self._has_begun:
                 actions = self._slate.actions.reshape(-1, self._agent_count).tolist()
@@ -203,13 +204,13 @@ class Copies:
         return sightings
 
     def _write(self, phase: int, copy: int, sightings: list[Sighting], news: News) -> None:
-        slate, views, writers = self._slate, self._plan.views, self._writers[phase]
-        needs_frame = True
+        views, writers, needs_frame = self._plan.views, self._writers[phase], True
+        statuses, rewards, masks = self._rows[phase]
         for agent, status, reward, observation, previous, info in sightings:
             seat, view = copy * self._agent_count + agent, views[agent]
-            slate.status[phase, seat] = status
-            slate.rewards[phase, seat] = reward
-            slate.masks[phase, seat, : view.action_count] = view.spaces.actions.legal(find_mask(observation, info))
+            statuses[seat], rewards[seat] = status, reward
+            if (mask := find_mask(observation, info)) is not None:
+                masks[seat, : view.action_count] = view.spaces.actions.legal(mask)
             if needs_frame and observation is not None:
                 writers[view].put(self._sources[seat], observation, previous)
                 needs_frame = not self._shares_screen

@@ -53,10 +53,12 @@ class Joysticks:
         self._frames, self._stickiness = pipeline.frame_skip, pipeline.sticky_actions
         self._most_noops, self._rng = pipeline.noop_starts, np.random.default_rng(0)
         self._held: Sequence[int] = ()
+        self._delays: list[int] = []
 
     def reset(self, seed: int | None) -> None:
         """Forget the last episode's actions."""
-        if seed is not None:
+        if seed is not None and (self._stickiness or self._most_noops):
+            self._delays = []
             self._rng = np.random.default_rng([seed, 1])  # Not the stream that the env makes from this seed.
         self._held = ()
 
@@ -69,7 +71,9 @@ class Joysticks:
         if not self._stickiness:
             return [actions] * self._frames
         held = self._held if len(self._held) == len(actions) else actions
-        delays = (self._rng.geometric(1 - self._stickiness, len(actions)) - 1).tolist()
+        if len(self._delays) < len(actions):
+            self._delays = (self._rng.geometric(1 - self._stickiness, 64 * len(actions)) - 1).tolist()
+        delays = [self._delays.pop() for _ in actions]
         frames: list[Sequence[int]] = [actions] * self._frames
         for frame in range(min(max(delays), self._frames)):
             frames[frame] = [
@@ -109,7 +113,7 @@ class ParallelGame(_EnvGame):
         return self._play(self._joysticks.frames(actions), self._pools)
 
     def _play(self, frames: list[Sequence[int]], pools: bool) -> list[Sighting]:
-        self.roster.keep(list(self._live))
+        self.roster.keep(self._live)
         spaces, live = self.roster.spaces, self._live
         earned = dict.fromkeys(live, 0.0)
         seen: list[Sighting] = []
@@ -160,7 +164,7 @@ class TurnGame(_EnvGame):
     def _until_a_turn(self) -> list[Sighting]:
         """Step past the agents that are done, whose last rewards come this way, up to one that must act."""
         env, seen = self.env, []
-        self.roster.keep(list(self._live))
+        self.roster.keep(self._live)
         while present := env.agents:
             agent = env.agent_selection
             seat = self._live[agent] = self.roster.seat(agent)

@@ -3,17 +3,14 @@
 import base64
 import zlib
 from collections.abc import Sequence
-from functools import cache
 
 import cv2
 import numpy as np
-from scipy import sparse
 
 from marl.arrays import Array
 
 # marl spends its cores on env copies and torch; OpenCV's own pool would compete with both.
 cv2.setNumThreads(0)
-_INTERPOLATIONS = {"linear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST_EXACT, "area": cv2.INTER_AREA}
 
 
 def to_gray(picture: Array) -> Array:
@@ -24,28 +21,24 @@ def to_gray(picture: Array) -> Array:
 def resize(batch: Sequence[Array], size: Sequence[int], interpolation: str) -> Array:
     """A batch of pictures at a new height and width."""
     height, width = size
-    old_height, old_width, channels = batch[0].shape
-    resized = np.empty((len(batch), height, width, channels), np.uint8)
-    is_fractional_area = interpolation == "area" and (old_height % height or old_width % width)
-    if is_fractional_area:  # Two sparse products take under half of OpenCV's time here, and any number of channels.
-        rows, columns = _coverage(old_height, height), _coverage(old_width, width)
-        for source, target in zip(batch, resized, strict=True):
-            for channel in range(channels):
-                turned = columns @ cv2.transpose(rows @ source[..., channel].astype(np.float32))
-                target[..., channel] = cv2.transpose(cv2.convertScaleAbs(turned))
-    else:
-        for source, target in zip(batch, resized, strict=True):
-            scaled = cv2.resize(source, (width, height), interpolation=_INTERPOLATIONS[interpolation])
-            target[...] = scaled.reshape(target.shape)
+    resized = np.empty((len(batch), height, width, batch[0].shape[2]), np.uint8)
+    method = cv2.INTER_NEAREST_EXACT if interpolation == "nearest" else cv2.INTER_LINEAR
+    for picture, target in zip(batch, resized, strict=True):
+        source = _halve_toward(picture, height, width) if interpolation == "smooth" else picture
+        cv2.resize(source, (width, height), target, interpolation=method)
     return resized
 
 
-@cache
-def _coverage(old: int, new: int) -> sparse.csr_array:
-    """The share that each old pixel has in each new one, along one axis."""
-    edges, pixels = np.arange(new + 1)[:, None] * old / new, np.arange(old)
-    overlap = np.minimum(edges[1:], pixels + 1) - np.maximum(edges[:-1], pixels)
-    return sparse.csr_array((overlap.clip(min=0) * new / old).astype(np.float32))
+def _halve_toward(picture: Array, height: int, width: int) -> Array:
+    """Average pairs of pixels until linear interpolation would skip none. INTER_AREA takes five times as long."""
+    while True:
+        rows, columns = picture.shape[:2]
+        down, across = 1 + (rows > 1.5 * height), 1 + (columns > 1.5 * width)
+        if down == across == 1:
+            return picture
+        if rows % down or columns % across:
+            picture = cv2.copyMakeBorder(picture, 0, rows % down, 0, columns % across, cv2.BORDER_REPLICATE)
+        picture = cv2.resize(picture, (picture.shape[1] // across, picture.shape[0] // down))
 
 
 def to_points(batch: Array, limit: int, scenery: Array | None = None) -> Array:

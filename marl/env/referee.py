@@ -3,6 +3,7 @@
 A player who does not serve is fined a reward of -1 every 120 frames, while the scoreboard stands still.
 """
 
+from operator import itemgetter
 from typing import Any
 
 from marl.env.games import Sighting
@@ -21,7 +22,7 @@ class PongReferee:
 
     def watch(self, sightings: list[Sighting]) -> None:
         """Follow one env step."""
-        if not any(seen[2] for seen in sightings):
+        if not any(map(itemgetter(2), sightings)):
             return
         memory = self._emulator.getRAM()
         scores = [float(memory[_LEFT_SCORE if seat % 2 else _RIGHT_SCORE]) for seat in range(len(self.scores))]

@@ -1,7 +1,7 @@
 """Which seat each of an env's agents has."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
 from marl.env.spaces import AgentSpaces
@@ -38,7 +38,7 @@ class Roster:
         """The env's own name for the agent in a seat."""
         return next(agent for agent, its_seat in self._seat_of.items() if its_seat == seat)
 
-    def keep(self, agents: Sequence[Hashable]) -> None:
+    def keep(self, agents: Container[Hashable]) -> None:
         """Free the seats of spawned agents other than these."""
         if self.spawns:
             self._seat_of = {agent: seat for agent, seat in self._seat_of.items() if agent in agents}

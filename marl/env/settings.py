@@ -43,8 +43,8 @@ class PipelineSettings(Settings):
     """Take the maximum of the last two frames of a step, for sprites that flicker."""
     resize: list[PositiveInt] = []
     """`[height, width]` in pixels; empty for none."""
-    interpolation: Literal["area", "linear", "nearest"] = "area"
-    """How to resize. Only `area` keeps every one-pixel sprite."""
+    interpolation: Literal["smooth", "linear", "nearest"] = "smooth"
+    """How to resize. `smooth` first averages pairs of pixels, and is the only one that keeps every one-pixel sprite."""
     points: NonNegativeInt = 0
     """Keep a grey picture as a list of at most this many pixels that differ from its background; 0 for off."""
     scenery: str = ""

@@ -152,21 +152,19 @@ class ActionCodec(BaseModel, frozen=True):
         """Which indices a mask from the env allows. No mask, or one that allows nothing, allows all."""
         if mask is None:
             return np.ones(self.count, bool)
-        allowed = self._allowed(mask)
+        allowed = np.asarray(mask if self.kind == "number" else self._joint(mask), bool).ravel()
+        if len(allowed) != self.count:
+            raise MarlError(f"the env's {MASK_KEY} has {len(allowed)} values, and there are {self.count} actions.")
         return allowed if np.count_nonzero(allowed) else ~allowed
 
-    def _allowed(self, mask: Any) -> Array:
+    def _joint(self, mask: Any) -> Any:
         """A mask has a value for each action, or is nested as Gymnasium's `sample(mask)` takes it."""
         if self.kind == "array" and set(self.sizes) == {2} and np.shape(mask) == self.shape:
             mask = tuple((bit != 1, bit != 0) for bit in np.ravel(mask))  # 0 or 1 fixes a bit, and 2 leaves it free.
-        if self.kind != "number" and len(mask) == len(self.sizes) and (isinstance(mask, dict) or np.iterable(mask[0])):
+        if len(mask) == len(self.sizes) and (isinstance(mask, dict) or np.iterable(mask[0])):
             parts = [child.legal(mask[key]) for key, child in zip(self.keys, self.children, strict=True)] or mask
-            allowed = np.asarray(reduce(np.logical_and.outer, parts), bool).ravel()
-        else:
-            allowed = np.asarray(mask, bool).ravel()
-        if len(allowed) != self.count:
-            raise MarlError(f"the env's {MASK_KEY} has {len(allowed)} values, and there are {self.count} actions.")
-        return allowed
+            return reduce(np.logical_and.outer, parts)
+        return mask
 
     def encode(self, action: Any) -> int:
         """The index of one of the env's own actions. Raises ValueError for any other value."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from marl.arrays import Array, derive_seed
+from marl.arrays import Array, derive_seed, keep_freed_memory
 from marl.env.copies import OPENING, OUTCOME, Copies, Episode, Plan, Slate
 from marl.env.workers import LocalWorker, ProcessWorker
 from marl.errors import MarlError
@@ -49,6 +49,7 @@ class VectorEnv:
 
     def __init__(self, plan: Plan, workers: int = 0) -> None:
         plan.game.check(plan.pipeline)
+        keep_freed_memory()
         self.plan, self._slate = plan, Slate(plan)
         edges = np.linspace(0, plan.copies, min(max(workers, 1), plan.copies) + 1).astype(int).tolist()
         self._workers: list[LocalWorker | ProcessWorker] = []

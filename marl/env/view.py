@@ -135,6 +135,7 @@ class FrameWriter:
     """Writes raw observations into rows of `frames`. Pictures wait until `flush`, to be processed as a batch."""
 
     def __init__(self, view: View, frames: Array) -> None:
+        self._window = tuple(slice(*view.pipeline.crop[axis : axis + 2] or [None]) for axis in (0, 2))
         self._pipeline, self._scenery = view.pipeline, view.scenery
         writers = {"vector": self._put_array, "board": self._put_board, "categories": self._put_one_hot}
         self._targets = [(leaf, field.of(frames), writers.get(leaf.kind)) for leaf, field in view.leaf_fields]
@@ -168,10 +169,7 @@ class FrameWriter:
         self._waiting.clear()
 
     def _develop(self, leaf: Leaf, observation: Any) -> Array:
-        picture = leaf.as_grid(np.asarray(leaf.pick(observation), np.uint8))
-        if self._pipeline.crop:
-            top, bottom, left, right = self._pipeline.crop
-            picture = picture[top:bottom, left:right]
+        picture = leaf.as_grid(np.asarray(leaf.pick(observation), np.uint8))[self._window]
         return pictures.to_gray(picture) if self._pipeline.grayscale else picture
 
     @staticmethod

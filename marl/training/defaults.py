@@ -33,7 +33,7 @@ class _Scale:
 
 
 _TINY = _Scale({"steps": 150_000}, 600_000, [128, 128], batch_size=128, learning_rate=1e-3)
-_VECTORS = _Scale({"minutes": 5}, 200_000, [256, 256], batch_size=256, learning_rate=1e-3)
+_VECTORS = _Scale({"minutes": 5}, 200_000, [256, 256], batch_size=256, learning_rate=5e-4)
 _BOARDS = _Scale({"minutes": 10}, 200_000, [256], batch_size=256, learning_rate=2e-3)
 _POINTS = _Scale({"minutes": 10}, 100_000, [256, 256], batch_size=128, learning_rate=1e-3)
 _PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, learning_rate=1e-3, reuse=2)

@@ -1,5 +1,6 @@
 """Progress on stderr: a live bar on a terminal, plain lines elsewhere."""
 
+from collections import deque
 from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
@@ -31,6 +32,7 @@ class Display:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
         self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
         self._latest: dict[str, Any] = {}
+        self._returns: deque[float] = deque(maxlen=5)  # One record may hold a single episode.
         self._last_line = -float("inf")
         if self._console.is_interactive:
             self._console.print(topics_table(topics))
@@ -42,6 +44,8 @@ class Display:
     def show(self, metrics: dict[str, Any], progress: float) -> None:
         """Take in a record of the logs."""
         self._latest |= metrics
+        if returns := [value for key, value in metrics.items() if key.startswith("return/")]:
+            self._returns.append(fmean(returns))
         seconds = metrics["seconds"]
         left = timedelta(seconds=round(seconds * (1 - progress) / progress)) if progress else "?"
         pace = f"{progress:4.0%}  step {metrics['step']:,}  {metrics['steps_per_second']:,.0f} steps/s  {left} left"
@@ -65,6 +69,6 @@ class Display:
                 f"vs {Path(name).name} {latest[f'eval/score/{name}']:.0%} ({latest[f'eval/margin/{name}']:+.1f})"
                 for name in opponents
             )
-        returns = [value for key, value in latest.items() if key.startswith("return/")]
-        figures = {"return": fmean(returns) if returns else None, "greedy return": latest.get("eval/return")}
+        usual = fmean(self._returns) if self._returns else None
+        figures = {"return": usual, "greedy return": latest.get("eval/return")}
         return "  ".join(f"{name} {value:.4g}" for name, value in figures.items() if value is not None)

@@ -12,7 +12,7 @@ from marl.env.vector import VectorEnv
 from marl.errors import MarlError
 from marl.learners.base import Clock, Context, Learner
 from marl.learners.registry import load_algorithm
-from marl.networks.hardware import tune_for_updates, use_threads
+from marl.networks.hardware import flush_denormals, use_threads
 from marl.policies.entrants import Entrant
 from marl.policies.lineup import Lineup
 from marl.policies.mapping import Mapping
@@ -151,7 +151,7 @@ class Trainer:
         with ExitStack() as cleanup:
             vector = cleanup.enter_context(closing(VectorEnv(plan, config.workers)))
             use_threads(config.threads, cleanup)
-            tune_for_updates(cleanup)
+            flush_denormals(cleanup)
             streams = Streams(plan.views, plan.sources, history(config))
             self.learners = {name: self._new_learner(name, streams) for name in self.mapping.policies}
             self.transitions = dict.fromkeys(self.learners, 0)
