@@ -60,13 +60,15 @@ class Bootstrap(DQN):
         every = min(usual["update_every"], 8)
         return usual | {
             **dict.fromkeys(["epsilon_start", "epsilon_end", "epsilon_high"], 0.0),
-            **dict.fromkeys(["double", "dueling", "prioritized"], False),
+            **dict.fromkeys(["double", "dueling"], False),
+            "prioritized": True,
+            "importance_exponent": 0.0,
             "heads": 20,
             "mask_probability": 1.0,
             "n_step": 1,
             "learning_starts": 100,
             "update_every": every,
-            "target_every": 4 * every,
+            "target_every": 2 * every,
         }
 
     def choose(self, turn: Turn) -> Array:
