@@ -42,7 +42,8 @@ def learning_runs(description, target, *flags, minutes, seeds=(0,)):
         out = home / f"seed-{seed}"
         run = marl("train", target, "--minutes", options.minutes, "--seed", seed, "--out", out, *flags, *extra)
         print(
-            f"seed {seed}: {options.minutes:g} minutes, {run['step']:,} env steps, updates {run['updates']}", flush=True
+            f"seed {seed}: {options.minutes:g} minutes, {run['step']:,} env steps, updates {run['updates']}, in {out}",
+            flush=True,
         )
         yield out
 

@@ -129,9 +129,8 @@ class ParallelGame(_EnvGame):
                     final = observations.get(agent), before.get(agent) if cut else None, infos.get(agent)
                     seen.append((live.pop(agent), TRUNCATED if cut else TERMINATED, earned[agent], *final))
             for agent in present:
-                if agent not in earned and agent in observations:
-                    if terminations.get(agent) or truncations.get(agent):
-                        continue
+                is_new = agent not in earned and agent in observations
+                if is_new and not (terminations.get(agent) or truncations.get(agent)):
                     live[agent], earned[agent] = self.roster.seat(agent), rewards.get(agent, 0.0)
             if not live:
                 break
@@ -173,17 +172,9 @@ class TurnGame(_EnvGame):
                 self._mover = seat
                 seen.append((seat, ACTING, reward, observation, None, info))
                 break
-            status = TERMINATED if terminated else TRUNCATED
-            seen.append(
-                (
-                    self._live.pop(agent),
-                    status,
-                    reward,
-                    observation if terminated else deepcopy(observation),
-                    None,
-                    info,
-                )
-            )
+            # Only a truncated agent's observation is learned from, and the next step may change it in place.
+            status, final = (TERMINATED, observation) if terminated else (TRUNCATED, deepcopy(observation))
+            seen.append((self._live.pop(agent), status, reward, final, None, info))
             env.step(None)
         for agent in [agent for agent in self._live if agent not in present]:
             # It has left without the last turn that the API promises, but its reward may still be there.

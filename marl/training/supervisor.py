@@ -104,9 +104,8 @@ class Supervisor:
 
     def _log(self, metrics: dict[str, Any], finished: bool = False) -> None:
         trainer = self._trainer
-        metrics["steps_per_second"] = round(
-            (metrics["step"] - self._logged_step) / max(metrics["seconds"] - self._logged_at, 1e-3), 1
-        )
+        steps, seconds = metrics["step"] - self._logged_step, metrics["seconds"] - self._logged_at
+        metrics["steps_per_second"] = round(steps / max(seconds, 1e-3), 1)
         self._logged_at, self._logged_step = metrics["seconds"], metrics["step"]
         self._evaluation |= {key: value for key, value in metrics.items() if key.startswith("eval/")}
         self._logs.write(metrics)
@@ -118,7 +117,6 @@ class Supervisor:
 
     def _checkpoint(self, finished: bool) -> None:
         trainer = self._trainer
-        save_state(
-            self._folder.checkpoint, "checkpoint", trainer.state() | {"finished": finished, "updates": trainer.updates}
-        )
+        state = trainer.state() | {"finished": finished, "updates": trainer.updates}
+        save_state(self._folder.checkpoint, "checkpoint", state)
         self._saved_at = trainer.budget.seconds

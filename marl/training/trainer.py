@@ -185,16 +185,16 @@ class Trainer:
         for name, learner in self.learners.items():
             learner.restore(saved.state["learners"][name])
         self._dealer.episodes, self.transitions = saved.state["episodes"], saved.state["transitions"]
-        files = {step: saved.folder.snapshot(step) for step in saved.folder.snapshot_steps()}
-        self.pool.restore(
-            saved.state["pool"], lambda step: Lineup.read(files[step]).to(self.config.device) if step in files else None
-        )
+
+        def read_snapshot(step: int) -> Lineup | None:
+            file = saved.folder.snapshot(step)
+            return Lineup.read(file).to(self.config.device) if file.exists() else None
+
+        self.pool.restore(saved.state["pool"], read_snapshot)
 
     def _period(self) -> int:
-        every = self.config.selfplay.snapshot_every
-        return (
-            self.clock.step // every if every else int(self.budget.progress(self.clock.step) * _SNAPSHOTS_IN_A_BUDGET)
-        )
+        step, every = self.clock.step, self.config.selfplay.snapshot_every
+        return step // every if every else int(self.budget.progress(step) * _SNAPSHOTS_IN_A_BUDGET)
 
     def _snapshot_is_due(self) -> bool:
         before, self._snapshot_period = self._snapshot_period, self._period()
