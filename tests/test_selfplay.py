@@ -61,6 +61,18 @@ def test_the_learner_takes_each_seat_and_acting_stays_batched(monkeypatch):
     assert (run.learners["shared"].replay.sample(2000).seats % 2).mean() == pytest.approx(0.5, abs=0.05)
 
 
+def test_the_agent_that_keeps_winning_is_handicapped():
+    class Unfair(toy_envs.Toy):
+        def reward(self, agent, actions):
+            return 1.0 if agent == "b" else -1.0
+
+    learner = {"handicap": True, "learning_starts": 10**6, "epsilon_start": 0.1, "epsilon_steps": 1}
+    with trainer(Unfair, learner=learner, env={"copies": 1}) as run:
+        for _ in range(376):  # 250 of these turns come with a reward, each worth 0.001 up for b and down for a.
+            run.step()
+    assert run.learners["shared"].epsilons() == pytest.approx([0.1, 0.1 + 0.9 * 0.5])
+
+
 def test_results_are_entered_from_the_learners_side():
     with self_play(snapshot_every=10**6) as run:
         weak = run.lineup().frozen()

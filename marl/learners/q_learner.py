@@ -13,6 +13,8 @@ from marl.policies.policy import GreedyPolicy, RandomPolicy, Turn
 from marl.replay.streams import Moments
 from marl.settings import Count, Share
 
+_HANDICAP_PER_REWARD, _LARGEST_HANDICAP = 0.001, 0.9
+
 
 class QSettings(LearnerSettings):
     """Settings of the learners of action values."""
@@ -27,6 +29,8 @@ class QSettings(LearnerSettings):
     """The chance of a random action after `epsilon_steps`."""
     epsilon_high: Share = 0.0
     """If above `epsilon_end`, each seat ends at its own chance, spread geometrically between the two."""
+    handicap: bool = False
+    """Raise the chance for an agent that keeps out-earning the others, so that they do not just learn to hide."""
     epsilon_steps: Count = 0
     """Env steps over which the chance falls linearly; 0 for a quarter of the budget."""
 
@@ -47,13 +51,15 @@ class QLearner(Learner):
         low, high = settings.epsilon_end, settings.epsilon_high
         seats = context.copies * len(context.streams.views)
         spread = np.geomspace(max(low, 1e-4), high, seats) if high > low else np.full(seats, low)
+        self._handicaps = np.zeros(len(context.streams.views))
         self._final_epsilons, self._exploration_starts = self.rng.permutation(spread), exploration_starts
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
         """Seats explore by different amounts. In a contest the wildest are weak, varied opponents for the rest."""
         spread = (0.03, 0.9) if workload.is_contest else (0.01, 0.3)
-        return super().suggest(workload) | {"epsilon_end": spread[0], "epsilon_high": spread[1]}
+        is_brawl = workload.is_contest and workload.acting_seats > 1 and workload.own_turns > 100
+        return super().suggest(workload) | {"epsilon_end": spread[0], "epsilon_high": spread[1], "handicap": is_brawl}
 
     @property
     def updates(self) -> int:
@@ -66,10 +72,13 @@ class QLearner(Learner):
         fallen = min(
             max(self.clock.step - self._exploration_starts, 0) / steps if steps else 4 * self.clock.progress, 1
         )
-        return (1 - fallen) * self.settings.epsilon_start + fallen * self._final_epsilons
+        epsilons = (1 - fallen) * self.settings.epsilon_start + fallen * self._final_epsilons
+        return epsilons + (1 - epsilons) * np.tile(self._handicaps, self.copies)
 
     def act(self, turn: Turn) -> Array:
         """Epsilon-greedy legal actions."""
+        if self.settings.handicap:
+            self._adjust_handicaps(turn.moments)
         explores = self.rng.random(len(turn.moments)) < self.epsilons()[turn.moments.seats]
         with self.network.exploring(self.noise):
             chosen = self.choose(turn)
@@ -84,6 +93,12 @@ class QLearner(Learner):
         """The actions for seats that do not act at random."""
         return self._greedy.act(turn)
 
+    def _adjust_handicaps(self, moments: Moments) -> None:
+        agents = len(self._handicaps)
+        earned = np.bincount(moments.seats % agents, self.streams.rewards(moments), minlength=agents)
+        raised = self._handicaps + _HANDICAP_PER_REWARD * earned
+        self._handicaps = np.minimum(raised - raised.min(), _LARGEST_HANDICAP)
+
     def metrics(self) -> dict[str, float]:
         """The mean loss, value and epsilon."""
         return self.descent.metrics() | {"epsilon": float(self.epsilons().mean())}
@@ -94,6 +109,7 @@ class QLearner(Learner):
             "weights": self.network.state_dict(),
             "is_new": self.network.is_new,
             "descent": self.descent.state(),
+            "handicaps": self._handicaps.tolist(),
             "rng": self.rng.bit_generator.state,
         }
 
@@ -101,5 +117,6 @@ class QLearner(Learner):
         """Take up `state`."""
         self.network.take_weights(state["weights"])
         self.network.is_new = state["is_new"]
+        self._handicaps = np.array(state["handicaps"])
         self.descent.restore(state["descent"])
         self.rng.bit_generator.state = state["rng"]

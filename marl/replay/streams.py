@@ -140,6 +140,10 @@ class Streams:
         """The actions taken."""
         return self._actions.take(self.cells(moments)).astype(np.int64)
 
+    def rewards(self, moments: Moments) -> Array:
+        """The rewards that led to the moments, clipped and scaled for learning."""
+        return self._shaped(self._rewards.take(self.cells(moments)), moments)
+
     def look_ahead(self, decisions: Moments, steps: int, discount: float) -> Lookahead:
         """The next `steps` rewards of each decision's own seat, or fewer at a stray, an ending or the present."""
         seats, ahead = decisions.seats[:, None], np.arange(steps)
