@@ -2,5 +2,5 @@
 
 from common import learning_runs, marl, show
 
-for run in learning_runs(__doc__, "pong", minutes=5, seeds=(0, 1, 2)):
+for run in learning_runs(__doc__, "pong", minutes=3, seeds=(0, 1, 2)):
     show("against console", marl("match", run, "console", "--games", 20))

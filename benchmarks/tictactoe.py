@@ -22,7 +22,7 @@ def outcomes(lineup, env, agent, moves=()):
     return sum((outcomes(lineup, env, agent, (*moves, choice)) for choice in choices), Counter())
 
 
-for run in learning_runs(__doc__, "tictactoe", minutes=1, seeds=(0, 1, 2)):
+for run in learning_runs(__doc__, "tictactoe", minutes=0.75, seeds=(0, 1, 2)):
     lineup = marl.load(run)
     env = lineup.make_env()
     for agent in env.possible_agents:

@@ -92,6 +92,7 @@ class DQN(QLearner):
             "target_every": max(min(64 * every, steps // 100), every),
             "n_step": int(np.clip(workload.own_turns // 20, 2 if workload.is_contest else 3, 5)),
             "prioritized": workload.own_turns > 100,  # In long episodes, few steps have anything to teach.
+            "double": workload.discount > 0.85,  # Over a short horizon, overestimates cannot build up.
             "support": (-workload.largest_value, workload.largest_value),
         }
 
