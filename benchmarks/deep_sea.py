@@ -19,13 +19,15 @@ LEARNERS = {
     "dqn": SHARED
     | {"epsilon_start": 0.05, "epsilon_end": 0.05, "epsilon_high": 0, "update_every": 64, "target_every": 256},
 }
+MORE_UPDATES = {"update_every": 4, "target_every": 8}  # Twice the default, which does not solve size 50.
 
 
 def episodes_to_solve(algo, size, seed):
     """None if it is not solved."""
     limit = min(MOST_EPISODES, 2**size + 99)
+    learner = LEARNERS[algo] | (MORE_UPDATES if algo == "bootstrap" and size > 40 else {})
     settings = {"env.kwargs.size": size, "env.copies": 8, "network.layers": [128, 128]}
-    options = {"algo": algo, "learner": LEARNERS[algo], "seed": seed, "workers": 0, "threads": 1, "set": settings}
+    options = {"algo": algo, "learner": learner, "seed": seed, "workers": 0, "threads": 1, "set": settings}
     episodes = finds = 0
     with marl.Trainer(str(HERE.parent / "envs" / "deep_sea.py"), steps=size * MOST_EPISODES, **options) as trainer:
         while episodes < limit:

@@ -1,5 +1,6 @@
 """Two-player Pong at 84x84 on one core: the bare emulator, our pipeline, and SuperSuit's.
 
+Both pipelines take the maximum of 2 frames, skip 4, turn grey, resize, stack 4 and add an indicator.
 Targets: 7 times SuperSuit's rate, and 70% of the emulator's. All three take turns, and each reports its median round.
 """
 
@@ -16,7 +17,6 @@ from marl.env.settings import EnvSettings
 
 rng = np.random.default_rng(0)
 OURS = {
-    "sticky_actions": 0.25,
     "frame_skip": 4,
     "grayscale": True,
     "max_pool": True,

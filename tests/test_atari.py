@@ -27,6 +27,7 @@ USUAL = {"sticky_actions": 0.25, "frame_skip": 4, "max_pool": True, "grayscale":
         ("pong", USUAL, {}, 1700),
         ("boxing", USUAL | {"noop_starts": 5}, {"max_cycles": 402}, 220),
         ("warlords", USUAL, {}, 900),
+        ("entombed_competitive", USUAL, {"max_cycles": 800}, 210),
         ("pong", {"frame_skip": 3, "crop": [34, 194, 0, 160]}, {"num_players": 4, "max_cycles": 300}, 110),
         ("space_invaders", {"frame_skip": 4, "life_ends_return": True}, {"obs_type": "ram"}, 900),
     ],

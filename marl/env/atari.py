@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from multi_agent_ale_py.ale_python_interface import ALEInterface, ale_lib
 
 from marl.env.games import ACTING, TERMINATED, TRUNCATED, Game, Joysticks, Sighting
+from marl.env.screens import GrayScreen, Screen
 from marl.env.settings import PipelineSettings
 
 _ZEROS = bytes((ctypes.c_int * 4)())
@@ -66,15 +66,6 @@ class AtariGame(Game):
     def __init__(self, cartridge: Cartridge, pipeline: PipelineSettings, *, gray: bool, console: bool) -> None:
         self._cartridge, self._pools, self._joysticks = cartridge, pipeline.max_pool, Joysticks(pipeline)
         self._mode, self._players = (cartridge.console_mode, 1) if console else (cartridge.mode, cartridge.players)
-        shape = cartridge.observation_shape
-        if cartridge.observation_type == "ram":
-            self._read = ale_lib.getRAM
-        elif gray or cartridge.observation_type == "grayscale_image":
-            self._read, shape = ale_lib.getScreenGrayscale, (*shape[:2], 1)
-        else:
-            self._read = ale_lib.getScreenRGB
-        self._screen, self._before = np.empty((2, *shape), np.uint8)
-        self._screen_address, self._before_address = self._screen.ctypes.data, self._before.ctypes.data
         # The emulator writes as many values as it has players, which is four at most.
         self._codes, self._rewards, self._lives = ((ctypes.c_int * 4)() for _ in range(3))
         self._live: list[int] = []
@@ -82,6 +73,11 @@ class AtariGame(Game):
         ALEInterface.setLoggerMode("error")
         self.emulator = ALEInterface()
         self.emulator.setFloat("repeat_action_probability", 0.0)
+        handle, shape, kind = self.emulator.obj, cartridge.observation_shape, cartridge.observation_type
+        if kind == "grayscale_image" or (gray and kind != "ram"):
+            self._screen: Screen = GrayScreen(handle, shape)
+        else:
+            self._screen = Screen(handle, shape, ale_lib.getRAM if kind == "ram" else ale_lib.getScreenRGB)
 
     def reset(self, seed: int | None) -> list[Sighting]:
         if seed is not None:
@@ -93,8 +89,8 @@ class AtariGame(Game):
         self._live, self._frame = list(range(self._players)), 0
         if idle := self._joysticks.idle_frames(self._cartridge.players):
             return self._play(idle, pools=False)
-        self._read(self.emulator.obj, self._screen_address)
-        return [(seat, ACTING, 0.0, self._screen, None, None) for seat in self._live]
+        self._screen.read()
+        return [(seat, ACTING, 0.0, self._screen.pixels, None, None) for seat in self._live]
 
     def step(self, actions: Sequence[int]) -> list[Sighting]:
         return self._play(self._joysticks.frames(actions), self._pools)
@@ -121,14 +117,14 @@ class AtariGame(Game):
                 live = []
                 break
             if pools and left == -1:
-                self._read(handle, self._before_address)
-                before = self._before
-        self._read(handle, self._screen_address)
+                self._screen.read()
+                before = self._screen.pixels.copy()
+        self._screen.read()
         self._live, self._frame = live, self._frame + len(frames)
         status = TRUNCATED if self._frame >= self._cartridge.frame_cap else ACTING
         if not live:
             before = None
         return [
-            (player, status if player in live else TERMINATED, earned[player], self._screen, before, None)
+            (player, status if player in live else TERMINATED, earned[player], self._screen.pixels, before, None)
             for player in playing
         ]

@@ -56,7 +56,10 @@ class VectorEnv:
         for first, last in pairwise(edges):
             make_copies = partial(Copies, plan, self._slate, range(first, last))
             seed = derive_seed(plan.seed, "worker", first)
-            self._workers.append((ProcessWorker if workers else LocalWorker)(make_copies, seed))
+            if workers:
+                self._workers.append(ProcessWorker(make_copies, seed))
+            else:
+                self._workers.append(LocalWorker(make_copies, None if plan.game.is_fast else seed))
         self.start_step(self._slate.actions)
 
     def start_step(self, actions: Array) -> None:

@@ -1,6 +1,7 @@
 """Where env copies run: in this process, or in a forked one while this process learns."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from multiprocessing.connection import Connection
 
@@ -12,8 +13,9 @@ from marl.env.generators import GlobalGenerators
 class LocalWorker:
     """Does a step's work when its result is asked for."""
 
-    def __init__(self, make_copies: Callable[[], Copies], seed: int) -> None:
-        self._generators = GlobalGenerators(seed)
+    def __init__(self, make_copies: Callable[[], Copies], seed: int | None) -> None:
+        """`seed` is for the global generators, or None where no env can draw from them."""
+        self._generators = nullcontext() if seed is None else GlobalGenerators(seed)
         with self._generators:
             self._copies = make_copies()
 
