@@ -122,6 +122,7 @@ def _factory(reference: str) -> Callable[..., Any]:
 def _make_registered(settings: EnvSettings) -> Any:
     env_id = find_env(settings.id)
     if env_id in gymnasium.registry:
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # Or each copy prints a banner.
         return gymnasium.make(env_id, **settings.kwargs)
     family = env_id.partition("/")[0]
     kwargs = _IMPLIED_KWARGS.get(env_id.rpartition("-v")[0], {}) | settings.kwargs

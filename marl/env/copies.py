@@ -178,9 +178,11 @@ class Copies:
         with user_code(f"the env {self._plan.game.env.id}"):
             if self._has_begun:
                 actions = self._slate.actions.reshape(-1, self._agent_count).tolist()
-                for index, copy in self._copies.items():
-                    if copy.episodes_left:
-                        self._write(OUTCOME, index, self._step(copy, actions[index], news), news)
+                playing = [copy for copy in self._copies.values() if copy.episodes_left]
+                steps = (self._step(copy, actions[copy.index], news) for copy in playing)
+                # Emulators run faster back to back. Other envs may share an array, so each is read at once.
+                for copy, sightings in zip(playing, list(steps) if self._shares_screen else steps, strict=True):
+                    self._write(OUTCOME, copy.index, sightings, news)
             for index in [episode.copy for episode in news.episodes] if self._has_begun else self._copies:
                 if self._copies[index].episodes_left:
                     self._write(OPENING, index, self._copies[index].begin(), news)
