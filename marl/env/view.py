@@ -135,7 +135,8 @@ class FrameWriter:
     """Writes raw observations into rows of `frames`. Pictures wait until `flush`, to be processed as a batch."""
 
     def __init__(self, view: View, frames: Array) -> None:
-        self._window = tuple(slice(*view.pipeline.crop[axis : axis + 2] or [None]) for axis in (0, 2))
+        crop = view.pipeline.crop
+        self._window = (slice(*crop[:2]), slice(*crop[2:])) if crop else ()
         self._pipeline, self._scenery = view.pipeline, view.scenery
         writers = {"vector": self._put_array, "board": self._put_board, "categories": self._put_one_hot}
         self._targets = [(leaf, field.of(frames), writers.get(leaf.kind)) for leaf, field in view.leaf_fields]
