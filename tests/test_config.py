@@ -64,7 +64,7 @@ def test_later_layers_win():
 def test_a_preset_works_with_another_algorithm_and_another_env():
     changed = config("pong", algo="PQN", env="boxing")
     assert (changed.learner.algo, changed.learner.discount, changed.learner.trace_decay) == ("pqn", 0.98, 0.8)
-    assert (changed.env.id, changed.pipeline.crop, changed.pipeline.perspective) == ("atari/boxing-v2", [], "indicator")
+    assert (changed.env.id, changed.pipeline) == ("atari/boxing-v2", config("boxing").pipeline)
 
 
 def test_an_algorithm_keeps_its_nature_under_another_ones_settings():
