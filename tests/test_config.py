@@ -53,6 +53,11 @@ def test_defaults_follow_the_env():
     assert [each.pipeline.frame_skip for each in (board, atari, skipping)] == [1, 4, 1]
 
 
+def test_a_learner_is_not_handicapped_for_beating_a_fixed_player():
+    assert config("boxing").learner.handicap
+    assert not config("boxing", mapping={"fixed": {"second_0": "random"}}).learner.handicap
+
+
 def test_later_layers_win():
     Path("mine.toml").write_text("seed = 3\nminutes = 2\n[learner]\ndiscount = 0.5\nbatch_size = 7")
     assert (config(NIM).steps, config(NIM).env.kwargs) == (60_000, {"most_stones": 21})

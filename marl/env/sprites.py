@@ -14,7 +14,7 @@ from marl.env.view import FrameWriter
 
 _SAMPLES, _FRAMES_APART = 150, 32  # Holding each random action this long carries sprites all over the screen.
 _MOST_POINTS = 256
-_MARGIN = 0.14
+_MARGIN = 0.14  # Of the screen's height.
 _LEAST_TURNOVER = 0.35  # What stays lit from sample to sample is a trail or a wall, which keypoints cannot describe.
 _MOST_EDGES = 0.16  # Busier scenery is a board or a maze, which has to be seen.
 

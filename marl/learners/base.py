@@ -53,7 +53,7 @@ class Workload:
     largest_value: float
     """A generous bound on the size of any discounted return."""
     is_contest: bool
-    """Whether the agents play against each other."""
+    """Whether learners play against each other, and not against fixed players."""
     is_puzzle: bool
     """Whether finding the reward is likely to be the hard part: the env is tiny, or random play earned nothing."""
     discount: float

@@ -68,10 +68,8 @@ class QLearner(Learner):
 
     def epsilons(self) -> Array:
         """Each seat's chance of a random action now."""
-        steps = self.settings.epsilon_steps
-        fallen = min(
-            max(self.clock.step - self._exploration_starts, 0) / steps if steps else 4 * self.clock.progress, 1
-        )
+        steps, elapsed = self.settings.epsilon_steps, max(self.clock.step - self._exploration_starts, 0)
+        fallen = min(elapsed / steps if steps else 4 * self.clock.progress, 1)
         epsilons = (1 - fallen) * self.settings.epsilon_start + fallen * self._final_epsilons
         return epsilons + (1 - epsilons) * np.tile(self._handicaps, self.copies)
 

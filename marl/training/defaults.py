@@ -50,8 +50,9 @@ def choose_defaults(
     steps = _expected_steps(run.model_copy(update=budget), scale)
     is_contest = _is_competitive(game, probe)
     schedule = given.get("selfplay", {}).get("schedule", "pfsp" if is_contest else "none")
+    has_fixed_players = any(given.get("mapping", {}).get(key) for key in ("fixed", "players"))
     # Against an opponent the run takes every seat, which it cannot if a fixed player has a role of its own.
-    fills_every_seat = not given.get("mapping", {}).get("fixed") or len({*game.seats.values()}) == 1
+    fills_every_seat = not has_fixed_players or len({*game.seats.values()}) == 1
     opponents = ([RANDOM, CONSOLE] if game.has_console else [RANDOM]) if fills_every_seat else []
     has_rivals = len(game.agents) > 1 and (is_contest or schedule != "none")
     workers = run.workers if "workers" in given else usable_cores() // 2
@@ -73,7 +74,7 @@ def choose_defaults(
         own_turns=own_turns,
         step_bytes=max(view.frame_bytes for view in views) * (1 if game.is_fast else len(views)),
         largest_value=float(np.ceil(2 * max(np.abs(rewards).max(initial=1), usual_value))),
-        is_contest=has_rivals,
+        is_contest=has_rivals and not has_fixed_players,
         is_puzzle=not has_rivals and (scale is _TINY or (scale is _VECTORS and rewards.max(initial=0) <= 0)),
         discount=discount,
         batch_size=scale.batch_size,
