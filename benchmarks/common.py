@@ -7,10 +7,13 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import fmean
 
+from marl import load
 from marl.env.forks import usable_cores
 
 HERE = Path(__file__).parent
+ENVS = HERE.parent / "envs"
 
 
 def marl(*arguments):
@@ -59,3 +62,25 @@ def show(label, tally):
 def show_by_seat(label, result):
     for agent, tally in result["by_seat"].items():
         show(f"{label}, as {agent}", tally)
+
+
+def mean_return(run, episodes):
+    """An agent's mean return under greedy play."""
+    return fmean(own["mean"] for own in marl("eval", run, "--episodes", episodes)["returns"].values())
+
+
+def random_return(run, episodes):
+    """An agent's mean return under random play, in the run's parallel env."""
+    env, total = load(run).make_env(), 0.0
+    for episode in range(episodes):
+        env.reset(seed=episode)
+        for index, agent in enumerate(env.agents):
+            env.action_space(agent).seed(100 * episode + index)
+        while env.agents:
+            total += sum(env.step({agent: env.action_space(agent).sample() for agent in env.agents})[1].values())
+    return total / episodes / len(env.possible_agents)
+
+
+def show_returns(run, episodes):
+    trained, random = mean_return(run, episodes), random_return(run, episodes)
+    print(f"  an agent's mean return over {episodes} episodes: {trained:.2f}, and at random {random:.2f}", flush=True)

@@ -3,9 +3,8 @@
 import tempfile
 import time
 
-from common import HERE, machine, marl
+from common import ENVS, HERE, machine, marl
 
-ENVS = HERE.parent / "envs"
 CASES = {
     "Deep Sea 20 with --algo bootstrap (best 0.99, within 2 minutes)": (ENVS / "deep_sea.py", "--algo", "bootstrap"),
     "rendezvous (best 1)": (ENVS / "rendezvous.py",),

@@ -3,7 +3,7 @@
 import time
 from statistics import median
 
-from marl.env.copies import Plan
+from marl.env.plan import Plan
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spec import inspect_env
 from marl.env.vector import VectorEnv
@@ -37,7 +37,7 @@ class RandomTable:
         pipeline, game = PipelineSettings(**pipeline or {}), inspect_env(EnvSettings(id=env_id), [])
         self._plan = plan = Plan(game, pipeline, game.views(pipeline), copies, seed=0)
         dealer = FixedDealer([_LookingPolicy(0)] * len(game.agents))
-        self._table = Table(VectorEnv(plan), Streams(plan.views, plan.sources), dealer)
+        self._table = Table(VectorEnv(plan), Streams.of(plan), dealer)
 
     def play(self):
         self._table.start_step()

@@ -4,27 +4,61 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from marl.arena.exploit import exploit
+    from marl.arena.export import export
+    from marl.arena.play import play
+    from marl.arena.report import report
+    from marl.arena.tournament import tournament
+    from marl.arena.video import record
+    from marl.env.flatten import flatten_actions
     from marl.errors import MarlError
     from marl.matches.evaluation import evaluate
     from marl.matches.match import match
-    from marl.policies.entrants import load
+    from marl.matches.players import load
     from marl.replay.bootstrap import BootstrapBuffer
+    from marl.selfplay.schedules import Schedule
     from marl.training.check import check
     from marl.training.run import resume, train
     from marl.training.trainer import Trainer
 
-__all__ = ["BootstrapBuffer", "MarlError", "Trainer", "check", "evaluate", "load", "match", "resume", "train"]
+__all__ = [
+    "BootstrapBuffer",
+    "MarlError",
+    "Schedule",
+    "Trainer",
+    "check",
+    "evaluate",
+    "exploit",
+    "export",
+    "flatten_actions",
+    "load",
+    "match",
+    "play",
+    "record",
+    "report",
+    "resume",
+    "tournament",
+    "train",
+]
 
 # Imported on first use, because torch takes seconds and `marl --help` needs none of this.
 _MODULES = {
     "BootstrapBuffer": "replay.bootstrap",
     "MarlError": "errors",
+    "Schedule": "selfplay.schedules",
     "Trainer": "training.trainer",
     "check": "training.check",
     "evaluate": "matches.evaluation",
-    "load": "policies.entrants",
+    "exploit": "arena.exploit",
+    "export": "arena.export",
+    "flatten_actions": "env.flatten",
+    "load": "matches.players",
     "match": "matches.match",
+    "play": "arena.play",
+    "record": "arena.video",
+    "report": "arena.report",
     "resume": "training.run",
+    "tournament": "arena.tournament",
     "train": "training.run",
 }
 

@@ -15,6 +15,10 @@ class UnfitEnvError(MarlError):
     """An env that would not learn as it is set up, though nothing in it raises."""
 
 
+class DamagedFileError(MarlError):
+    """A file that is missing, cut short or changed."""
+
+
 class UserCodeError(MarlError):
     """An exception inside the user's own code. The message holds that code's traceback."""
 

@@ -7,18 +7,23 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import marl
-from marl.env.copies import Plan
+from marl.env.plan import Plan
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spec import inspect_env
+from marl.env.team_forming import form_teams
 from marl.env.vector import VectorEnv
 from marl.policies.table import FixedDealer, Table
 from marl.replay.streams import Moments, Streams
 from marl.store import code
 
 ROOT = Path(__file__).parent.parent
-NIM, RENDEZVOUS, DEEP_SEA = (str(ROOT / "envs" / f"{name}.py") for name in ("nim", "rendezvous", "deep_sea"))
+NIM, RENDEZVOUS, DEEP_SEA, TWO_STEP, TWO_LOOPS, KUHN = (
+    str(ROOT / "envs" / f"{name}.py")
+    for name in ("nim", "rendezvous", "deep_sea", "two_step", "two_loops", "kuhn_poker")
+)
 QUICK = {"workers": 0, "threads": 1, "device": "cpu", "evaluation": {"games": 0}}
 
 
@@ -43,10 +48,21 @@ def cli_json(*arguments):
     return json.loads(cli(*arguments, "--json").stdout)
 
 
-def plan_for(target, pipeline=None, *, copies=1, seed=0, env=None, **options):
+def weights(player):
+    networks = marl.load(player).networks.values()
+    return torch.cat([tensor.flatten().float() for network in networks for tensor in network.state_dict().values()])
+
+
+def logged(run):
+    return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
+
+
+def plan_for(
+    target, pipeline=None, *, copies=1, seed=0, env=None, teams=None, sees="observations", apart=False, **options
+):
     pipeline = PipelineSettings(**pipeline or {})
     settings = EnvSettings(id=code.approve(target) if callable(target) else target, **env or {})
-    game = inspect_env(settings, pipeline.wrappers)
+    game = form_teams(inspect_env(settings, pipeline.wrappers), teams, sees, apart)
     return Plan(game, pipeline, game.views(pipeline), copies, seed, **options)
 
 
@@ -55,13 +71,13 @@ class Constant:
         self.action = action
 
     def act(self, turn):
-        return np.full(len(turn.moments), self.action)
+        return np.full((len(turn.moments), *turn.codec.shape), self.action)
 
 
 def play(plan, steps, policies=None, workers=0):
     """The streams, each agent's decisions and the episodes after some steps. By default, everyone plays action 0."""
     dealer = FixedDealer(policies or [Constant() for _ in plan.views])
-    streams, pieces = Streams(plan.views, plan.sources, 2 * steps), {policy: [] for policy in dealer.policies}
+    streams, pieces = Streams.of(plan, 2 * steps), {policy: [] for policy in dealer.policies}
     with closing(VectorEnv(plan, workers)) as vector:
         table = Table(vector, streams, dealer)
         for _ in range(steps):

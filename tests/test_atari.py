@@ -134,7 +134,7 @@ def test_points_are_the_pixels_that_are_not_background(top, limit):
 def test_a_million_steps_of_pong_fit_in_8_gb_with_both_seats():
     plan = plan_for("pong", USUAL | {"frame_stack": 4, "perspective": "mirror"}, copies=32)
     assert 84 * 84 * 1e6 < Streams.bytes_needed(plan.views, plan.sources, 1_000_000 // 32) < 8e9
-    held = sum(getattr(array, "nbytes", 0) for array in vars(Streams(plan.views, plan.sources, 1000)).values())
+    held = sum(getattr(array, "nbytes", 0) for array in vars(Streams.of(plan, 1000)).values())
     assert held == pytest.approx(Streams.bytes_needed(plan.views, plan.sources, 1000), rel=0.01)
 
 

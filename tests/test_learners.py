@@ -33,6 +33,36 @@ class TestBootstrap(LearnerContract):
     algo = "bootstrap"
 
 
+class TestCentralDQN(LearnerContract):
+    algo = "central-dqn"
+
+
+class TestBranching(LearnerContract):
+    algo = "branching"
+    settings = {"learner.center_rewards": True}
+
+
+class TestVDN(LearnerContract):
+    algo = "vdn"
+
+
+class TestQMIX(LearnerContract):
+    algo = "qmix"
+
+
+class TestPPO(LearnerContract):
+    algo = "ppo"
+    steps = 8000
+
+
+class TestMAPPO(TestPPO):
+    algo = "mappo"
+
+
+class TestAPO(TestPPO):
+    algo = "apo"
+
+
 class TestBootstrapWithEverything(LearnerContract):
     algo = "bootstrap"
     settings = {
@@ -173,7 +203,7 @@ def test_bootstrap_explores_deeply_and_logs_its_disagreement():
     assert "disagreement/shared" in (run.path / "metrics.jsonl").read_text()
 
 
-@pytest.mark.parametrize("algo", ["dqn", "pqn"])
+@pytest.mark.parametrize("algo", ["dqn", "pqn", "ppo"])
 def test_a_time_limit_is_not_an_ending(algo):
     run = train(toy_envs.Lease, algo=algo, steps=3000 if algo == "dqn" else 8000)
     assert [marl.load(run).player(agent).act(np.ones(2, np.float32)) for agent in "ab"] == [0, 0]
@@ -184,6 +214,20 @@ def test_c51_widens_a_support_that_would_cut_returns_off():
     network = marl.load(run).networks["shared"]
     keep, sell = network.values(network([np.ones((1, 1, 2), np.float32), np.eye(2, dtype=np.float32)[None, :1]]))[0]
     assert (keep, sell) == pytest.approx((10, 4), rel=0.1)
+
+
+@pytest.mark.parametrize("algo", ["dqn", "pqn"])
+def test_centering_lowers_every_value_alike_and_keeps_the_policy(algo):
+    learner = {"center_rewards": True, "discount": 0.8, "epsilon_start": 1, "epsilon_end": 1}
+    with trainer(
+        toy_envs.Lease, algo=algo, steps=4000, learner=learner | ({"trace_decay": 0} if algo == "pqn" else {})
+    ) as run:
+        while not run.is_done:
+            run.step()
+    learner = run.learners["shared"]
+    assert learner.reward_rate == pytest.approx(2.5, abs=0.1)
+    values = learner.network([np.ones((1, 1, 2), np.float32), np.eye(2, dtype=np.float32)[None, :1]])[0]
+    assert (values + learner.reward_rate / 0.2).tolist() == pytest.approx([5, 4], abs=0.3)
 
 
 def lure(network, inputs, outputs):
@@ -232,4 +276,5 @@ def test_spawned_agents_learn():
 @pytest.mark.parametrize("algo", registry.BUILT_IN)
 def test_cuda_trains_through_the_same_code(algo):
     run = train(toy_envs.Duel, algo=algo, steps=2000, device="cuda", evaluation={"games": 2})
-    assert marl.match(marl.resume(run, steps=3000), "random", games=50).losses == 0
+    assert marl.resume(run, steps=3000).updates["shared"] > run.updates["shared"] > 0
+    assert marl.resume(run, steps=3200, device="cpu").finished

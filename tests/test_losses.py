@@ -12,19 +12,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import tensor
 
-from marl.learners import losses
+from marl.learners import distributions, losses
 from marl.learners.rmsprop import CenteredRMSProp
+from marl.networks.head import best_legal
 from marl.replay.batch import Batch
 
 
 def test_an_illegal_action_is_never_the_best():
     values, legal = tensor([[9.0, -2, -1], [1, 2, 3]]), tensor([[False, True, True], [True, True, False]])
-    assert losses.pick(values, losses.best_legal(values, legal)).tolist() == [-1, 2]
+    assert losses.pick(values, best_legal(values, legal)).tolist() == [-1, 2]
 
 
 def test_each_head_picks_for_itself():
     values, legal = tensor([[[1.0, 2]], [[4.0, 3]]]), tensor([[True, True]])
-    assert losses.pick(values, losses.best_legal(values, legal)).tolist() == [[2], [4]]
+    assert losses.pick(values, best_legal(values, legal)).tolist() == [[2], [4]]
     assert losses.pick(values, tensor([0])).tolist() == [[1], [4]]
 
 
@@ -105,3 +106,35 @@ def test_dqn_targets(double, masked, expected):
     legal, seen = tensor([[True, True, not masked]] * 2), [torch.zeros(2, 1, 2)]
     batch = Batch(seen, legal, tensor([0, 0]), tensor([1.0, 1]), tensor([0.5, 0]), seen, legal)
     assert learner.targets(replace(batch, legal=~legal)).tolist() == [1 + 0.5 * expected, 1]
+
+
+def test_the_mean_of_branches_leaves_out_idle_ones():
+    legal = tensor([[[True, False], [False, False], [True, True]], [[False, False]] * 3])
+    assert losses.mean_of_branches(tensor([[1.0, 99, 3], [1, 2, 3]]), legal).tolist() == pytest.approx([2, 2])
+
+
+def test_advantages_stop_at_endings_and_bootstrap_where_a_stream_is_cut():
+    # Two steps to a termination, one to a truncation, and two to the end of the rollout. 99 is a decoy.
+    rewards, values = np.array([1.0, 2, 3, 4, 5]), np.array([10.0, 20, 30, 40, 50])
+    discounts, next_values = np.array([0.5, 0, 0.5, 0.5, 0.5]), np.array([20.0, 99, 8, 50, 6])
+    gains = losses.advantages(rewards, discounts, values, next_values, np.array([1, 0, 0, 1, 0], bool), 0.5)
+    assert gains.tolist() == [1 + 0.25 * -18, -18, -23, -11 + 0.25 * -42, -42]
+
+
+def test_the_clipped_surrogate_never_gains_from_moving_far():
+    ratios, gains = tensor([1.5, 1.5, 0.5, 0.5, 1.1]), tensor([2.0, -2, 2, -2, 2])
+    assert losses.clipped_losses(ratios.log(), gains, 0.2).tolist() == pytest.approx([-2.4, 3, -1, 1.6, -2.2])
+
+
+def test_log_probabilities_of_a_masked_choice_a_real_part_and_an_idle_one():
+    outputs = tensor([[[0.0, 9, log(3)], [1, log(2), 9], [5, 6, 7]]])
+    legal = tensor([[[True, False, True], [True, False, False], [False] * 3]])
+    logs, entropies = distributions.log_probabilities(
+        outputs, legal, tensor([[2, 3.0, 0]]), tensor([False, True, False])
+    )
+    assert logs[0].tolist() == pytest.approx([log(3 / 4), -0.5 - log(2 * (2 * np.pi) ** 0.5), 0])
+    assert entropies[0].tolist() == pytest.approx([0.5623, 1.4189 + log(2), 0], abs=1e-4)
+    many = [np.repeat(table.numpy(), 20_000, axis=0) for table in (outputs, legal)]
+    choices, reals, _ = distributions.sample(*many, np.array([False, True, False]), np.random.default_rng(0)).T
+    assert np.bincount(choices.astype(int)) / 20_000 == pytest.approx([0.25, 0, 0.75], abs=0.01)
+    assert (reals.mean(), reals.std()) == pytest.approx((1, 2), abs=0.05)

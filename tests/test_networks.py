@@ -8,7 +8,7 @@ from torch import tensor
 
 from marl.env.settings import PipelineSettings
 from marl.env.spaces import AgentSpaces
-from marl.env.view import View
+from marl.env.view import AgentView
 from marl.networks.head import HeadSettings, ValueHead, vote
 from marl.networks.keypoints import Keypoints, MeanPosition
 from marl.networks.network import Network
@@ -18,7 +18,7 @@ SMALL = NetworkSettings(filters=[(4, 3, 2), (4, 3, 1)], layers=[16])
 
 
 def network_and_inputs(pipeline=None, **head):
-    view = View(AgentSpaces.of(toy_envs.Signal.sees, spaces.Discrete(3)), PipelineSettings(**pipeline or {}), 1)
+    view = AgentView(AgentSpaces.of(toy_envs.Signal.sees, spaces.Discrete(3)), PipelineSettings(**pipeline or {}), 1)
     generator = torch.Generator().manual_seed(0)
     inputs = [torch.randint(16, (50, *shown.shape), generator=generator) for shown in view.inputs]
     return Network(view, SMALL, HeadSettings(**head)), inputs
@@ -37,7 +37,7 @@ def test_the_majority_wins_among_legal_actions_and_the_mean_breaks_ties():
 
 
 def test_keypoints_find_a_bright_ball_and_its_motion():
-    view = View(
+    view = AgentView(
         AgentSpaces.of(spaces.Box(0, 255, (80, 80), "uint8"), spaces.Discrete(2)),
         PipelineSettings(points=4, frame_stack=2),
         1,

@@ -11,7 +11,7 @@ from marl.env.games import ACTING, TERMINATED, TRUNCATED
 from marl.env.settings import PipelineSettings
 from marl.env.spaces import AgentSpaces
 from marl.env.vector import Report
-from marl.env.view import View
+from marl.env.view import AgentView
 from marl.replay.prioritized import PrioritizedReplay, SumTree
 from marl.replay.rollout import Rollout
 from marl.replay.streams import Moments, Streams
@@ -26,7 +26,7 @@ class Tape:
 
     def __init__(self, length, stack=1):
         spec = AgentSpaces.of(spaces.Box(0, 1e6, (1,)), spaces.Discrete(2))
-        self.streams = Streams([View(spec, PipelineSettings(frame_stack=stack), 2)] * 2, np.arange(2), length)
+        self.streams = Streams([AgentView(spec, PipelineSettings(frame_stack=stack), 2)] * 2, np.arange(2), length)
         self.rows, self.pieces, self.serial = ([], []), [], 0
 
     def record(self, seat, status=ACTING, reward=0):

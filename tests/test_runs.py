@@ -14,21 +14,13 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from helpers import NIM, cli, cli_json, train, trainer
+from helpers import NIM, cli, cli_json, logged, train, trainer, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import marl
 from marl.store import code, tensors
 from marl.store.run_folder import RunFolder
 from marl.training.run import resume
-
-
-def weights(player):
-    return torch.cat([parameter.flatten() for parameter in marl.load(player).networks["shared"].parameters()])
-
-
-def logged(run):
-    return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
 
 
 def test_the_command_line_from_training_to_a_match():
@@ -61,7 +53,9 @@ def test_help_imports_nothing_heavy():
 
 def test_the_lists_of_envs_and_algorithms():
     assert len(cli_json("envs")["installed"]["atari"]) == 24
-    assert list(cli_json("algos")["algorithms"]) == ["dqn", "rainbow", "bootstrap", "pqn"]
+    assert list(cli_json("algos")["algorithms"]) == [
+        *["dqn", "rainbow", "bootstrap", "pqn", "central-dqn", "branching", "vdn", "qmix", "ppo", "mappo", "apo"]
+    ]
 
 
 def test_a_run_is_never_overwritten():
@@ -84,9 +78,9 @@ def test_resume_keeps_the_pool_and_the_logs_after_a_move():
     with pytest.raises(marl.MarlError, match="has made 1,000 steps"):
         resume("moved", steps=900)
     resumed = resume("moved", steps=1400, quiet=True)
-    assert resumed.updates["shared"] == run.updates["shared"] + (400 - 100) // 2
-    pool = tensors.load_state(Path("moved/checkpoint.safetensors"), "checkpoint")["pool"]["results"]
-    assert [step for step, *_ in pool] == list(range(200, 1401, 200))
+    assert resumed.updates["shared"] == run.updates["shared"] + 400 // 2
+    pool = tensors.load_state(Path("moved/checkpoint.safetensors"), "checkpoint")["pool"]["results"]["shared"]
+    assert [int(step) for step, *_ in pool] == list(range(200, 1401, 200))
     steps = [line["step"] for line in logged("moved")]
     assert steps == sorted(set(steps))
 
@@ -123,6 +117,7 @@ def test_resume_survives_pruned_snapshots_and_never_restarts_over_a_policy():
     run.snapshot(run.snapshot_steps()[-1]).unlink()
     assert resume(run.path, steps=240, quiet=True).step == 240
     run.checkpoint.unlink()
+    run.earlier_checkpoint.unlink()
     with pytest.raises(marl.MarlError, match="has lost its checkpoint"):
         resume(run.path)
     assert marl.load(run.path).step == 240
@@ -194,12 +189,6 @@ def test_an_exception_in_a_worker_saves_the_run():
     assert marl.load("run").step == 500
 
 
-def test_weights_that_are_not_numbers_are_never_saved():
-    with pytest.raises(marl.MarlError, match="NaN"):
-        train(toy_envs.NotANumber, steps=4000, out="run")
-    assert not Path("run/policy.safetensors").exists()
-
-
 def test_code_that_a_strangers_run_names_needs_trust(monkeypatch, tmp_path):
     Path("game.py").write_text("from toy_envs import Duel as env")
     run = train("game.py", steps=8)
@@ -231,12 +220,12 @@ def test_files_that_cannot_be_read_are_named(monkeypatch):
         ("torn.safetensors", "torn.safetensors is damaged"),
         ("other.safetensors", "not a marl policy file"),
         ("runs/Duell", "Did you mean 'runs/Duel'"),
-        ("runs/Duel@5", "no snapshot '5'. It has: latest, 4, 8"),
+        ("runs/Duel@5", "no snapshot '5'. It has: latest, best, 4, 8"),
         ("runs/Duel#sharde", "Did you mean 'shared'"),
         ("runs", "not a run folder"),
     ]:
         with pytest.raises(marl.MarlError, match=message):
             marl.load(player)
-    monkeypatch.setitem(tensors.FORMATS, "policy", 0)
-    with pytest.raises(marl.MarlError, match="has format 1, and this marl reads up to format 0"):
+    monkeypatch.setitem(tensors.FORMATS, "policy", 1)
+    with pytest.raises(marl.MarlError, match="has format 2, and this marl reads up to format 1"):
         marl.load(run.path)

@@ -173,6 +173,84 @@ class Duel(Toy):
         return True
 
 
+class Hands(Duel):
+    """Rock, paper and scissors."""
+
+    def observe(self, agent):
+        return np.ones(2, np.float32)
+
+    def reward(self, agent, actions):
+        return float((2 * actions[agent] - sum(actions.values()) + 1) % 3 - 1)
+
+
+class Dials(Toy):
+    """One step. Each agent sees targets for its own dials, and earns 1 for each that it matches."""
+
+    count = 3
+
+    def observation_space(self, agent):
+        return spaces.MultiDiscrete([4] * self.count)
+
+    def action_space(self, agent):
+        return spaces.Dict({dial: spaces.Discrete(4, start=dial) for dial in range(self.count)})
+
+    def observe(self, agent):
+        if self.clock == 0 and agent == self.agents[0]:
+            self.targets = {agent: self.rng.integers(4, size=self.count) for agent in self.agents}
+        return self.targets[agent]
+
+    def reward(self, agent, actions):
+        return float(sum(actions[agent][dial] - dial == self.targets[agent][dial] for dial in range(self.count)))
+
+    def dies(self, agent, actions):
+        return True
+
+
+class ManyDials(Dials):
+    possible_agents = ["a"]
+    count = 9
+
+
+class Secret(Toy):
+    """One step. Only `state()` tells the action that earns 1."""
+
+    state_space = spaces.Discrete(2)
+
+    def arrivals(self):
+        self.secret = self.rng.integers(2) if self.clock == 0 else self.secret
+        return super().arrivals()
+
+    def state(self):
+        return self.secret
+
+    def reward(self, agent, actions):
+        return float(actions[agent] == self.secret)
+
+    def dies(self, agent, actions):
+        return True
+
+
+class Archery(Toy):
+    """One step. The aim in [0, 10] should be the distance seen, and the unmasked arrow the lowest there is."""
+
+    sees = spaces.Box(0, 1000, (1,), np.float32)
+    does = spaces.Dict(aim=spaces.Box(0, 10, (1,), np.float32), arrow=spaces.Discrete(3))
+
+    def observe(self, agent):
+        self.distance = self.rng.uniform(2, 8) if self.clock == 0 and agent == "a" else self.distance
+        return np.array([100 * self.distance], np.float32)
+
+    def info(self, agent):
+        return {"action_mask": {"aim": None, "arrow": np.array([0, 1, 1], np.int8)}}
+
+    def reward(self, agent, actions):
+        assert actions[agent]["arrow"] != 0
+        return float(-abs(actions[agent]["aim"][0] - self.distance) - (actions[agent]["arrow"] - 1))
+
+    def dies(self, agent, actions):
+        return True
+
+
 class Reused(Toy):
     """Hands out one array that it changes in place."""
 
@@ -228,11 +306,14 @@ class Fragile(Toy):
 
     def reward(self, agent, actions):
         self.steps += agent == "a"
-        if self.steps < 500:
+        if self.steps < 500 or self.how == "blind":
             return 0.0
         if self.how == "exit":
             os._exit(7)
         return float("nan") if self.how == "nan" else 1 / 0
+
+    def observe(self, agent):
+        return super().observe(agent) + (np.nan if self.steps >= 500 and self.how == "blind" else 0)
 
 
 class Relay(AECEnv):

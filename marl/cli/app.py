@@ -6,8 +6,13 @@ from marl.cli.algos import algos
 from marl.cli.check import check
 from marl.cli.envs import envs
 from marl.cli.evaluate import evaluate
+from marl.cli.exploit import exploit
+from marl.cli.export import export
 from marl.cli.match import match
+from marl.cli.play import play
+from marl.cli.report import report
 from marl.cli.resume import resume
+from marl.cli.tournament import tournament
 from marl.cli.train import train
 
 app = typer.Typer(
@@ -21,7 +26,5 @@ app = typer.Typer(
 app.command()(train)
 app.command()(resume)
 app.command("eval")(evaluate)
-app.command()(match)
-app.command()(check)
-app.command()(envs)
-app.command()(algos)
+for command in (match, tournament, exploit, play, report, export, check, envs, algos):
+    app.command()(command)

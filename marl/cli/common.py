@@ -31,6 +31,16 @@ Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="SECTION.KEY=VALUE", help="One setting. May be repeated.")
 ]
 MaxSteps = Annotated[str | None, typer.Option(metavar="N", help="Env steps after which an episode is stopped.")]
+PLAYER_HELP = "A run folder, RUN@STEP, RUN@best, RUN#policy, a policy file, random, console or file.py:function."
+Player = Annotated[str, typer.Argument(metavar="PLAYER", help=PLAYER_HELP)]
+Env = Annotated[str | None, typer.Option(help="The env. By default, the one that the players were trained on.")]
+StickyActions = Annotated[float | None, typer.Option(help="By default, 0.25 in Atari games.")]
+Openings = Annotated[int, typer.Option(help="Env steps that open each game at random.")]
+Video = Annotated[Path | None, typer.Option(metavar="FILE", help="Also film one game, as .mp4 or .gif.")]
+Algo = Annotated[str | None, typer.Option(help="One of `marl algos`, or file.py:Class.")]
+Steps = Annotated[str | None, typer.Option(metavar="N", help="Env steps, such as 200k or 1.5M.")]
+RunOut = Annotated[Path | None, typer.Option(help="The run folder. By default, a new one in runs/.")]
+Init = Annotated[str | None, typer.Option(metavar="PLAYER", help="Start from this saved policy.")]
 
 
 def report(work: Callable[[], Result], describe: Callable[[Result], str], as_json: bool) -> Result:

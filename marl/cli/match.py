@@ -1,6 +1,6 @@
 """`marl match`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,44 +10,43 @@ from marl.cli import common
 if TYPE_CHECKING:
     from marl.matches.match import MatchResult, Tally
 
-_PLAYER = "A run folder, RUN@STEP, RUN#policy, a policy file, random, console or file.py:function."
-
 
 def match(
-    a: Annotated[str, typer.Argument(metavar="A", help=_PLAYER)],
+    a: Annotated[str, typer.Argument(metavar="A", help=common.PLAYER_HELP)],
     b: Annotated[str, typer.Argument(metavar="B", help="The same.")],
-    env: Annotated[str | None, typer.Option(help="The env. By default, that of the first trained player.")] = None,
-    games: Annotated[int, typer.Option(help="Games in all, shared between the seats.")] = 20,
+    env: common.Env = None,
+    games: Annotated[int | None, typer.Option(help="Games in all, shared between the seats. By default, 20.")] = None,
+    until_clear: Annotated[
+        bool, typer.Option("--until-clear", help="Stop once the winner is clear, or after --games (2,000).")
+    ] = False,
+    video: common.Video = None,
     seed: common.Seed = 0,
-    sticky_actions: Annotated[float | None, typer.Option(help="By default, 0.25 in Atari games.")] = None,
-    openings: Annotated[int, typer.Option(help="Env steps that open each game at random.")] = 0,
+    sticky_actions: common.StickyActions = None,
+    openings: common.Openings = 0,
     max_steps: common.MaxSteps = None,
     workers: common.Workers = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
     """Play A against B, swapping seats. Results are from A's side."""
-    common.report(
-        lambda: marl.match(
-            a,
-            b,
-            env=env,
-            games=games,
-            seed=seed,
-            sticky_actions=sticky_actions,
-            openings=openings,
-            max_steps=max_steps,
-            workers=workers,
-            trust=trust,
-        ),
-        _describe,
-        as_json,
-    )
+
+    def work() -> "MatchResult":
+        shared: dict[str, Any] = {"env": env, "seed": seed, "sticky_actions": sticky_actions, "max_steps": max_steps}
+        if video:  # First, since this is the more likely to be refused.
+            marl.record(a, b, out=video, trust=trust, **shared)
+        return marl.match(
+            a, b, games=games, until_clear=until_clear, openings=openings, workers=workers, trust=trust, **shared
+        )
+
+    common.report(work, describe_match, as_json)
 
 
-def _describe(result: "MatchResult") -> str:
+def describe_match(result: "MatchResult") -> str:
+    """The result in a few lines."""
     lines = [f"{result.a} against {result.b} in {result.env}", _line("all", result)]
     lines += [_line(f"as {agent}", tally) for agent, tally in result.by_seat.items()]
+    winner = {"a": result.a, "b": result.b}.get(result.winner or "")
+    lines.append(f"{winner} is the better player." if winner else "It is not clear who is better.")
     lines.append(f"{result.distinct_games} of {result.games} games were distinct.")
     if result.capped:
         lines.append(f"{result.capped} reached the frame cap and count as draws.")

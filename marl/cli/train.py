@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,14 +15,16 @@ if TYPE_CHECKING:
 
 def train(
     target: common.Target,
-    algo: Annotated[str | None, typer.Option(help="One of `marl algos`, or file.py:Class.")] = None,
-    selfplay: Annotated[str | None, typer.Option(help="none, latest, uniform or pfsp.")] = None,
-    steps: Annotated[str | None, typer.Option(metavar="N", help="Env steps, such as 200k or 1.5M.")] = None,
+    algo: common.Algo = None,
+    selfplay: Annotated[
+        str | None, typer.Option(help="none, latest, uniform, pfsp, league, psro or file.py:Class.")
+    ] = None,
+    steps: common.Steps = None,
     minutes: common.Minutes = None,
     seed: Annotated[int | None, typer.Option(help="The source of all randomness.")] = None,
-    out: Annotated[Path | None, typer.Option(help="The run folder. By default, a new one in runs/.")] = None,
+    out: common.RunOut = None,
     env: Annotated[str | None, typer.Option(help="Run the preset on this env.")] = None,
-    init: Annotated[str | None, typer.Option(metavar="PLAYER", help="Start from this saved policy.")] = None,
+    init: common.Init = None,
     config: common.ConfigFile = None,
     assignments: common.Assignments = None,
     device: common.Device = None,

@@ -87,9 +87,30 @@ class AtariGame(Game):
         self.emulator.reset_game()
         self._joysticks.reset(seed)
         self._live, self._frame = list(range(self._players)), 0
-        if idle := self._joysticks.idle_frames(self._cartridge.players):
+        if idle := self._joysticks.idle_frames([0] * self._cartridge.players):
             return self._play(idle, pools=False)
         self._screen.read()
+        return self._turns()
+
+    def state(self) -> dict[str, Any]:
+        """All that the rest of the game depends on. The emulator's own state leaves out the screen."""
+        clone = self.emulator.cloneSystemState()
+        emulator = self.emulator.encodeState(clone)
+        self.emulator.deleteState(clone)
+        about = {"joysticks": self._joysticks.state(), "live": self._live, "frame": self._frame}
+        return about | {"emulator": emulator, "screen": self._screen.pixels.copy()}
+
+    def restore(self, state: dict[str, Any]) -> list[Sighting]:
+        """Take up `state`, after a first `reset`."""
+        clone = self.emulator.decodeState(state["emulator"])
+        self.emulator.restoreSystemState(clone)
+        self.emulator.deleteState(clone)
+        self._joysticks.restore(state["joysticks"])
+        self._live, self._frame = state["live"], state["frame"]
+        self._screen.show(state["screen"])
+        return self._turns()
+
+    def _turns(self) -> list[Sighting]:
         return [(seat, ACTING, 0.0, self._screen.pixels, None, None) for seat in self._live]
 
     def step(self, actions: Sequence[int]) -> list[Sighting]:

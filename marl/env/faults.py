@@ -58,7 +58,7 @@ def find_faults(game: GameSpec, pipeline: PipelineSettings) -> Findings:
     for agent, seen in first.observations.items():
         if len(seen | other.observations.get(agent, set())) == 1:
             # A single number that never changes is how a game with one state fills its observation space.
-            is_token = sum(np.prod(leaf.shape) for leaf in game.seats[agent].leaves) == 1
+            is_token = sum(np.prod(leaf.shape) for leaf in game.agent_spaces[agent].leaves) == 1
             (findings.notes if is_token else findings.faults).append(
                 f"the observation of '{agent}' never changes in {2 * _STEPS} steps of random play, so it cannot react."
             )
@@ -89,10 +89,10 @@ def _test_api(game: GameSpec) -> None:
 
 
 def _trace(game: GameSpec, pipeline: PipelineSettings, seed: int) -> _Trace:
-    trace, agents, spaces = _Trace(), game.agents, list(game.seats.values())
+    trace, agents, spaces = _Trace(), list(game.agent_spaces), list(game.agent_spaces.values())
     with (
         user_code(f"the env {game.env.id}"),
-        closing(game_of(make_env(game.env, game.wrappers), pipeline, game.seats)) as copy,
+        closing(game_of(make_env(game.env, game.wrappers), pipeline, game.agent_spaces)) as copy,
     ):
         for seen in islice(random_play(copy, spaces, game.seeds(seed)), _STEPS):
             for seat, status, reward, observation, _, _ in seen:

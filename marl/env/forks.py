@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -41,9 +41,18 @@ class Fork:
         """Wait up to `seconds` for the child to send something or to end."""
         return self._pipe.poll(seconds)
 
+    @staticmethod
+    def ready(forks: list["Fork"]) -> list["Fork"]:
+        """Wait until some of `forks` have sent something or ended."""
+        pipes = wait([fork._pipe for fork in forks], timeout=1)
+        return [fork for fork in forks if fork._pipe in pipes or not fork._process.is_alive()]
+
     def receive(self) -> Any:
         """The child's next message."""
         try:
+            while not self._pipe.poll(1):  # A process that the env has started may hold the pipe open.
+                if not self._process.is_alive() and not self._pipe.poll():
+                    raise EOFError
             answer = self._pipe.recv()
         except (EOFError, ConnectionError):
             self._process.join(_SECONDS_TO_CLOSE)

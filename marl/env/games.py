@@ -31,8 +31,16 @@ class Game(ABC):
         """Start an episode."""
 
     @abstractmethod
-    def step(self, actions: Sequence[int]) -> list[Sighting]:
-        """Play one env step. `actions` has an index for each seat; only those of acting seats are read."""
+    def step(self, actions: Sequence[Any]) -> list[Sighting]:
+        """Play one env step. `actions` has the env's own action for each agent; only those of acting ones are read."""
+
+    def env_state(self) -> Any:
+        """What the env's `state()` gives."""
+        raise NotImplementedError
+
+    def render(self) -> Any:
+        """What the env's `render()` gives."""
+        raise NotImplementedError
 
     def lives(self) -> list[int]:
         """Each player's lives, in an Atari game."""
@@ -52,7 +60,7 @@ class Joysticks:
     def __init__(self, pipeline: PipelineSettings) -> None:
         self._frames, self._stickiness = pipeline.frame_skip, pipeline.sticky_actions
         self._most_noops, self._rng = pipeline.noop_starts, np.random.default_rng(0)
-        self._held: Sequence[int] = ()
+        self._held: Sequence[Any] = ()
         self._delays: list[int] = []
 
     def reset(self, seed: int | None) -> None:
@@ -62,11 +70,19 @@ class Joysticks:
             self._rng = np.random.default_rng([seed, 1])  # Not the stream that the env makes from this seed.
         self._held = ()
 
-    def idle_frames(self, seat_count: int) -> list[Sequence[int]]:
-        """The frames of no-ops that begin an episode."""
-        return [[0] * seat_count] * int(self._rng.integers(1, self._most_noops + 1)) if self._most_noops else []
+    def state(self) -> dict[str, Any]:
+        """The generator, and the actions that may stick."""
+        return {"rng": self._rng.bit_generator.state, "held": self._held, "delays": self._delays}
 
-    def frames(self, actions: Sequence[int]) -> list[Sequence[int]]:
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`."""
+        self._rng.bit_generator.state, self._held, self._delays = state["rng"], state["held"], state["delays"]
+
+    def idle_frames(self, noops: Sequence[Any]) -> list[Sequence[Any]]:
+        """The frames of no-ops that begin an episode."""
+        return [noops] * int(self._rng.integers(1, self._most_noops + 1)) if self._most_noops else []
+
+    def frames(self, actions: Sequence[Any]) -> list[Sequence[Any]]:
         """The actions that are really played on each frame of a step."""
         if not self._stickiness:
             return [actions] * self._frames
@@ -74,10 +90,11 @@ class Joysticks:
         if len(self._delays) < len(actions):
             self._delays = (self._rng.geometric(1 - self._stickiness, 64 * len(actions)) - 1).tolist()
         delays = [self._delays.pop() for _ in actions]
-        frames: list[Sequence[int]] = [actions] * self._frames
+        frames: list[Sequence[Any]] = [actions] * self._frames
         for frame in range(min(max(delays), self._frames)):
             frames[frame] = [
-                old if frame < delay else new for old, new, delay in zip(held, actions, delays, strict=True)
+                old if frame < delay and old is not None else new
+                for old, new, delay in zip(held, actions, delays, strict=True)
             ]
         self._held = frames[-1]
         return frames
@@ -87,6 +104,12 @@ class _EnvGame(Game):
     def __init__(self, env: Any, seats: dict[str, AgentSpaces] | None) -> None:
         self.env, self.roster = env, Roster(env, seats)
         self.emulator = getattr(env.unwrapped, "ale", None)
+
+    def env_state(self) -> Any:
+        return self.env.state()
+
+    def render(self) -> Any:
+        return self.env.render()
 
     def close(self) -> None:
         self.env.close()
@@ -105,21 +128,23 @@ class ParallelGame(_EnvGame):
         self._joysticks.reset(seed)
         self.roster.keep(())
         self._live = {agent: self.roster.seat(agent) for agent in self.env.agents}
-        if idle := self._joysticks.idle_frames(len(self.roster.names)):
+        if idle := self._joysticks.idle_frames([None] * len(self.roster.names)):
             return self._play(idle, pools=False)
         return [(seat, ACTING, 0.0, observations[agent], None, infos.get(agent)) for agent, seat in self._live.items()]
 
-    def step(self, actions: Sequence[int]) -> list[Sighting]:
+    def step(self, actions: Sequence[Any]) -> list[Sighting]:
         return self._play(self._joysticks.frames(actions), self._pools)
 
-    def _play(self, frames: list[Sequence[int]], pools: bool) -> list[Sighting]:
+    def _play(self, frames: list[Sequence[Any]], pools: bool) -> list[Sighting]:
         self.roster.keep(self._live)
-        spaces, live = self.roster.spaces, self._live
+        live = self._live
         earned = dict.fromkeys(live, 0.0)
         seen: list[Sighting] = []
         before: dict[Hashable, Any] = {}
         for left, held in enumerate(frames, start=1 - len(frames)):
-            moves = {agent: spaces[seat].actions.decode(held[seat]) for agent, seat in live.items()}
+            moves = {
+                agent: self._first_action(seat) if held[seat] is None else held[seat] for agent, seat in live.items()
+            }
             observations, rewards, terminations, truncations, infos = self.env.step(moves)
             present = self.env.agents
             for agent in moves:
@@ -142,6 +167,11 @@ class ParallelGame(_EnvGame):
         ]
         return seen
 
+    def _first_action(self, seat: int) -> Any:
+        """For an agent who has chosen nothing: in a no-op start, or on arriving in the middle of a step."""
+        tree = self.roster.spaces[seat].actions
+        return tree.action(np.zeros(len(tree.dials)))
+
 
 class TurnGame(_EnvGame):
     """A PettingZoo AEC env."""
@@ -156,8 +186,8 @@ class TurnGame(_EnvGame):
         self._live = {}
         return self._until_a_turn()
 
-    def step(self, actions: Sequence[int]) -> list[Sighting]:
-        self.env.step(self.roster.spaces[self._mover].actions.decode(actions[self._mover]))
+    def step(self, actions: Sequence[Any]) -> list[Sighting]:
+        self.env.step(actions[self._mover])
         return self._until_a_turn()
 
     def _until_a_turn(self) -> list[Sighting]:
@@ -196,7 +226,7 @@ class _GameOfOne:
     agents = possible_agents = ("agent_0",)
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        self._env, self.unwrapped, self.close = env, env.unwrapped, env.close
+        self._env, self.unwrapped, self.close, self.render = env, env.unwrapped, env.close, env.render
 
     def observation_space(self, agent: str) -> gymnasium.Space[Any]:
         return self._env.observation_space

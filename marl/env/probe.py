@@ -10,6 +10,7 @@ from marl.arrays import Array
 from marl.env.games import ACTING
 from marl.env.generators import GlobalGenerators
 from marl.env.settings import PipelineSettings
+from marl.env.spaces import find_mask
 from marl.env.spec import GameSpec, random_play
 from marl.errors import UnfitEnvError, user_code
 
@@ -29,23 +30,25 @@ class Probe:
     """How many actions were taken, by all agents."""
     acting_seats: float
     """The mean number of agents that act in an env step."""
+    has_masks: bool
 
 
 def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
     """Play at random. An observation that does not have the form of its space is an error."""
-    spaces, agents = list(game.seats.values()), game.agents
-    returns, rewards, turns = [np.zeros(len(agents))], [], 0
+    spaces, agents = list(game.agent_spaces.values()), list(game.agent_spaces)
+    returns, rewards, turns, has_masks = [np.zeros(len(agents))], [], 0, False
     with user_code(f"the env {game.env.id}"), GlobalGenerators(1), closing(game.new_game(pipeline)) as copy:
         for seen in islice(random_play(copy, spaces, game.seeds(1)), _STEPS):
-            for seat, status, reward, observation, _, _ in seen:
+            for seat, status, reward, observation, _, info in seen:
                 if status == ACTING and (fault := spaces[seat].misfit(observation)):
                     raise UnfitEnvError(f"in the env {game.env.id}, for '{agents[seat]}', {fault}.")
                 returns[-1][seat] += reward
                 rewards.append(float(reward))
+                has_masks |= find_mask(observation, info) is not None
             acting = sum(sighting[1] == ACTING for sighting in seen)
             turns += acting
             if not acting:
                 returns.append(np.zeros(len(agents)))
     steps = _STEPS - len(returns) + 1
     earned = np.array([reward for reward in rewards if reward and np.isfinite(reward)])
-    return Probe(np.nan_to_num(returns), earned, steps / len(returns), turns, turns / steps)
+    return Probe(np.nan_to_num(returns), earned, steps / len(returns), turns, turns / steps, has_masks)

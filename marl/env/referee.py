@@ -32,6 +32,14 @@ class PongReferee:
             for seat, _, reward, *_ in sightings:
                 self._fines[seat] += reward < 0
 
+    def state(self) -> dict[str, Any]:
+        """The scores and fines."""
+        return {"scores": self.scores, "fines": self._fines}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`."""
+        self.scores, self._fines = state["scores"], state["fines"]
+
     @property
     def staller(self) -> int | None:
         """The seat that has forfeited by refusing one serve for too long."""

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from multi_agent_ale_py.ale_python_interface import ale_lib
 
+from marl.arrays import Array
+
 _UNKNOWN = 255  # No Atari colour is this bright.
 _MOST_CHANGED_WORDS = 600
 
@@ -20,6 +22,10 @@ class Screen:
         """Bring `pixels` up to date."""
         self._function(self._handle, self._address)
 
+    def show(self, pixels: Array) -> None:
+        """Hold `pixels` until the next `read`."""
+        self.pixels[:] = pixels
+
 
 class GrayScreen(Screen):
     """Converts only what has changed, since the palette screen is ten times cheaper to fetch than the grey one."""
@@ -29,6 +35,10 @@ class GrayScreen(Screen):
         self._words = self.pixels.reshape(-1).view(np.uint64)  # Eight pixels are compared at a time.
         self._palettes = [(words, words.ctypes.data) for words in np.full((2, len(self._words)), 2**64 - 1, np.uint64)]
         self._grays = bytes([_UNKNOWN]) * 256
+
+    def show(self, pixels: Array) -> None:
+        super().show(pixels)
+        self._palettes[0][0][:] = 2**64 - 1  # So that everything counts as changed.
 
     def read(self) -> None:
         self._palettes.reverse()

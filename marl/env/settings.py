@@ -51,8 +51,14 @@ class PipelineSettings(Settings):
     """That background as a packed picture, which marl finds for Atari games; empty for one plain grey."""
     frame_stack: int = Field(1, ge=1, le=255)
     """Observations that a policy sees at once. An episode starts with its first one repeated."""
-    perspective: Literal["none", "mirror", "indicator"] = "none"
-    """How a shared policy tells its seat: pictures flipped left to right for every second agent, or a one-hot."""
+    perspective: Literal["none", "mirror", "indicator", "both"] = "none"
+    """How a shared policy tells its seat: pictures flipped left to right for every second agent, a one-hot of the
+    agent, or the flip with a one-hot of each pair of agents."""
+    bins: NonNegativeInt = 0
+    """Cut each number of a Box action into this many evenly spaced values; 0 keeps it continuous."""
+    actions: Literal["auto", "joint", "branches"] = "auto"
+    """One choice among all combinations of an action's parts, or a choice for each part. `auto` is `joint` up to
+    100,000 combinations. The algorithm picks this."""
     life_ends_return: bool = False
     """In learning, treat the loss of an Atari life as an ending. The game itself goes on."""
     reward_clip: float = Field(0.0, ge=0)
@@ -84,17 +90,28 @@ class PipelineSettings(Settings):
             raise ValueError("Input should be [height, width]")
         return resize
 
+    @field_validator("bins")
+    @classmethod
+    def _check_bins(cls, bins: int) -> int:
+        if bins == 1:
+            raise ValueError("Input should be 0 or at least 2")
+        return bins
+
     @model_validator(mode="after")
     def _check_max_pool(self) -> Self:
         if self.max_pool and self.frame_skip == 1:
             raise ValueError("pipeline.max_pool needs a pipeline.frame_skip of 2 or more")
         return self
 
+    def picture_steps(self) -> list[str]:
+        """The settings that are on and need pictures."""
+        steps = [key for key in ("crop", "grayscale", "max_pool", "resize", "points") if getattr(self, key)]
+        return steps + ["perspective"] * (self.perspective in ("mirror", "both"))
+
     def sight(self) -> dict[str, Any]:
         """The settings that decide what a policy sees."""
-        return self.model_dump(
-            exclude={"sticky_actions", "noop_starts", "life_ends_return", "reward_clip", "reward_scale"}
-        )
+        rules = {"sticky_actions", "noop_starts", "life_ends_return", "reward_clip", "reward_scale"}
+        return self.model_dump(exclude=rules | {"bins", "actions"})
 
     def describe(self) -> str:
         """The steps that are switched on."""
@@ -110,6 +127,8 @@ class PipelineSettings(Settings):
             f"{self.points} points{' off the scenery' if self.scenery else ''}": self.points,
             f"frame stack {self.frame_stack}": self.frame_stack > 1,
             f"{self.perspective} perspective": self.perspective != "none",
+            f"{self.bins} bins": self.bins,
+            "actions as branches": self.actions == "branches",
             "a lost life ends the return": self.life_ends_return,
             f"reward clip {self.reward_clip:g}": self.reward_clip,
             f"reward scale {self.reward_scale:g}": self.reward_scale != 1,

@@ -1,7 +1,8 @@
 """What is known about an env before it is played, and how to build copies of it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from itertools import count, islice
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from marl.env.atari import AtariGame, Cartridge
 from marl.env.catalog import find_env, make_env
+from marl.env.codec import ActionCodec
 from marl.env.games import ACTING, Game, ParallelGame, Sighting, TurnGame, game_of
 from marl.env.generators import GlobalGenerators
 from marl.env.roster import family_of
 from marl.env.settings import EnvSettings, PipelineSettings
-from marl.env.spaces import ActionCodec, AgentSpaces, find_mask
+from marl.env.spaces import AgentSpaces, TeamSpaces, find_mask
+from marl.env.team_view import view_of
 from marl.env.view import View
 from marl.errors import MarlError, UnfitEnvError, fold, user_code
 from marl.store import code
@@ -27,7 +30,8 @@ class GameSpec:
 
     env: EnvSettings
     wrappers: list[dict[str, Any]]
-    seats: dict[str, AgentSpaces]
+    agent_spaces: dict[str, AgentSpaces]
+    """The env's own agents."""
     turn_based: bool
     cartridge: Cartridge | None
     is_atari: bool
@@ -36,33 +40,69 @@ class GameSpec:
     """Whether the turns are real, and not a parallel env's moves taken one by one."""
     frame_skippers: int
     """How many of the env and its wrappers skip frames by themselves."""
+    teams: dict[str, list[str]] = field(default_factory=dict)
+    """The agents of each team. They win and lose together."""
+    team_spaces: dict[str, TeamSpaces] = field(default_factory=dict)
+    """The teams that are played as one seat."""
+
+    @cached_property
+    def members(self) -> dict[str, list[int]]:
+        """The numbers of the agents in each seat. A team sits where its first agent would."""
+        numbers = {agent: number for number, agent in enumerate(self.agent_spaces)}
+        seats = {team: [numbers[agent] for agent in self.teams[team]] for team in self.team_spaces}
+        taken = {number for members in seats.values() for number in members}
+        seats |= {agent: [number] for agent, number in numbers.items() if number not in taken}
+        return dict(sorted(seats.items(), key=lambda seat: seat[1]))
+
+    @cached_property
+    def seats(self) -> dict[str, AgentSpaces | TeamSpaces]:
+        """The seats of one copy: its teams, and the agents that are in none."""
+        return {name: self.team_spaces.get(name) or self.agent_spaces[name] for name in self.members}
 
     @property
     def agents(self) -> list[str]:
-        """The names of the seats of one copy."""
+        """The names of the seats."""
         return list(self.seats)
+
+    @property
+    def leaders(self) -> list[int]:
+        """The first agent of each seat."""
+        return [members[0] for members in self.members.values()]
 
     @property
     def is_pong(self) -> bool:
         """Whether it is one of the games on the Pong cartridge."""
         return self.cartridge is not None and self.cartridge.title == "pong"
 
-    @property
+    @cached_property
     def sides(self) -> list[int]:
-        """For each agent, the first agent of its side. Four-player Pong is two against two."""
-        return [seat % 2 if self.is_pong else seat for seat in range(len(self.seats))]
+        """For each of the env's agents, the first agent of its side.
+
+        A side is a team, a pair in four-player Pong, or else the agents of one role in a game of unlike roles.
+        """
+        names, spaces = list(self.agent_spaces), list(self.agent_spaces.values())
+        if self.is_pong:
+            sides = [number % 2 for number in range(len(names))]
+        else:
+            sides = [spaces.index(own) for own in spaces] if len(set(spaces)) > 1 else list(range(len(names)))
+        teamed = {names.index(agent): names.index(team[0]) for team in self.teams.values() for agent in team}
+        loose = [number for number in range(len(names)) if number not in teamed]
+        return [
+            teamed[number] if number in teamed else next(other for other in loose if sides[other] == side)
+            for number, side in enumerate(sides)
+        ]
+
+    @cached_property
+    def needs_seeds(self) -> bool:
+        """Whether every reset needs a seed. Users' envs and wrappers often start a new generator in each."""
+        return bool(self.wrappers or code.is_reference(self.env.id)) and not self.is_atari
 
     def seeds(self, seed: int) -> Iterator[int | None]:
-        """What to reset one copy with, episode after episode.
-
-        The libraries' own envs keep their generators running, and are slow to seed. Users' envs and wrappers often
-        start a new generator in every reset, which needs a seed each time.
-        """
-        is_users = bool(self.wrappers or code.is_reference(self.env.id)) and not self.is_atari
+        """What to reset one copy with in a spell of random play, episode after episode."""
         rng = np.random.default_rng(seed)
         yield seed
         while True:
-            yield int(rng.integers(1, 2**31)) if is_users else None
+            yield int(rng.integers(1, 2**31)) if self.needs_seeds else None
 
     @property
     def is_fast(self) -> bool:
@@ -86,7 +126,7 @@ class GameSpec:
                 f"there is no `console` player for {self.env.id}. It needs a PettingZoo Atari game on the fast path "
                 "whose cartridge has a one-player mode with the same rules."
             )
-        return self.agents[1:]
+        return list(self.agent_spaces)[1:]
 
     def check(self, pipeline: PipelineSettings) -> None:
         """Refuse frame skip and sticky actions where they would silently spoil the game."""
@@ -109,15 +149,23 @@ class GameSpec:
             raise UnfitEnvError("a frame skip wrapper would repeat moves in a turn-based game. Leave it out.")
 
     def views(self, pipeline: PipelineSettings) -> list[View]:
-        """Each agent's view through `pipeline`. Agents with equal spaces have the same one."""
-        distinct = {spaces: View(spaces, pipeline, len(self.seats)) for spaces in set(self.seats.values())}
+        """Each seat's view through `pipeline`. Seats with equal spaces have the same one."""
+        if pipeline.life_ends_return and self.team_spaces:
+            raise MarlError("pipeline.life_ends_return is for single agents, and cannot be used with mapping.teams.")
+        leaves = [leaf for spaces in self.agent_spaces.values() for leaf in spaces.leaves]
+        leaves += [leaf for spaces in self.team_spaces.values() for leaf in spaces.state]
+        if (asked := pipeline.picture_steps()) and not any(leaf.kind == "picture" for leaf in leaves):
+            has = next(iter(self.agent_spaces.values())).describe()
+            raise MarlError(f"pipeline.{asked[0]} works on uint8 pictures, and this env has: {has}.")
+        squads = list(self.members.values())
+        distinct = {own: view_of(own, pipeline, len(self.agent_spaces), squads) for own in set(self.seats.values())}
         return [distinct[spaces] for spaces in self.seats.values()]
 
     def new_game(self, pipeline: PipelineSettings, *, gray: bool = False, console: bool = False) -> Game:
         """One copy. With `gray`, nobody needs its screen in colour."""
         if self.is_fast and self.cartridge:
             return AtariGame(self.cartridge, pipeline, gray=gray, console=console)
-        return game_of(make_env(self.env, self.wrappers), pipeline, self.seats)
+        return game_of(make_env(self.env, self.wrappers), pipeline, self.agent_spaces)
 
 
 def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> GameSpec:
@@ -136,7 +184,7 @@ def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> GameSp
         spec = GameSpec(
             env=settings,
             wrappers=wrappers,
-            seats=seats,
+            agent_spaces=seats,
             turn_based=turn_based,
             cartridge=Cartridge.inside(env),
             is_atari=game.emulator is not None,
@@ -169,17 +217,19 @@ def _count_frame_skippers(env: Any) -> int:
 
 def random_play(game: Game, spaces: Sequence[AgentSpaces], seeds: Iterator[int | None]) -> Iterator[list[Sighting]]:
     """The sightings of endless random legal play, episode after episode. The actions do not depend on `seeds`."""
-    rng = np.random.default_rng(0)
+    rng, codec_of = np.random.default_rng(0), cache(lambda seat: ActionCodec(spaces[seat].actions))
     seen = game.reset(next(seeds))
     while True:
         yield seen
-        actions = [0] * len(spaces)
+        actions: list[Any] = [None] * len(spaces)
         acting = [sighting for sighting in seen if sighting[1] == ACTING]
         for seat, _, _, observation, _, info in acting:
-            actions[seat] = _random_legal(spaces[seat].actions, find_mask(observation, info), rng)
+            actions[seat] = _random_legal(codec_of(seat), find_mask(observation, info), rng)
         seen = game.step(actions) if acting else game.reset(next(seeds))
 
 
-def _random_legal(actions: ActionCodec, mask: Any, rng: np.random.Generator) -> int:
-    legal = np.flatnonzero(actions.legal(mask))
-    return int(legal[rng.integers(len(legal))])
+def _random_legal(codec: ActionCodec, mask: Any, rng: np.random.Generator) -> Any:
+    if not codec.is_index:
+        return codec.decode(codec.draw(codec.legal(mask), rng))
+    legal = np.flatnonzero(codec.legal(mask))
+    return codec.decode(int(legal[rng.integers(len(legal))]))

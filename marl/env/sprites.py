@@ -10,7 +10,6 @@ from marl.arrays import Array
 from marl.env import pictures
 from marl.env.settings import PipelineSettings
 from marl.env.spec import GameSpec, random_play
-from marl.env.view import FrameWriter
 
 _SAMPLES, _FRAMES_APART = 150, 32  # Holding each random action this long carries sprites all over the screen.
 _MOST_POINTS = 256
@@ -21,7 +20,7 @@ _MOST_EDGES = 0.16  # Busier scenery is a board or a maze, which has to be seen.
 
 def sprite_pipeline(game: GameSpec) -> dict[str, Any]:
     """The settings that show the game's sprites as points; none if it is another kind of game."""
-    height, width, _ = game.seats[game.agents[0]].leaves[0].grid
+    height, width, _ = game.agent_spaces[game.agents[0]].leaves[0].grid
     steps: dict[str, Any] = {"grayscale": True, "resize": [height // 2, width // 2], "interpolation": "nearest"}
     screens = _sample_screens(game, PipelineSettings(frame_skip=_FRAMES_APART, max_pool=True, **steps))[1:]
     top, bottom = _field_of_play(screens)
@@ -50,9 +49,11 @@ def _field_of_play(screens: Array) -> tuple[int, int]:
 def _sample_screens(game: GameSpec, pipeline: PipelineSettings) -> Array:
     view = game.views(pipeline)[0]
     frames = np.zeros((_SAMPLES, view.frame_bytes), np.uint8)
-    writer = FrameWriter(view, frames)
+    writer = view.writer(frames)
     with closing(game.new_game(pipeline)) as copy:
-        for row, seen in enumerate(islice(random_play(copy, list(game.seats.values()), game.seeds(1)), _SAMPLES)):
+        for row, seen in enumerate(
+            islice(random_play(copy, list(game.agent_spaces.values()), game.seeds(1)), _SAMPLES)
+        ):
             writer.put(row, *seen[0][3:5])
     writer.flush()
     return view.present(frames[:, None], np.zeros(_SAMPLES, int))[0][:, 0]

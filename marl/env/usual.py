@@ -12,8 +12,8 @@ _PICTURE_STEPS = {"crop", "grayscale", "resize", "interpolation", "points", "sce
 
 def usual_pipeline(game: GameSpec, given: dict[str, Any], *, tries_points: bool = False) -> dict[str, Any]:
     """The `given` pipeline settings, with the rest chosen from the env's spaces."""
-    usual: dict[str, Any] = {"perspective": "indicator" if len(game.agents) > 1 else "none"}
-    pictures = [leaf for spaces in game.seats.values() for leaf in spaces.leaves if leaf.kind == "picture"]
+    usual: dict[str, Any] = {"perspective": "indicator" if len(game.agent_spaces) > 1 else "none"}
+    pictures = [leaf for spaces in game.agent_spaces.values() for leaf in spaces.leaves if leaf.kind == "picture"]
     # An env that skips frames has been prepared by its author, and one that takes turns has no frames.
     is_raw_atari = game.is_atari and not (game.frame_skippers or game.turn_based)
     if is_raw_atari:

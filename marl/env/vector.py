@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from marl.arrays import Array, derive_seed, keep_freed_memory
-from marl.env.copies import OPENING, OUTCOME, Copies, Episode, Plan, Slate
+from marl.env.copies import OPENING, OUTCOME, Copies, Slate
+from marl.env.copy import Episode
+from marl.env.plan import Plan
 from marl.env.workers import LocalWorker, ProcessWorker
 from marl.errors import MarlError
 
@@ -44,17 +46,24 @@ class Step:
 class VectorEnv:
     """Steps in two halves, so that the caller can learn while `workers` processes play.
 
-    A new vector has already started a step: the first `finish_step` opens the first episodes.
+    A new vector has already started a step: the first `finish_step` opens the first episodes. Given a
+    `saved` state, it opens episodes only in the copies that could not be brought back.
     """
 
-    def __init__(self, plan: Plan, workers: int = 0) -> None:
+    def __init__(self, plan: Plan, workers: int = 0, saved: list[dict[str, Any]] | None = None) -> None:
         plan.game.check(plan.pipeline)
         keep_freed_memory()
         self.plan, self._slate = plan, Slate(plan)
+        by_place = self._slate.frames.reshape(2, plan.copies, -1, self._slate.frames.shape[2])
+        self._numbers = [
+            (place, numbers)
+            for place, view in enumerate(plan.views[: by_place.shape[2]])
+            for numbers in view.floats(by_place[:, :, place])
+        ]
         edges = np.linspace(0, plan.copies, min(max(workers, 1), plan.copies) + 1).astype(int).tolist()
         self._workers: list[LocalWorker | ProcessWorker] = []
         for first, last in pairwise(edges):
-            make_copies = partial(Copies, plan, self._slate, range(first, last))
+            make_copies = partial(Copies, plan, self._slate, range(first, last), saved)
             seed = derive_seed(plan.seed, "worker", first)
             if workers:
                 self._workers.append(ProcessWorker(make_copies, seed))
@@ -63,7 +72,7 @@ class VectorEnv:
         self.start_step(self._slate.actions)
 
     def start_step(self, actions: Array) -> None:
-        """Start playing `actions`, which has an index for every seat; only those of acting seats are read."""
+        """Start playing `actions`, which has a row for every seat; only those of acting seats are read."""
         self._slate.actions[:] = actions
         for worker in self._workers:
             worker.start_step()
@@ -71,16 +80,30 @@ class VectorEnv:
     def finish_step(self) -> Step:
         """Wait for the step that was started."""
         news = [worker.finish_step() for worker in self._workers]
-        if not np.isfinite(self._slate.rewards).all():
-            raise MarlError(f"the env {self.plan.game.env.id} gave a reward that is NaN or infinite.")
+        self._check_numbers()
         episodes = [episode for part in news for episode in part.episodes]
         raw = {seat: seen for part in news for seat, seen in part.raw.items()}
         return Step(self._report(OUTCOME), self._report(OPENING), episodes, raw)
+
+    def state(self) -> list[dict[str, Any]]:
+        """That of each copy, between steps."""
+        return [copy for worker in self._workers for copy in worker.state()]
 
     def close(self) -> None:
         """Close the envs and end the workers."""
         while self._workers:
             self._workers.pop().close()
+
+    def _check_numbers(self) -> None:
+        game, seat_count = self.plan.game, len(self.plan.views)
+        if not np.isfinite(self._slate.rewards).all():
+            place = np.argwhere(~np.isfinite(self._slate.rewards))[0, 1] % seat_count
+            raise MarlError(f"the env {game.env.id} gave a reward that is NaN or infinite, to '{game.agents[place]}'.")
+        for place, numbers in self._numbers:
+            if not np.isfinite(numbers).all():
+                raise MarlError(
+                    f"the env {game.env.id} gave an observation that holds NaN or infinity, to '{game.agents[place]}'."
+                )
 
     def _report(self, phase: int) -> Report:
         slate = self._slate

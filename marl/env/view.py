@@ -4,16 +4,19 @@ A frame is one row of bytes. It is the same for every seat, since the seat's per
 frames are presented, so players who share a screen share its frame.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from marl.arrays import Array
 from marl.env import pictures
+from marl.env.codec import ActionCodec
 from marl.env.settings import PipelineSettings
-from marl.env.spaces import AgentSpaces, Leaf
+from marl.env.spaces import AgentSpaces, Leaf, TeamSpaces
 from marl.errors import MarlError
 
 
@@ -27,6 +30,8 @@ class Input:
     """Height and width of the picture, for pictures, points and boards."""
     is_unit: bool = False
     """Whether the values are known to lie between -1 and 1."""
+    repeats: int = 1
+    """How many members of a team have such an array. They lie next to each other on the batch axis."""
 
 
 @dataclass(frozen=True)
@@ -45,17 +50,65 @@ class _Field:
         return frames[..., self.offset : self.end].view(self.dtype).reshape(frames.shape[:-1] + self.shape)
 
 
-class View:
-    """An agent's spaces seen through a pipeline."""
+class Writer(Protocol):
+    """Writes raw observations into rows of frames."""
+
+    def put(self, row: int, observation: Any, previous: Any = None) -> None:
+        """Take a copy of `observation`. `previous` is the frame before it, for `max_pool`."""
+
+    def flush(self) -> None:
+        """Finish the pictures that were put."""
+
+
+class View(ABC):
+    """A seat's spaces seen through a pipeline."""
+
+    def __init__(self, spaces: AgentSpaces | TeamSpaces, pipeline: PipelineSettings, apart: bool = False) -> None:
+        self.spaces, self.pipeline = spaces, pipeline
+        self.codec = ActionCodec(spaces.actions, pipeline.actions, pipeline.bins, apart=apart)
+        self.action_count = prod(self.codec.mask_shape)
+        """The values in a mask. For an action that is one index, it is the number of actions."""
+        self.inputs: list[Input] = []
+        self.frame_bytes = 0
+
+    @cached_property
+    def main_input(self) -> Input:
+        """The largest picture or board, or else the observation's vector."""
+        grids = [shown for shown in self.inputs if shown.kind != "vector"]
+        return max(grids, key=lambda shown: prod(shown.shape), default=self.inputs[0])
+
+    @abstractmethod
+    def present(self, frames: Array, agents: Array) -> list[Array]:
+        """The network's inputs from `frames` [batch, stack, bytes], which it may change, as `agents` see them.
+
+        A team is known by its first agent.
+        """
+
+    @abstractmethod
+    def writer(self, frames: Array) -> Writer:
+        """What fills the rows of `frames`."""
+
+    @abstractmethod
+    def floats(self, frames: Array) -> list[Array]:
+        """The parts of `frames` that hold floating-point numbers."""
+
+
+def action_rows(views: list[View]) -> tuple[int, np.dtype[Any]]:
+    """The length and the type of a row that can hold the action of any of these seats."""
+    has_reals = any(view.codec.is_real.any() for view in views)
+    return max(len(view.codec.sizes) for view in views), np.dtype(np.float32 if has_reals else np.int32)
+
+
+class AgentView(View):
+    """The view of one agent."""
+
+    spaces: AgentSpaces
 
     def __init__(self, spaces: AgentSpaces, pipeline: PipelineSettings, agent_count: int) -> None:
-        self.spaces, self.pipeline = spaces, pipeline
-        self.action_count = spaces.actions.count
+        super().__init__(spaces, pipeline)
         self.leaf_fields: list[tuple[Leaf, _Field]] = []
-        self.inputs: list[Input] = []
         self._input_fields: list[_Field] = []
         self.scenery = pictures.from_text(pipeline.scenery) if pipeline.scenery and pipeline.points else None
-        self._check_picture_steps()
 
         offset = 0
         for leaf in spaces.leaves:
@@ -76,18 +129,24 @@ class View:
                 self._add_input("points" if as_points else leaf.kind, field, (height, width), leaf.is_unit)
                 offset = -(-field.end // 4) * 4
         self.frame_bytes = offset
-        self.main_input = max(self.inputs, key=lambda shown: (shown.kind != "vector", prod(shown.shape)))
 
-        self._indicators = np.eye(agent_count, dtype=np.float32)[:, None]
-        if pipeline.perspective == "indicator":
-            self.inputs.append(Input("vector", (1, agent_count), is_unit=True))
+        self._indicators = None
+        if pipeline.perspective in ("indicator", "both"):
+            roles = np.arange(agent_count) // (2 if pipeline.perspective == "both" else 1)
+            self._indicators = np.eye(roles[-1] + 1, dtype=np.float32)[roles, None]
+            self.inputs.append(Input("vector", self._indicators.shape[1:], is_unit=True))
+
+    def writer(self, frames: Array) -> "FrameWriter":
+        return FrameWriter(self, frames)
+
+    def floats(self, frames: Array) -> list[Array]:
+        return [field.of(frames) for field in self._input_fields if field.dtype.kind == "f"]
 
     def present(self, frames: Array, agents: Array) -> list[Array]:
-        """The network's inputs from `frames` [batch, stack, bytes], which it may change, as `agents` see them."""
         arrays = [field.of(frames) for field in self._input_fields]
-        if self.pipeline.perspective == "indicator":
+        if self._indicators is not None:
             arrays.append(self._indicators[agents])
-        elif self.pipeline.perspective == "mirror" and len(rows := np.flatnonzero(agents % 2)):
+        if self.pipeline.perspective in ("mirror", "both") and len(rows := np.flatnonzero(agents % 2)):
             for array, shown in zip(arrays, self.inputs, strict=True):
                 if shown.kind == "picture":
                     array[rows] = pictures.mirror(array[rows])
@@ -98,14 +157,6 @@ class View:
     def _add_input(self, kind: Any, field: _Field, extent: tuple[int, int], is_unit: bool) -> None:
         self.inputs.append(Input(kind, (self.pipeline.frame_stack, *field.shape), extent, is_unit))
         self._input_fields.append(field)
-
-    def _check_picture_steps(self) -> None:
-        if any(leaf.kind == "picture" for leaf in self.spaces.leaves):
-            return
-        asked = [key for key in ("crop", "grayscale", "max_pool", "resize", "points") if getattr(self.pipeline, key)]
-        if asked or self.pipeline.perspective == "mirror":
-            key = asked[0] if asked else "perspective"
-            raise MarlError(f"pipeline.{key} works on uint8 pictures, and this env has: {self.spaces.describe()}.")
 
     def _processed_grid(self, leaf: Leaf) -> tuple[int, int, int]:
         height, width, channels = leaf.grid
@@ -134,7 +185,7 @@ class View:
 class FrameWriter:
     """Writes raw observations into rows of `frames`. Pictures wait until `flush`, to be processed as a batch."""
 
-    def __init__(self, view: View, frames: Array) -> None:
+    def __init__(self, view: AgentView, frames: Array) -> None:
         crop = view.pipeline.crop
         self._window = (slice(*crop[:2]), slice(*crop[2:])) if crop else ()
         self._pipeline, self._scenery = view.pipeline, view.scenery

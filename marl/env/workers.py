@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from multiprocessing.connection import Connection
+from typing import Any
 
 from marl.env.copies import Copies, News
 from marl.env.forks import Fork
@@ -27,6 +28,10 @@ class LocalWorker:
         with self._generators:
             return self._copies.advance()
 
+    def state(self) -> list[dict[str, Any]]:
+        """That of each copy."""
+        return self._copies.state()
+
     def close(self) -> None:
         """Close the envs."""
         self._copies.close()
@@ -40,20 +45,25 @@ class ProcessWorker:
 
     def start_step(self) -> None:
         """Let the process play a step."""
-        self._fork.send(True)
+        self._fork.send("advance")
 
     def finish_step(self) -> News:
         """Wait for the step."""
         return self._fork.receive()
 
+    def state(self) -> list[dict[str, Any]]:
+        """That of each copy."""
+        self._fork.send("state")
+        return self._fork.receive()
+
     def close(self) -> None:
         """Close the envs and end the process."""
-        self._fork.send(False)
+        self._fork.send(None)
         self._fork.close()
 
 
 def _serve(make_copies: Callable[[], Copies], pipe: Connection) -> None:
     copies = make_copies()
-    while pipe.recv():
-        pipe.send(copies.advance())
+    while method := pipe.recv():
+        pipe.send(getattr(copies, method)())
     copies.close()

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from marl.arrays import Array
+from marl.env.codec import Form
 from marl.env.view import View
 from marl.networks.network import Network
 from marl.networks.settings import NetworkSettings
@@ -59,6 +60,8 @@ class Workload:
     discount: float
     batch_size: int
     learning_rate: float
+    has_pictures: bool
+    """Whether the network has a costly encoder."""
     reuse: float
     """How many times it pays to train on each decision, given what the network costs."""
 
@@ -83,12 +86,26 @@ class Context:
     copies: int
     device: str
     seed: int
+    share: float = 1.0
+    """About what share of the run's experience is this learner's. It is less than 1 for a league's exploiters."""
 
 
 class Learner(ABC):
     """Trains one policy. It owns no env, loop or logger."""
 
     Settings: ClassVar[type[LearnerSettings]] = LearnerSettings
+    forms: ClassVar[tuple[Form, ...]] = ("joint",)
+    """The values of `pipeline.actions` that it can learn with. The first is its default."""
+    takes_reals: ClassVar[bool] = False
+    """Whether it can learn continuous actions. For others, a Box is cut into bins."""
+    teams: ClassVar[Literal["if given", "together", "apart"]] = "if given"
+    """Whether all agents form one team unless teams are given, and whether a team's members then act apart."""
+    reads_state: ClassVar[bool] = False
+    """Whether members who act apart learn from the env's state."""
+    network_settings: ClassVar[dict[str, Any]] = {}
+    """Those that suit it, over the ones picked for the env."""
+    learns_in_bursts: ClassVar[bool] = False
+    """Whether it takes turns with the envs, so that each can have all cores, and does not learn beside them."""
     network: Network
     """What is saved, and played greedily, as the policy."""
 
@@ -137,10 +154,13 @@ class Learner(ABC):
         """Begin with the weights of a trained network."""
         self.network.take_weights(network.state_dict())
 
+    def forget(self) -> None:  # noqa: B027
+        """Drop the experience so far, since the opponents that gave it have been replaced."""
+
     @abstractmethod
     def state(self) -> dict[str, Any]:
-        """Tensors and JSON values for the checkpoint."""
+        """Tensors, arrays and JSON values for the checkpoint. The streams are saved apart."""
 
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`. The clock is already set."""
+        """Take up `state`. The clock is already set, and so are the streams, unless `streams.is_empty`."""

@@ -10,8 +10,7 @@ from torch import Tensor
 from marl.arrays import Array
 from marl.learners.base import Context, Workload
 from marl.learners.dqn import DQN, DQNSettings
-from marl.learners.losses import best_legal
-from marl.networks.head import vote
+from marl.networks.head import best_legal, vote
 from marl.policies.policy import Turn
 from marl.replay.bootstrap import HeadMasks
 from marl.replay.streams import Moments
@@ -97,6 +96,16 @@ class Bootstrap(DQN):
         masks = self.network.tensor(self.head_masks[self.streams.cells(decisions)]).T
         importance = super().weights(decisions)
         return masks if importance is None else masks * importance
+
+    def state(self) -> dict[str, Any]:
+        """The masks and each seat's head too."""
+        return super().state() | {"head_masks": self.head_masks.bits, "seat_heads": self.seat_heads}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`."""
+        super().restore(state)
+        if not self.streams.is_empty:
+            self.head_masks.bits, self.seat_heads = state["head_masks"], state["seat_heads"]
 
     def figures(self, values: Tensor) -> dict[str, Tensor]:
         """Also the heads' disagreement: the standard deviation of their values."""

@@ -1,10 +1,12 @@
 """Gradient steps, with the precision, clipping and schedule that all learners share."""
 
+from math import isfinite
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from marl.errors import MarlError
 from marl.learners.base import Context, LearnerSettings
 from marl.learners.rmsprop import CenteredRMSProp
 
@@ -33,8 +35,11 @@ class Descent:
         settings = self._settings
         self._optimizer.zero_grad()
         loss.backward()
+        size = loss
         if settings.max_gradient_norm:
-            nn.utils.clip_grad_norm_(self._parameters, settings.max_gradient_norm, foreach=True)
+            size = loss + nn.utils.clip_grad_norm_(self._parameters, settings.max_gradient_norm, foreach=True)
+        if size.is_cpu:  # Reading from a GPU would stall it, so there the loss is checked with the metrics.
+            self._check(size.item())
         left = max(1 - self._context.clock.progress, 0)
         fade = min(left / settings.learning_rate_decay, 1) if settings.learning_rate_decay else 1
         self._optimizer.param_groups[0]["lr"] = settings.learning_rate * fade
@@ -48,7 +53,15 @@ class Descent:
         """The means since the last call."""
         means = {name: total.item() / self._summed for name, total in self._sums.items()}
         self._sums, self._summed = {}, 0
+        self._check(means.get("loss", 0))
         return means
+
+    def _check(self, loss: float) -> None:
+        if not isfinite(loss):
+            raise MarlError(
+                f"the loss of {self._settings.algo}, or its gradient, became NaN or infinite at update "
+                f"{self.updates + 1:,}. Lower learner.learning_rate or pipeline.reward_scale."
+            )
 
     def state(self) -> dict[str, Any]:
         """The optimizer's moments and the update count."""

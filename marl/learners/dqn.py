@@ -1,17 +1,22 @@
 """DQN (Mnih et al. 2015), with each of its usual extensions as a setting."""
 
 import copy
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor
 
+from marl.arrays import Array
+from marl.env.codec import Form
 from marl.learners.base import Context, Workload
-from marl.learners.losses import best_legal, categorical_losses, pick, project, td_losses, weighted_loss
+from marl.learners.losses import categorical_losses, mean_of_branches, pick, project, td_losses, weighted_loss
 from marl.learners.q_learner import QLearner, QSettings
+from marl.networks.head import best_legal
 from marl.networks.network import Network
+from marl.policies.policy import Turn
 from marl.replay.batch import Batch
 from marl.replay.prioritized import PrioritizedReplay
 from marl.replay.streams import Moments
@@ -27,7 +32,7 @@ class DQNSettings(QSettings):
     replay_steps: PositiveCount = 200_000
     """Env steps that replay holds, for all seats. An episode's last observation takes the room of one."""
     learning_starts: Count = 1000
-    """Env steps before the schedule of updates, and epsilon's fall, begin. After a resume, replay refills as long."""
+    """Env steps before the schedule of updates, and epsilon's fall, begin."""
     update_every: PositiveCount = 32
     """Env steps between rounds of updates."""
     updates: PositiveInt = 1
@@ -54,6 +59,9 @@ class DQNSettings(QSettings):
     """Double the support at a target copy if targets have fallen outside it, so that large returns are not cut off."""
     noisy: bool = False
     """Give the dense layers learned noise, which explores."""
+    noisy_share: Share = 0.5
+    """The share of env copies that act with that noise. The rest play as the saved policy will, so that faults which
+    noise would cover up, such as never serving, are met and unlearned."""
 
     @model_validator(mode="after")
     def _check_atoms(self) -> Self:
@@ -66,6 +74,7 @@ class DQN(QLearner):
     """Q-learning from replay, with double, dueling, n-step, priorities, C51 and noisy nets as settings."""
 
     Settings = DQNSettings
+    forms: ClassVar[tuple[Form, ...]] = ("joint", "branches")
     settings: DQNSettings
 
     def __init__(self, settings: DQNSettings, context: Context) -> None:
@@ -77,6 +86,10 @@ class DQN(QLearner):
             else UniformReplay(self.streams, self.rng)
         )
         self._last_round = self._last_copy = settings.learning_starts
+        self._update_every, self._target_every = (
+            round(steps / context.share) for steps in (settings.update_every, settings.target_every)
+        )
+        self._is_branched = bool(context.view.codec.shape) and self.teams != "apart"
         self._outgrew_support = torch.tensor(False, device=context.device)
         self._new_errors: list[tuple[Moments, Tensor]] = []
 
@@ -101,6 +114,17 @@ class DQN(QLearner):
         """Each copy's share of the replay."""
         return -(-settings.replay_steps // copies)
 
+    def choose_with_noise(self, turn: Turn) -> Array:
+        """Only the first `noisy_share` of the copies have it."""
+        is_noisy = turn.moments.seats // len(self.streams.views) < self.settings.noisy_share * self.copies
+        if not self.settings.noisy or is_noisy.all():
+            return super().choose_with_noise(turn)
+        chosen = np.empty((len(is_noisy), *turn.codec.shape), np.int64)
+        chosen[~is_noisy] = self.choose(turn[~is_noisy])
+        if is_noisy.any():
+            chosen[is_noisy] = super().choose_with_noise(turn[is_noisy])
+        return chosen
+
     def note_strays(self, moments: Moments) -> None:
         """Let returns end before them."""
         if self.settings.cut_returns:
@@ -108,18 +132,19 @@ class DQN(QLearner):
 
     def observe(self, decisions: Moments) -> None:
         """Add decisions to the replay, and make up the rounds of this step that found it empty."""
+        super().observe(decisions)
         self.replay.add(decisions)
         self.learn()
 
     def learn(self) -> None:
         """Play the rounds that are due. They follow the env-step clock exactly, however many copies step at once."""
         settings = self.settings
-        while (due := self._last_round + settings.update_every) <= self.clock.step:
+        while (due := self._last_round + self._update_every) <= self.clock.step:
             can_learn = bool(self.replay)
             if not can_learn and due > self.clock.step - self.copies:
                 break
             self._last_round = due
-            if due // settings.target_every > self._last_copy // settings.target_every:
+            if due // self._target_every > self._last_copy // self._target_every:
                 self._copy_to_target()
                 self._last_copy = due
             for _ in range(settings.updates if can_learn else 0):
@@ -131,6 +156,8 @@ class DQN(QLearner):
         settings = self.settings
         decisions = self.replay.sample(settings.batch_size)
         batch = Batch.read(self.streams, decisions, settings.n_step, settings.discount, self.network.device)
+        if settings.center_rewards:
+            batch = replace(batch, rewards=self.centered(batch.rewards, batch.discounts))
         if self.network.is_new:
             self.network.calibrate(batch.observations)
             self.target.calibrate(batch.observations)
@@ -138,24 +165,33 @@ class DQN(QLearner):
             with torch.no_grad():
                 targets = self.targets(batch)
             with self.network.learning():
-                outputs = self.network(batch.observations)
-        taken = pick(outputs, batch.actions, atoms=settings.atoms > 0)
+                taken = pick(self.network(batch.observations), batch.actions, atoms=settings.atoms > 0)
+                taken = self.network.mix(taken, batch.observations, batch.legal)
+        if self._is_branched:  # Every branch is fitted to the one target.
+            targets = targets.unsqueeze(-2 if settings.atoms else -1).expand_as(taken)
         losses = categorical_losses(taken, targets) if settings.atoms else td_losses(taken, targets, settings.huber)
         values = self.network.values(taken.detach())
+        errors = losses.detach() if settings.atoms else (values - targets).abs()
+        if self._is_branched:
+            losses, values, errors = (mean_of_branches(each, batch.legal) for each in (losses, values, errors))
         self.descent.step(weighted_loss(losses, self.weights(decisions)), **self.figures(values))
         if settings.prioritized:
-            errors = losses.detach() if settings.atoms else (values - targets).abs()
-            self._new_errors.append((decisions, errors.view(-1, len(decisions)).mean(dim=0)))
+            self._new_errors.append((decisions, errors.reshape(-1, len(decisions)).mean(dim=0)))
 
     def targets(self, batch: Batch) -> Tensor:
         """What the outputs for the actions taken should be."""
         outputs = self.target(batch.next_observations)
         chooser = self.network(batch.next_observations) if self.settings.double else outputs  # van Hasselt et al. 2016
-        best = pick(outputs, best_legal(self.network.values(chooser), batch.next_legal), atoms=self.settings.atoms > 0)
-        if self.settings.atoms:
-            support, means = self.network.head.support, batch.rewards + batch.discounts * self.network.values(best)
+        atoms = self.settings.atoms > 0
+        best = pick(outputs, best_legal(self.network.values(chooser), batch.next_legal), atoms=atoms)
+        best = self.target.mix(best.softmax(dim=-1) if atoms else best, batch.next_observations, batch.next_legal)
+        if self._is_branched:
+            best = mean_of_branches(best, batch.next_legal, atoms=atoms)
+        if atoms:
+            support = self.network.head.support
+            means = batch.rewards + batch.discounts * (best * support).sum(dim=-1)
             self._outgrew_support |= ((means < support[0]) | (means > support[-1])).any()
-            return project(best.softmax(dim=-1), batch.rewards, batch.discounts, support)
+            return project(best, batch.rewards, batch.discounts, support)
         return batch.rewards + batch.discounts * best
 
     def weights(self, decisions: Moments) -> Tensor | None:
@@ -174,15 +210,29 @@ class DQN(QLearner):
         super().start_from(network)
         self.target.take_weights(network.state_dict())
 
+    def forget(self) -> None:
+        """Empty the replay."""
+        self.replay.forget()
+
     def state(self) -> dict[str, Any]:
-        """The target network too. Replay is not saved."""
-        return super().state() | {"target": self.target.state_dict()}
+        """The target network, the replay's own part, and where the schedule stands too."""
+        schedule = [self._last_round, self._last_copy, bool(self._outgrew_support)]
+        return super().state() | {
+            "target": self.target.state_dict(),
+            "replay": self.replay.state(),
+            "schedule": schedule,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`, and wait for replay to refill."""
+        """Take up `state`. Without the streams, wait for replay to refill."""
         super().restore(state)
         self.target.take_weights(state["target"])
-        self._last_round = self._last_copy = self.clock.step + self.settings.learning_starts
+        if not self.streams.is_empty:
+            self.replay.restore(state["replay"])
+            self._last_round, self._last_copy, outgrew_support = state["schedule"]
+            self._outgrew_support.fill_(outgrew_support)
+        else:
+            self._last_round = self._last_copy = self.clock.step + self.settings.learning_starts
 
     def _copy_to_target(self) -> None:
         if self.settings.atoms and self.settings.widen_support and self._outgrew_support:

@@ -1,5 +1,7 @@
 """Targets and losses, as pure functions. Each gives one number for each sample, and any axis of heads comes first."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,20 +9,35 @@ from torch.nn import functional
 
 from marl.arrays import Array
 
+_LARGEST_LOG_RATIO = 20.0  # Keeps the exponential finite.
+
 
 def pick(outputs: Tensor, actions: Tensor, *, atoms: bool = False) -> Tensor:
-    """Each sample's value [..., batch], or its distribution [..., batch, atoms], for its action."""
+    """Each sample's value [..., batch], or its distribution [..., batch, atoms], for its action.
+
+    Actions that have parts, [batch, parts], give one for each part.
+    """
     columns = outputs if atoms else outputs[..., None]
-    assert columns.shape[-3] == actions.shape[-1]
+    assert columns.shape[-2 - actions.ndim : -2] == actions.shape
     index = actions[..., None, None].expand(*columns.shape[:-2], 1, columns.shape[-1])
     picked = columns.gather(-2, index).squeeze(-2)
     return picked if atoms else picked.squeeze(-1)
 
 
-def best_legal(values: Tensor, legal: Tensor) -> Tensor:
-    """The legal action with the highest value."""
-    assert values.shape[-2:] == legal.shape
-    return values.masked_fill(~legal, -torch.inf).argmax(dim=-1)
+def mean_of_branches(values: Tensor, legal: Tensor, *, atoms: bool = False) -> Tensor:
+    """The mean of [..., batch, parts] over the parts that have a legal choice (Tavakoli et al. 2018)."""
+    in_play = legal.any(dim=-1) | ~legal.flatten(1).any(dim=1, keepdim=True)
+    weights = in_play / in_play.sum(dim=1, keepdim=True)
+    assert values.shape[-2 - atoms :][:2] == weights.shape
+    return (values * weights[..., None]).sum(dim=-2) if atoms else (values * weights).sum(dim=-1)
+
+
+def centered(rewards: Any, discounts: Any, rate: float, discount: float) -> Any:
+    """Summed rewards less `rate` for each step (Naik et al. 2024).
+
+    An ending pays minus `rate` for ever after, so that every value falls by the same amount and no policy changes.
+    """
+    return rewards - rate * (1 - discounts) / (1 - discount)
 
 
 def td_losses(values: Tensor, targets: Tensor, huber: bool) -> Tensor:
@@ -70,3 +87,17 @@ def lambda_returns(rewards: Array, discounts: Array, next_values: Array, continu
         carried[:-span] *= carried[span:]
         span *= 2
     return returns
+
+
+def advantages(
+    rewards: Array, discounts: Array, values: Array, next_values: Array, continues: Array, weight: float
+) -> Array:
+    """Generalized advantage estimates (Schulman et al. 2016): the lambda returns, less the values."""
+    return lambda_returns(rewards, discounts, next_values, continues, weight) - values
+
+
+def clipped_losses(log_ratios: Tensor, gains: Tensor, clip: float) -> Tensor:
+    """PPO's surrogate for advantages `gains`, as a loss (Schulman et al. 2017)."""
+    assert log_ratios.shape == gains.shape
+    ratios = log_ratios.clamp(max=_LARGEST_LOG_RATIO).exp()
+    return -torch.minimum(ratios * gains, ratios.clamp(1 - clip, 1 + clip) * gains)

@@ -9,8 +9,9 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from marl.learners.base import Context, Workload
-from marl.learners.losses import best_legal, lambda_returns, pick, td_losses
+from marl.learners.losses import lambda_returns, pick, td_losses
 from marl.learners.q_learner import QLearner, QSettings
+from marl.networks.head import best_legal
 from marl.replay.rollout import Rollout
 from marl.replay.streams import Moments
 from marl.settings import Share
@@ -54,6 +55,7 @@ class PQN(QLearner):
 
     def observe(self, decisions: Moments) -> None:
         """Add decisions to the rollout."""
+        super().observe(decisions)
         self._fresh.append(decisions)
 
     def learn(self) -> None:
@@ -66,6 +68,22 @@ class PQN(QLearner):
                 self._fresh = []
         for _ in range(-(-len(self._batches) // self._steps_left)):
             self._fit(*self._batches.popleft())
+
+    def state(self) -> dict[str, Any]:
+        """The rollout being collected and the batches still to fit too."""
+        batches = [[vars(decisions), targets.clone()] for decisions, targets in self._batches]
+        return super().state() | {
+            "fresh": [*map(vars, self._fresh)],
+            "batches": batches,
+            "steps_left": self._steps_left,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`."""
+        super().restore(state)
+        if not self.streams.is_empty:
+            self._fresh, self._steps_left = [Moments(**piece) for piece in state["fresh"]], state["steps_left"]
+            self._batches += [(Moments(**rows), self.network.tensor(targets)) for rows, targets in state["batches"]]
 
     def _fit(self, decisions: Moments, targets: Tensor) -> None:
         with self.descent.autocast(), self.network.learning():
@@ -84,7 +102,8 @@ class PQN(QLearner):
             self._best_values(ahead.later[rows]) for rows in np.array_split(np.arange(len(decisions)), batch_count)
         ]
         next_values = torch.cat(values).cpu().numpy()
-        targets = lambda_returns(ahead.rewards, ahead.discounts, next_values, rollout.continues, settings.trace_decay)
+        rewards = self.centered(ahead.rewards, ahead.discounts)
+        targets = lambda_returns(rewards, ahead.discounts, next_values, rollout.continues, settings.trace_decay)
         for _ in range(settings.epochs):
             for rows in np.array_split(self.rng.permutation(len(decisions)), batch_count):
                 self._batches.append((decisions[rows], self.network.tensor(targets[rows])))

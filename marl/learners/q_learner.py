@@ -1,19 +1,22 @@
 """What learners of action values share: the network, its optimizer, epsilon-greedy acting, and their state."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from pydantic import model_validator
 
 from marl.arrays import Array, derive_seed
 from marl.learners.base import Context, Learner, LearnerSettings, Workload
 from marl.learners.descent import Descent
+from marl.learners.losses import centered
 from marl.networks.network import Network
 from marl.policies.policy import GreedyPolicy, RandomPolicy, Turn
 from marl.replay.streams import Moments
 from marl.settings import Count, Share
 
 _HANDICAP_PER_REWARD, _LARGEST_HANDICAP = 0.001, 0.9
+_REWARD_RATE_SPAN = 20_000  # In decisions.
 
 
 class QSettings(LearnerSettings):
@@ -33,6 +36,14 @@ class QSettings(LearnerSettings):
     """Raise the chance for an agent that keeps out-earning the others, so that they do not just learn to hide."""
     epsilon_steps: Count = 0
     """Env steps over which the chance falls linearly; 0 for a quarter of the budget."""
+    center_rewards: bool = False
+    """Learn values less the mean reward for each step (Naik et al. 2024). It helps where the discount is near 1."""
+
+    @model_validator(mode="after")
+    def _check_centering(self) -> Self:
+        if self.center_rewards and self.discount == 1:
+            raise ValueError("learner.center_rewards needs a learner.discount below 1")
+        return self
 
 
 class QLearner(Learner):
@@ -47,10 +58,11 @@ class QLearner(Learner):
         self.descent = Descent(self.network, settings, context)
         self._greedy, self._random = GreedyPolicy(self.network), RandomPolicy(derive_seed(context.seed, "draws"))
         self.rng = self._random.rng
-        self.noise = torch.Generator(context.device).manual_seed(derive_seed(context.seed, "noise", self.clock.step))
+        self.noise = torch.Generator(context.device).manual_seed(derive_seed(context.seed, "noise"))
         low, high = settings.epsilon_end, settings.epsilon_high
         seats = context.copies * len(context.streams.views)
         spread = np.geomspace(max(low, 1e-4), high, seats) if high > low else np.full(seats, low)
+        self.reward_rate, self._rewards_seen = 0.0, 0
         self._handicaps = np.zeros(len(context.streams.views))
         self._final_epsilons, self._exploration_starts = self.rng.permutation(spread), exploration_starts
 
@@ -77,15 +89,32 @@ class QLearner(Learner):
         """Epsilon-greedy legal actions."""
         if self.settings.handicap:
             self._adjust_handicaps(turn.moments)
-        explores = self.rng.random(len(turn.moments)) < self.epsilons()[turn.moments.seats]
-        with self.network.exploring(self.noise):
-            chosen = self.choose(turn)
+        chosen = self.choose_with_noise(turn)
+        # Each part of an action explores by its own chance, as each member of a team would.
+        explores = (self.epsilons()[turn.moments.seats] > self.rng.random(chosen.shape).T).T
         actions = np.where(explores, self._random.act(turn), chosen)
-        self.note_strays(turn.moments[actions != chosen])
+        self.note_strays(turn.moments[(actions != chosen).reshape(len(actions), -1).any(axis=1)])
         return actions
+
+    def observe(self, decisions: Moments) -> None:
+        """Follow the mean reward."""
+        if self.settings.center_rewards:
+            rewards = self.streams.rewards(decisions.after(1))
+            self._rewards_seen = min(self._rewards_seen + len(rewards), max(_REWARD_RATE_SPAN, len(rewards)))
+            self.reward_rate += float(rewards.mean() - self.reward_rate) * len(rewards) / self._rewards_seen
+
+    def centered(self, rewards: Any, discounts: Any) -> Any:
+        """Summed rewards, as `center_rewards` asks."""
+        settings = self.settings
+        return centered(rewards, discounts, self.reward_rate, settings.discount) if settings.center_rewards else rewards
 
     def note_strays(self, moments: Moments) -> None:
         """Hear where epsilon overruled the policy."""
+
+    def choose_with_noise(self, turn: Turn) -> Array:
+        """As `choose`, with any noisy layers switched on."""
+        with self.network.exploring(self.noise):
+            return self.choose(turn)
 
     def choose(self, turn: Turn) -> Array:
         """The actions for seats that do not act at random."""
@@ -99,16 +128,19 @@ class QLearner(Learner):
 
     def metrics(self) -> dict[str, float]:
         """The mean loss, value and epsilon."""
-        return self.descent.metrics() | {"epsilon": float(self.epsilons().mean())}
+        rate = {"reward_rate": self.reward_rate} if self.settings.center_rewards else {}
+        return self.descent.metrics() | {"epsilon": float(self.epsilons().mean())} | rate
 
     def state(self) -> dict[str, Any]:
-        """The weights, the optimizer and the generator."""
+        """The weights, the optimizer and the generators."""
         return {
             "weights": self.network.state_dict(),
             "is_new": self.network.is_new,
             "descent": self.descent.state(),
             "handicaps": self._handicaps.tolist(),
             "rng": self.rng.bit_generator.state,
+            "noise": {self.noise.device.type: self.noise.get_state()},
+            "reward_rate": [self.reward_rate, self._rewards_seen],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -118,3 +150,6 @@ class QLearner(Learner):
         self._handicaps = np.array(state["handicaps"])
         self.descent.restore(state["descent"])
         self.rng.bit_generator.state = state["rng"]
+        if self.noise.device.type in state["noise"]:  # Each kind of device has its own kind of generator.
+            self.noise.set_state(state["noise"][self.noise.device.type])
+        self.reward_rate, self._rewards_seen = state["reward_rate"]

@@ -7,16 +7,32 @@ from importlib import metadata
 from pathlib import Path
 
 from marl.errors import MarlError, choose, user_code
+from marl.learners.apo import APO
 from marl.learners.base import Learner
 from marl.learners.bootstrap import Bootstrap
 from marl.learners.dqn import DQN
+from marl.learners.ppo import MAPPO, PPO
 from marl.learners.pqn import PQN
 from marl.learners.rainbow import Rainbow
+from marl.learners.team_dqn import QMIX, VDN, Branching, CentralDQN
+from marl.networks import designs
 from marl.networks.network import Network
 from marl.store import code
 
 ENTRY_POINT_GROUP = "marl.algorithms"
-BUILT_IN: dict[str, type[Learner]] = {"dqn": DQN, "rainbow": Rainbow, "bootstrap": Bootstrap, "pqn": PQN}
+BUILT_IN: dict[str, type[Learner]] = {
+    "dqn": DQN,
+    "rainbow": Rainbow,
+    "bootstrap": Bootstrap,
+    "pqn": PQN,
+    "central-dqn": CentralDQN,
+    "branching": Branching,
+    "vdn": VDN,
+    "qmix": QMIX,
+    "ppo": PPO,
+    "mappo": MAPPO,
+    "apo": APO,
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +62,7 @@ def find_algorithm(name: str) -> str:
 def name_algorithm(algo: str | type[Learner], folder: Path) -> str:
     """The name to keep for an algorithm that the user gave. Its code, and that of its network, are approved."""
     name = find_algorithm(algo) if isinstance(algo, str) and not code.is_reference(algo) else code.approve(algo, folder)
-    if (network := getattr(load_algorithm(name), "Network", Network)) is not Network:
+    if (network := getattr(load_algorithm(name), "Network", Network)) not in designs.BUILT_IN.values():
         code.approve(network)
     return name
 

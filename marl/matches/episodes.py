@@ -1,92 +1,155 @@
-"""Plays a number of episodes with a fixed cast."""
+"""Plays episodes with given casts."""
 
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
-from pydantic import Field, NonNegativeInt
+import numpy as np
 
 from marl.arrays import derive_seed
-from marl.env.copies import Episode, Plan
-from marl.env.forks import usable_cores
-from marl.env.settings import PipelineSettings
+from marl.env.copy import Episode
+from marl.env.plan import Plan
+from marl.env.spaces import TeamSpaces
 from marl.env.spec import GameSpec
 from marl.env.vector import VectorEnv
 from marl.env.view import View
 from marl.errors import MarlError
+from marl.matches.conditions import Conditions
 from marl.networks.hardware import use_threads
-from marl.policies.entrants import CONSOLE, Entrant
-from marl.policies.table import FixedDealer, Table
+from marl.policies.entrant import CONSOLE, Entrant
+from marl.policies.policy import Policy
+from marl.policies.table import Table
 from marl.replay.streams import Streams
-from marl.settings import Count, PositiveCount, Settings, parse
 
-MOST_STEPS = 27_000
-"""The default cap on an episode: half an hour of Atari at a frame skip of 4."""
 _MOST_COPIES = 32
 _MOST_ATARI_COPIES = 16  # Each takes a tenth of a second to load its ROM.
 
-
-class PlayOptions(Settings):
-    """The options that matches and evaluations share."""
-
-    seed: Count = 0
-    max_steps: PositiveCount = MOST_STEPS
-    workers: NonNegativeInt = Field(default_factory=usable_cores)
-
-    @classmethod
-    def of(cls, **given: Any) -> Self:
-        """Validate options. None stands for the default."""
-        return parse(cls, {key: value for key, value in given.items() if value is not None})
+Cast: TypeAlias = Sequence[Entrant]
+"""Who plays each of the env's agents."""
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """What all episodes of a match or an evaluation have in common."""
+class Seating:
+    """The seats that a cast needs."""
 
     game: GameSpec
-    pipeline: PipelineSettings
-    """Gives the frame skip and sticky actions. Each trained player still sees through its own pipeline."""
-    seed: int
-    workers: int = 0
-    max_steps: int = MOST_STEPS
-    random_steps: int = 0
-    epsilon: float = 0.0
+    views: list[View]
+    console: bool
+
+    @classmethod
+    def of(cls, conditions: Conditions, cast: Cast) -> "Seating":
+        """Raises MarlError, with the reason, for a cast that cannot play."""
+        game = _with_teams(conditions.game, cast)
+        views = game.views(conditions.pipeline.model_copy(update={"bins": 0, "actions": "auto"}))
+        for seat, (name, leader) in enumerate(zip(game.seats, game.leaders, strict=True)):
+            if lineup := (entrant := cast[leader]).lineup:
+                for key in ("frame_skip", "wrappers"):
+                    own, here = getattr(lineup.pipeline, key), getattr(conditions.pipeline, key)
+                    if own != here:
+                        raise MarlError(
+                            f"{entrant.name} was trained with pipeline.{key} = {own}, and this game has {here}."
+                        )
+                views[seat] = entrant.network(game, name).view
+        return cls(game, views, any(entrant.name == CONSOLE for entrant in cast))
+
+    @property
+    def kind(self) -> tuple[Any, ...]:
+        """Casts whose seatings are of one kind can play in one vector."""
+        sights = ((view.spaces, repr(view.pipeline.sight()), view.codec.sizes) for view in self.views)
+        return self.console, tuple(self.game.leaders), *sights
 
 
-def play_episodes(conditions: Conditions, cast: list[Entrant], count: int) -> list[Episode]:
-    """Play `count` episodes with one entrant in each agent's seat."""
-    game = conditions.game
-    seats = list(zip(game.agents, cast, strict=True))
-    dealer = FixedDealer([entrant.policy(game, agent, derive_seed(conditions.seed, agent)) for agent, entrant in seats])
+def _with_teams(game: GameSpec, cast: Cast) -> GameSpec:
+    """`game` with one seat for each team that an entrant controls as one."""
+    teams, team_spaces = dict(game.teams), {}
+    for entrant in {id(entrant): entrant for entrant in cast}.values():
+        own = {agent for agent, its in zip(game.agents, cast, strict=True) if its is entrant}
+        for name, members in entrant.lineup.teams.items() if entrant.lineup else ():
+            assert entrant.lineup
+            network = entrant.lineup.networks.get(entrant.lineup.seating[name] or "")
+            spaces = network and network.view.spaces
+            if not isinstance(spaces, TeamSpaces) or spaces.apart or own.isdisjoint(members):
+                continue
+            if not own.issuperset(members) or tuple(map(game.agent_spaces.get, members)) != spaces.members:
+                raise MarlError(
+                    f"{entrant.name} controls {', '.join(members)} as one team, "
+                    f"and they are not one side of {game.env.id} with the spaces that it knows."
+                )
+            name = next((known for known, its in teams.items() if its == members), f"team of {members[0]}")
+            teams[name], team_spaces[name] = members, spaces
+    return replace(game, teams=teams, team_spaces=team_spaces) if team_spaces else game
+
+
+class _CastDealer:
+    """Deals the casts in order, and draws each mixture anew for each episode."""
+
+    def __init__(self, game: GameSpec, casts: Sequence[Cast], seed: int) -> None:
+        self._game, self._casts, self._rng = game, enumerate(casts), np.random.default_rng(derive_seed(seed, "draws"))
+        self._seats = [
+            (name, leader, derive_seed(seed, name)) for name, leader in zip(game.seats, game.leaders, strict=True)
+        ]
+        self._playing: dict[int, int] = {}
+        self.finished: list[tuple[int, Episode]] = []
+
+    def deal(self, copy: int) -> list[Policy | None]:
+        self._playing[copy], cast = next(self._casts)
+        drawn = {id(entrant): entrant.drawn(self._rng) for entrant in cast}
+        return [drawn[id(cast[leader])].policy(self._game, name, seed) for name, leader, seed in self._seats]
+
+    def settle(self, episode: Episode) -> None:
+        self.finished.append((self._playing[episode.copy], episode))
+
+
+def play_casts(
+    conditions: Conditions, casts: Sequence[Cast], first_come: bool = False
+) -> Iterator[tuple[int, Episode]]:
+    """Play one episode for each of some casts whose seatings are of one kind. Yields each with its cast's number."""
+    seating = Seating.of(conditions, casts[0])
     plan = Plan(
-        game,
+        seating.game,
         conditions.pipeline,
-        _views(conditions, cast),
-        copies=min(count, _MOST_ATARI_COPIES if game.cartridge else _MOST_COPIES),
+        seating.views,
+        copies=min(len(casts), _MOST_ATARI_COPIES if seating.game.cartridge else _MOST_COPIES),
         seed=conditions.seed,
         episode_steps=conditions.max_steps,
-        episodes=count,
+        episodes=len(casts),
+        first_come=first_come,
         refereed=True,
-        console=any(entrant.name == CONSOLE for entrant in cast),
-        keeps_raw=any(entrant.is_scripted for entrant in cast),
+        console=seating.console,
+        keeps_raw=any(entrant.is_scripted for cast in casts for entrant in cast),
     )
-    with ExitStack() as undo, closing(VectorEnv(plan, conditions.workers)) as vector:
+    dealer = _CastDealer(seating.game, casts, conditions.seed)
+    with ExitStack() as undo, closing(VectorEnv(plan, 0 if first_come else conditions.workers)) as vector:
         use_threads(1, undo)
-        table = Table(vector, Streams(plan.views, plan.sources), dealer, conditions.random_steps, conditions.epsilon)
+        table = Table(vector, Streams.of(plan), dealer, conditions.random_steps, conditions.epsilon)
         while not table.is_over:
             table.start_step()
             table.finish_step()
-    return dealer.episodes
+            yield from dealer.finished
+            dealer.finished.clear()
 
 
-def _views(conditions: Conditions, cast: list[Entrant]) -> list[View]:
-    game, views = conditions.game, conditions.game.views(conditions.pipeline)
-    for seat, entrant in enumerate(cast):
-        if not entrant.lineup:
-            continue
-        for key in ("frame_skip", "wrappers"):
-            own, here = getattr(entrant.lineup.pipeline, key), getattr(conditions.pipeline, key)
-            if own != here:
-                raise MarlError(f"{entrant.name} was trained with pipeline.{key} = {own}, and this game has {here}.")
-        views[seat] = entrant.network(game, game.agents[seat]).view
-    return views
+def play_episodes(conditions: Conditions, cast: Cast, count: int) -> list[Episode]:
+    """Play `count` episodes with one cast."""
+    return [episode for _, episode in play_casts(conditions, [cast] * count)]
+
+
+def own_cast(entrant: Entrant, find: Callable[[str], Entrant]) -> Cast:
+    """A trained entrant in its own seats, beside the fixed players that it was trained with."""
+    assert entrant.lineup
+    fixed = entrant.lineup.fixed
+    players = {player: find(player) for player in fixed.values()}
+    return [players[fixed[agent]] if agent in fixed else entrant for agent in entrant.lineup.agents]
+
+
+def pairings(game: GameSpec, a: Entrant, b: Entrant) -> dict[int, Cast]:
+    """The casts in which A takes each side in turn, and B all other seats. The key is the first of A's agents."""
+    sides = sorted(set(game.sides))
+    if len(sides) < 2:
+        raise MarlError(f"{game.env.id} has one agent, so there can be no match. Use `marl eval`.")
+    if a.name == b.name == CONSOLE:
+        raise MarlError("`console` cannot play itself.")
+    if CONSOLE in (a.name, b.name):
+        sides = [side for side in sides if (game.agents[side] in game.console_agents()) == (a.name == CONSOLE)]
+    return {own: [a if side in (sides if a.name == CONSOLE else [own]) else b for side in game.sides] for own in sides}

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from marl.env.spec import inspect_env
-from marl.matches.episodes import Conditions, PlayOptions, play_episodes
+from marl.matches.conditions import Conditions, PlayOptions
+from marl.matches.episodes import own_cast, play_episodes
+from marl.matches.players import find_player, load
 from marl.matches.scoring import mean_interval
-from marl.policies.entrants import CONSOLE, Entrant, load
+from marl.policies.entrant import CONSOLE, Entrant
 from marl.policies.lineup import Lineup
 from marl.settings import PositiveCount, Share
 from marl.store import code
@@ -29,6 +31,8 @@ class Evaluation:
     mean_steps: float
     returns: dict[str, Return]
     """By agent."""
+    reward_per_step: dict[str, Return] | None
+    """By agent, if the env never ended an episode, so that each was stopped after `max_steps`."""
 
 
 class _Options(PlayOptions):
@@ -62,14 +66,12 @@ def evaluate(
 
 def evaluate_lineup(conditions: Conditions, lineup: Lineup, episodes: int) -> Evaluation:
     """Evaluate policies that are already loaded."""
-    own, agents = Entrant("the run", lineup), conditions.game.agents
-    fixed = {player: Entrant.find(player) for player in lineup.fixed.values()}
-    cast = [fixed[lineup.fixed[agent]] if agent in lineup.fixed else own for agent in agents]
-    played = play_episodes(conditions, cast, episodes)
-    by_agent = zip(agents, zip(*(episode.returns for episode in played), strict=True), strict=True)
-    returns = {
-        agent: Return(fmean(values), mean_interval(values))
-        for agent, values in by_agent
-        if lineup.fixed.get(agent) != CONSOLE
-    }
-    return Evaluation(len(played), fmean(episode.steps for episode in played), returns)
+    played = play_episodes(conditions, own_cast(Entrant("the run", lineup), find_player), episodes)
+    is_endless = all(episode.stopped for episode in played)
+    steps = fmean(episode.steps for episode in played)
+    returns, rates = {}, {}
+    for agent, values in zip(lineup.agents, zip(*(episode.returns for episode in played), strict=True), strict=True):
+        if lineup.fixed.get(agent) != CONSOLE:
+            returns[agent] = Return(fmean(values), mean_interval(values))
+            rates[agent] = Return(fmean(values) / steps, mean_interval([value / steps for value in values]))
+    return Evaluation(len(played), steps, returns, rates if is_endless else None)

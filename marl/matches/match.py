@@ -3,20 +3,22 @@
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from pydantic import Field, NonNegativeInt
+import numpy as np
 
 from marl.arrays import derive_seed
-from marl.env.catalog import EnvName, read_env
-from marl.env.copies import Episode
-from marl.env.settings import EnvSettings, PipelineSettings
-from marl.env.spec import inspect_env
-from marl.env.usual import ATARI_STICKINESS, usual_pipeline
-from marl.errors import MarlError
+from marl.env.catalog import EnvName
+from marl.env.copy import Episode
 from marl.matches import scoring
-from marl.matches.episodes import Conditions, PlayOptions, play_episodes
-from marl.policies.entrants import CONSOLE, Entrant, PlayerName, name_player
+from marl.matches.conditions import Conditions, PlayOptions, conditions_for
+from marl.matches.episodes import pairings, play_episodes
+from marl.matches.players import PlayerName, find_player, name_player
+from marl.matches.sequential import running_interval
+from marl.policies.entrant import Entrant
 from marl.settings import PositiveCount
 from marl.store import code
+
+_GAMES, _MOST_GAMES_UNTIL_CLEAR = 20, 2000
+_FIRST_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class MatchResult(Tally):
     a: str
     b: str
     env: str
+    winner: str | None
+    """`a` or `b`, if the interval shows that one is better."""
     distinct_games: int
     """Different sequences of play. If there are few, the games say less than their number suggests."""
     capped: int
@@ -65,8 +69,6 @@ class MatchResult(Tally):
 
 class _Options(PlayOptions):
     games: PositiveCount
-    sticky_actions: float | None = Field(None, ge=0, lt=1)
-    openings: NonNegativeInt
 
 
 def match(
@@ -74,7 +76,8 @@ def match(
     b: PlayerName,
     *,
     env: EnvName | None = None,
-    games: int = 20,
+    games: int | None = None,
+    until_clear: bool = False,
     seed: int = 0,
     sticky_actions: float | None = None,
     openings: int = 0,
@@ -88,7 +91,8 @@ def match(
         a: A run folder, `RUN@STEP`, `RUN#policy`, a policy file, `random`, `console`, or a scripted function.
         b: The same.
         env: The env to play. By default, that of the first trained player.
-        games: Games in all.
+        games: Games in all: by default 20, or with `until_clear` at most 2,000.
+        until_clear: Stop once it is clear who is better. The interval then allows for having looked along the way.
         seed: Every game gets its own randomness from it.
         sticky_actions: By default 0.25 in Atari games, and as in training elsewhere.
         openings: Env steps at the start of each game that are played at random.
@@ -97,12 +101,21 @@ def match(
         trust: Import any code that the players name.
     """
     options = _Options.of(
-        games=games, seed=seed, sticky_actions=sticky_actions, openings=openings, max_steps=max_steps, workers=workers
+        games=(_MOST_GAMES_UNTIL_CLEAR if until_clear else _GAMES) if games is None else games,
+        seed=seed,
+        sticky_actions=sticky_actions,
+        openings=openings,
+        max_steps=max_steps,
+        workers=workers,
     )
     with code.trusting(trust):
-        first, second = Entrant.find(name_player(a)), Entrant.find(name_player(b))
-        conditions = _conditions(first, second, env, options)
-        played = play_match(conditions, first, second, options.games)
+        first, second = find_player(name_player(a)), find_player(name_player(b))
+        conditions = conditions_for([first, second], env, options)
+        if until_clear:
+            played, interval = _play_until_clear(conditions, first, second, options.games)
+            tally = replace(Tally.of(played), interval=interval)
+        else:
+            tally = Tally.of(played := play_match(conditions, first, second, options.games))
     agents = conditions.game.agents
     by_seat = {
         agents[seat]: Tally.of([game for game in played if game[1] == seat])
@@ -112,7 +125,8 @@ def match(
         scoring.result(episode, seat) == scoring.LOSS for episode, seat in played if episode.forfeiter is not None
     ]
     return MatchResult(
-        **vars(Tally.of(played)),
+        **vars(tally),
+        winner="a" if tally.interval[0] > 0.5 else "b" if tally.interval[1] < 0.5 else None,
         a=first.name,
         b=second.name,
         env=conditions.game.env.id,
@@ -125,45 +139,27 @@ def match(
 
 def play_match(conditions: Conditions, a: Entrant, b: Entrant, games: int) -> list[tuple[Episode, int]]:
     """The episodes of a match, each with the agent that A played."""
-    game = conditions.game
-    if len(game.agents) < 2:
-        raise MarlError(f"{game.env.id} has one agent, so there can be no match. Use `marl eval`.")
-    if a.name == b.name == CONSOLE:
-        raise MarlError("`console` cannot play itself.")
-    seats = sorted(set(game.sides))
-    if CONSOLE in (a.name, b.name):
-        seats = [seat for seat in seats if (game.agents[seat] in game.console_agents()) == (a.name == CONSOLE)]
-    played = []
-    for turn, seat in enumerate(seats[:games]):
-        own = seats if a.name == CONSOLE else [seat]
-        cast = [a if side in own else b for side in game.sides]
-        reseeded = replace(conditions, seed=derive_seed(conditions.seed, "seat", seat))
-        played += [(episode, seat) for episode in play_episodes(reseeded, cast, len(range(turn, games, len(seats))))]
+    casts, played = pairings(conditions.game, a, b), []
+    for turn, (agent, cast) in enumerate(list(casts.items())[:games]):
+        reseeded = replace(conditions, seed=derive_seed(conditions.seed, "seat", agent))
+        played += [(episode, agent) for episode in play_episodes(reseeded, cast, len(range(turn, games, len(casts))))]
     return played
 
 
-def _conditions(a: Entrant, b: Entrant, env: EnvName | None, options: _Options) -> Conditions:
-    lineup = a.lineup or b.lineup
-    named = EnvSettings(**read_env(env)) if env else None
-    if not named and a.lineup and b.lineup and _rules(a.lineup.env) != _rules(b.lineup.env):
-        raise MarlError(
-            f"{a.name} plays {_rules(a.lineup.env)}, and {b.name} plays {_rules(b.lineup.env)}. Choose with --env."
-        )
-    if lineup and (not named or (named.id == lineup.env.id and not named.kwargs)):
-        settings = lineup.env.model_copy(update={"fast_path": True})
-    elif named:
-        settings = named
-    else:
-        raise MarlError("neither player was trained on an env, so name one with --env.")
-    game = inspect_env(settings, lineup.pipeline.wrappers if lineup else [])
-    pipeline = lineup.pipeline if lineup else PipelineSettings(**usual_pipeline(game, {}))
-    stickiness = options.sticky_actions
-    if stickiness is None:  # Most cartridges ignore the seed, so without this two greedy players replay one game.
-        stickiness = ATARI_STICKINESS if game.cartridge and not game.turn_based else pipeline.sticky_actions
-    pipeline = pipeline.model_copy(update={"sticky_actions": stickiness})
-    return Conditions(game, pipeline, options.seed, options.workers, options.max_steps, options.openings)
-
-
-def _rules(env: EnvSettings) -> str:
-    """An env with its arguments, but for the length of its episodes."""
-    return " ".join([env.id, *(f"{key}={value!r}" for key, value in sorted(env.kwargs.items()) if key != "max_cycles")])
+def _play_until_clear(
+    conditions: Conditions, a: Entrant, b: Entrant, most_games: int
+) -> tuple[list[tuple[Episode, int]], tuple[float, float]]:
+    """A round is one game on each side. Whole batches of rounds are played out, so short games are not favoured."""
+    sides = len(pairings(conditions.game, a, b))
+    played: list[tuple[Episode, int]] = []
+    scores: list[float] = []
+    while True:
+        rounds = max(min(max(_FIRST_ROUNDS, len(scores) // 2), most_games // sides - len(scores)), 1)
+        batch = play_match(replace(conditions, seed=derive_seed(conditions.seed, len(scores))), a, b, rounds * sides)
+        # Games come in the order that they ended, which tells of their results, so they are paired at random.
+        results = np.reshape([scoring.result(*game) for game in batch], (sides, rounds))
+        scores += np.random.default_rng(len(scores)).permuted(results, axis=1).mean(axis=0).tolist()
+        played += batch
+        low, high = running_interval(scores)
+        if low > 0.5 or high < 0.5 or len(played) + sides > most_games:
+            return played, (low, high)

@@ -5,7 +5,7 @@ from statistics import NormalDist, fmean, stdev
 
 from scipy.special import stdtrit
 
-from marl.env.copies import Episode
+from marl.env.copy import Episode
 
 WIN, DRAW, LOSS = 1.0, 0.5, 0.0
 

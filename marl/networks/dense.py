@@ -18,6 +18,7 @@ class Dense(nn.Module):
     def __init__(self, before: int, after: int, members: int = 0, noisy: bool = False) -> None:
         """With `members` at 0 the layer is shared, and has no axis for members."""
         super().__init__()
+        self.is_noisy = noisy
         self.noise: torch.Generator | None = None
         shape, bound = (members, after) if members else (after,), before**-0.5
         self.weight = nn.Parameter(torch.empty(*shape, before).uniform_(-bound, bound))

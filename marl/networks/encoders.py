@@ -1,6 +1,7 @@
 """Encoders turn one input, as the view presents it, into a flat batch of features."""
 
 from collections.abc import Sequence
+from math import prod
 
 import torch
 from torch import Tensor, nn
@@ -9,15 +10,17 @@ from torch.nn import functional
 from marl.env.view import Input, View
 from marl.errors import user_code
 from marl.networks.keypoints import Keypoints
+from marl.networks.scale import RunningScale
 from marl.networks.settings import NetworkSettings
 from marl.store import code
 
+_ALL = slice(None)
 _SMALLEST_SPREAD = 8.0  # In grey levels. A first batch in which little moves must not blow up later pictures.
 
 
 def symlog(values: Tensor) -> Tensor:
     """Leaves small values nearly alone and tames large ones, so inputs of any scale need no statistics."""
-    return values.abs().log1p().copysign(values)
+    return values.abs().log1p() * values.sign()
 
 
 class Floats(nn.Module):
@@ -26,17 +29,21 @@ class Floats(nn.Module):
     mean: Tensor
     gain: Tensor
 
-    def __init__(self, shown: Input, standardizes: bool = False) -> None:
+    def __init__(self, shown: Input, settings: NetworkSettings | None = None) -> None:
         super().__init__()
-        self.kind, self._standardizes = shown.kind, standardizes and shown.kind == "picture"
+        self.kind, self._standardizes = shown.kind, settings and settings.standardize and shown.kind == "picture"
         self._tame = nn.Identity() if shown.is_unit else symlog
+        if settings and settings.normalize and shown.kind == "vector" and not shown.is_unit:
+            self._tame = RunningScale(prod(shown.shape), limit=10)
         if self._standardizes:
             self.register_buffer("mean", torch.zeros(1, shown.shape[0] * shown.shape[-1], *shown.extent))
             self.register_buffer("gain", torch.tensor(1 / 255))
 
     def calibrate(self, stack: Tensor) -> None:
-        """Take the mean picture and the spread around it from a batch."""
-        if self._standardizes:
+        """Take the mean picture and the spread around it from a batch, or add a batch of vectors to the statistics."""
+        if isinstance(self._tame, RunningScale):
+            self._tame.update(stack.flatten(1))
+        if self._standardizes and self.gain == 1 / 255:
             planes = _planes(stack).float()
             self.mean.copy_(planes.mean(dim=0).round())  # Whole numbers subtract exactly in bf16.
             self.gain.copy_(1 / (planes - self.mean).std().clamp(min=_SMALLEST_SPREAD))
@@ -60,7 +67,7 @@ class Convolutions(nn.Sequential):
     """Convolutions with ReLU. Members that have their own are computed together, as groups of channels."""
 
     def __init__(self, shown: Input, settings: NetworkSettings, members: int) -> None:
-        super().__init__(Floats(shown, settings.standardize))
+        super().__init__(Floats(shown, settings))
         self._members, self._pools = members if settings.filters else 0, settings.global_pool
         channels, side, groups = shown.shape[0] * shown.shape[-1], min(shown.extent), 1
         for width, kernel, stride in settings.filters:
@@ -99,28 +106,36 @@ class CustomEncoder(nn.Module):
 class Encoders(nn.Module):
     """An encoder for each of a view's inputs. Their features are joined, and `width` is how many there are."""
 
-    def __init__(self, view: View, settings: NetworkSettings, members: int = 0) -> None:
+    def __init__(self, view: View, settings: NetworkSettings, members: int = 0, chosen: slice = _ALL) -> None:
+        """Only the `chosen` inputs are read. Alike members of a team share an encoder."""
         super().__init__()
-        self.parts = nn.ModuleList()
-        for shown in view.inputs:
+        self.parts, self._chosen = nn.ModuleList(), chosen
+        self._repeats = [shown.repeats for shown in view.inputs[chosen]]
+        for shown in view.inputs[chosen]:
             if settings.encoder and shown is view.main_input:
                 self.parts.append(CustomEncoder(shown, settings.encoder, members))
             elif shown.kind == "points":
                 self.parts.append(Keypoints(shown, settings.keypoints, members))
             else:
-                self.parts.append(Floats(shown) if shown.kind == "vector" else Convolutions(shown, settings, members))
+                is_flat = shown.kind == "vector"
+                self.parts.append(Floats(shown, settings) if is_flat else Convolutions(shown, settings, members))
         with torch.no_grad():
-            self.width: int = self.eval()([torch.zeros(2, *shown.shape) for shown in view.inputs]).shape[-1]
+            blanks = [torch.zeros(2 * shown.repeats, *shown.shape) for shown in view.inputs]
+            self.width: int = self.eval()(blanks).shape[-1]
 
     def calibrate(self, inputs: Sequence[Tensor]) -> None:
-        """Fit the scaling of pictures to a batch."""
-        for encoder, batch in zip(self.parts, inputs, strict=True):
+        """Fit the scaling of inputs to a batch."""
+        for encoder, batch in zip(self.parts, inputs[self._chosen], strict=True):
             for layer in encoder.modules():
                 if isinstance(layer, Floats):
                     layer.calibrate(batch)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
-        features = [encoder(batch) for encoder, batch in zip(self.parts, inputs, strict=True)]
+        features = [encoder(batch) for encoder, batch in zip(self.parts, inputs[self._chosen], strict=True)]
+        features = [
+            part if repeats == 1 else part.unflatten(-2, (-1, repeats)).flatten(-2)
+            for part, repeats in zip(features, self._repeats, strict=True)
+        ]
         if len(features) == 1:
             return features[0]
         leading = max((part.shape[:-1] for part in features), key=len)

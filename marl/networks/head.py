@@ -1,5 +1,6 @@
 """The last layer, and how its outputs rank the actions."""
 
+from math import prod
 from typing import Literal
 
 import torch
@@ -23,14 +24,14 @@ class HeadSettings(Settings):
 
 
 class ValueHead(nn.Module):
-    """Outputs are [heads, batch, actions, atoms], without the first or last axis where those are not asked for."""
+    """Outputs are [heads, batch, parts, actions, atoms], without heads, parts or atoms where there are none."""
 
     support: Tensor
 
-    def __init__(self, features: int, actions: int, settings: HeadSettings) -> None:
+    def __init__(self, features: int, actions: tuple[int, ...], settings: HeadSettings) -> None:
         super().__init__()
         self.settings = settings
-        self._shape = (actions + settings.dueling, max(settings.atoms, 1))
+        self._actions, self._shape = actions, (prod(actions) + settings.dueling, max(settings.atoms, 1))
         self.dense = Dense(features, self._shape[0] * self._shape[1], settings.heads, settings.noisy)
         self.dense.shrink(0.1)  # Values that start near zero keep early targets from chasing noise.
         self.register_buffer(
@@ -40,9 +41,11 @@ class ValueHead(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):  # Actions often differ by less than bf16 resolves.
             outputs = self.dense(features.float()).unflatten(-1, self._shape)
-        if self.settings.dueling:  # Wang et al. 2016
-            value, advantages = outputs[..., :1, :], outputs[..., 1:, :]
-            outputs = advantages + (value - advantages.mean(dim=-2, keepdim=True))
+        value, outputs = outputs.split([int(self.settings.dueling), prod(self._actions)], dim=-2)
+        if len(self._actions) > 1:
+            value, outputs = value[..., None, :, :], outputs.unflatten(-2, self._actions)
+        if self.settings.dueling:  # Wang et al. 2016. Branches share the state value (Tavakoli et al. 2018).
+            outputs = outputs + (value - outputs.mean(dim=-2, keepdim=True))
         return outputs if self.settings.atoms else outputs.squeeze(-1)
 
     def values(self, outputs: Tensor) -> Tensor:
@@ -53,8 +56,13 @@ class ValueHead(nn.Module):
             return outputs.softmax(dim=-1) @ self.support
 
 
+def best_legal(values: Tensor, legal: Tensor) -> Tensor:
+    """The legal action with the highest value."""
+    assert values.shape[-legal.ndim :] == legal.shape
+    return values.masked_fill(~legal, -torch.inf).argmax(dim=-1)
+
+
 def vote(values: Tensor, legal: Tensor) -> Tensor:
-    """Scores [batch, actions] by how many heads choose each legal action. The mean value breaks ties."""
-    choices = values.masked_fill(~legal, -torch.inf).argmax(dim=-1)
-    votes = torch.zeros_like(values[0]).scatter_add_(1, choices.T, torch.ones_like(choices.T, dtype=values.dtype))
-    return values.mean(dim=0).masked_fill(votes < votes.amax(dim=1, keepdim=True), -torch.inf)
+    """Scores [batch, ..., actions] by how many heads choose each legal action. The mean value breaks ties."""
+    votes = (best_legal(values, legal)[..., None] == torch.arange(values.shape[-1], device=values.device)).sum(dim=0)
+    return values.mean(dim=0).masked_fill(votes < votes.amax(dim=-1, keepdim=True), -torch.inf)

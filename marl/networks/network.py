@@ -12,7 +12,7 @@ from marl.env.view import View
 from marl.errors import MarlError
 from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
-from marl.networks.head import HeadSettings, ValueHead, vote
+from marl.networks.head import HeadSettings, ValueHead, best_legal, vote
 from marl.networks.prior import Prior
 from marl.networks.settings import NetworkSettings
 
@@ -30,7 +30,7 @@ class Network(nn.Module):
             self.build()
         self.is_new = True
         """Whether the weights are as they were drawn: neither calibrated nor taken from elsewhere."""
-        self._noisy_layers = [layer for layer in self.modules() if isinstance(layer, Dense)] if head.noisy else []
+        self._noisy_layers = [layer for layer in self.modules() if isinstance(layer, Dense) and layer.is_noisy]
         self.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def build(self) -> None:
@@ -39,7 +39,7 @@ class Network(nn.Module):
         self.encoders = Encoders(view, settings, members=head.heads if head.sharing == "nothing" else 0)
         widths = [self.encoders.width, *settings.layers]
         self.torso = dense_stack(widths, settings.layer_norm, 0 if head.sharing == "torso" else head.heads, head.noisy)
-        self.head = ValueHead(widths[-1], view.action_count, head)
+        self.head = ValueHead(widths[-1], view.codec.mask_shape, head)
         outputs = view.action_count * max(head.atoms, 1)
         self.prior = Prior(view, settings, outputs, head.heads, head.prior_scale) if head.prior_scale else None
 
@@ -59,7 +59,7 @@ class Network(nn.Module):
         return outputs
 
     def calibrate(self, observations: Sequence[Array | Tensor]) -> None:
-        """Fit the scaling of pictures to a batch. Do this once, before the first update of new weights."""
+        """Fit the scaling of inputs to a batch. Do this before the first update of new weights."""
         for encoders in self.modules():
             if isinstance(encoders, Encoders):
                 encoders.calibrate([self.tensor(batch) for batch in observations])
@@ -69,12 +69,24 @@ class Network(nn.Module):
         """The value of each action, for each head if there are several."""
         return self.head.values(outputs) if self.head_settings.atoms else outputs
 
-    def scores(self, observations: Sequence[Array | Tensor], legal: Array) -> Tensor:
-        """[batch, actions], in which the highest legal action is the policy's choice."""
+    def scores(self, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
+        """Numbers in the shape of `legal`. The policy chooses the legal action with the highest."""
         values = self.values(self(observations))
         if not self.head_settings.heads:
             return values
         return vote(values, self.tensor(legal)) if self.head_settings.playing == "vote" else values.mean(dim=0)
+
+    def choose(self, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
+        """The policy's best legal actions."""
+        return best_legal(self.scores(observations, legal), self.tensor(legal))
+
+    def mix(self, values: Tensor, observations: Sequence[Tensor], legal: Tensor) -> Tensor:
+        """The value of a whole action, from the values of its parts, in networks that have a rule for that."""
+        return values
+
+    def member(self, place: int) -> "Network | None":
+        """The network that plays for one member of a team, if they act apart."""
+        return None
 
     @contextmanager
     def exploring(self, noise: torch.Generator) -> Iterator[None]:
@@ -90,7 +102,7 @@ class Network(nn.Module):
     @contextmanager
     def learning(self) -> Iterator[None]:
         """Training mode, which only users' own layers, such as dropout or batch normalization, take notice of."""
-        matters = bool(self.settings.encoder) or type(self) is not Network
+        matters = bool(self.settings.encoder) or not type(self).__module__.startswith("marl.")
         if matters:
             self.train()
         yield

@@ -17,6 +17,9 @@ class NetworkSettings(Settings):
     standardize: bool = True
     """Subtract the first training batch's mean picture and divide by its spread, so that sprites stand out.
     Otherwise pictures are divided by 255."""
+    normalize: bool = False
+    """Scale vectors by the mean and spread of all rollouts so far, or of a Q-learner's first batch. They are saved with
+    the policy. Otherwise values outside ±1 pass through a signed logarithm."""
     keypoints: PositiveInt = 12
     """Positions that are read from each frame, with `pipeline.points`."""
     layers: list[PositiveInt] = [256, 256]

@@ -1,22 +1,29 @@
 """The policy file: a run's policies at one moment, with all that they need to play."""
 
 import copy
-from dataclasses import dataclass, replace
+from bisect import bisect
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from marl.env.catalog import make_env
 from marl.env.roster import family_of
 from marl.env.settings import EnvSettings, PipelineSettings
-from marl.env.spaces import AgentSpaces
-from marl.env.view import View
+from marl.env.spaces import AgentSpaces, TeamSpaces
+from marl.env.team_view import view_of
 from marl.errors import MarlError, choose, unknown
+from marl.networks.designs import design_named, name_of
 from marl.networks.network import Network
 from marl.networks.settings import NetworkSettings
-from marl.policies.player import Player
+from marl.policies.player import Player, TeamPlayer
 from marl.settings import parse
 from marl.store import code
 from marl.store.tensors import load_state, save_state
+
+_ABOUT = ("algo", "seating", "fixed", "step", "agents", "teams", "is_contest", "mixture")
 
 
 @dataclass(frozen=True)
@@ -30,42 +37,80 @@ class Lineup:
     networks: dict[str, Network]
     """By policy name."""
     seating: dict[str, str | None]
-    """The policy of each agent, in the env's order; None where no trained policy fits."""
+    """The policy of each agent or team; None where no trained policy fits."""
     fixed: dict[str, str]
     """The agents that fixed players played in training."""
     step: int
+    agents: list[str]
+    """In the env's order."""
+    teams: dict[str, list[str]]
+    is_contest: bool
+    """Whether its policies were trained against each other."""
+    mixture: list[list[tuple[float, dict[str, str]]]] = field(default_factory=list)
+    """For each side, the odds of each of some seatings. `seating` is then the likeliest."""
     trust: bool = False
 
     def player(self, agent: Any = None) -> Player:
-        """A player for one episode as `agent`, which can be left out in a game of one."""
-        agents = list(self.seating)
-        name = agents[0] if agent is None and len(agents) == 1 else str(agent)
-        if name not in agents and (spawned := f"{family_of(name)}#0") in agents:
+        """A player for one episode as `agent`, which can be left out in a game of one. A mixture is drawn from."""
+        name = self.agents[0] if agent is None and len(self.agents) == 1 else str(agent)
+        if name not in self.agents and (spawned := f"{family_of(name)}#0") in self.agents:
             name = spawned
-        if name not in agents:
-            raise unknown("agent", name, agents)
-        return Player(self.network_of(name), agents.index(name), len(agents))
+        if name not in self.agents:
+            raise unknown("agent", name, self.agents)
+        return Player(self.draw().network_of(name), self.agents.index(name))
+
+    def team(self, name: str | None = None) -> TeamPlayer:
+        """A player for one episode as a team, whose name can be left out if the run has trained only one."""
+        trained = [team for team, members in self.teams.items() if members[0] not in self.fixed]
+        if name is None and len(trained) != 1:
+            advice = f"name one of {', '.join(trained)}" if trained else "use player(agent)"
+            raise MarlError(f"this run has {len(trained)} teams, so {advice}.")
+        name = trained[0] if name is None else choose("team", name, self.teams)
+        members = self.teams[name]
+        return TeamPlayer(self.draw().network_of(name, whole_team=True), self.agents.index(members[0]), members)
+
+    def draw(self, rng: np.random.Generator | None = None) -> "Lineup":
+        """Who plays one episode: a draw from the mixture, if this is one."""
+        if not self.mixture:
+            return self
+        rng, seating = rng or np.random.default_rng(), dict(self.seating)
+        for side in self.mixture:
+            edges = list(accumulate(odds for odds, _ in side))
+            seating |= side[bisect(edges, rng.random() * edges[-1], hi=len(side) - 1)][1]
+        return replace(self, seating=seating, mixture=[])
 
     def make_env(self, **kwargs: Any) -> Any:
         """The env that `player` expects, with its third-party wrappers. `kwargs` go to its factory."""
         with code.trusting(self.trust):
             return make_env(self.env.model_copy(update={"kwargs": self.env.kwargs | kwargs}), self.pipeline.wrappers)
 
-    def network_of(self, agent: str) -> Network:
-        """The network that plays `agent`."""
-        name = self.seating[agent]
-        if name is None:
-            raise MarlError(f"no policy of this run fits the spaces of '{agent}'.")
-        return self.networks[name]
+    def seat_of(self, agent: str) -> str:
+        """The agent's team, or else the agent itself."""
+        return next((team for team, members in self.teams.items() if agent in members), agent)
+
+    def network_of(self, name: str, whole_team: bool = False) -> Network:
+        """The network that plays an agent, or with `whole_team` a team."""
+        seat = name if whole_team else self.seat_of(name)
+        policy = self.seating[seat]
+        if policy is None:
+            raise MarlError(f"no policy of this run fits the spaces of '{name}'.")
+        network = self.networks[policy]
+        if whole_team or seat not in self.teams:
+            return network
+        if own := network.member(self.teams[seat].index(name)):
+            return own
+        raise MarlError(f"'{name}' is controlled together with the rest of its team. Use team('{seat}').")
 
     def only(self, policy: str) -> "Lineup":
         """One policy in every seat."""
         name = choose("policy", policy, self.networks)
-        return replace(self, networks={name: self.networks[name]}, seating=dict.fromkeys(self.seating, name))
+        seating: dict[str, str | None] = dict.fromkeys(self.seating, name)
+        return replace(self, networks={name: self.networks[name]}, seating=seating, mixture=[])
 
     def frozen(self) -> "Lineup":
         """A copy that shares no weights with this one."""
-        keep_views = {id(network.view): network.view for network in self.networks.values()}
+        parts = (part for network in self.networks.values() for part in network.modules())
+        keep_views = {id(part.view): part.view for part in parts if isinstance(part, Network)}
         networks = copy.deepcopy(self.networks, keep_views)
         return replace(self, networks={name: net.requires_grad_(False) for name, net in networks.items()})
 
@@ -86,27 +131,36 @@ class Lineup:
         policies = {
             name: {
                 "spaces": network.view.spaces.model_dump(),
-                "class": "" if type(network) is Network else code.reference_to(type(network)),
+                "class": name_of(type(network)),
                 "head": network.head_settings.model_dump(),
                 "weights": network.state_dict(),
             }
             for name, network in self.networks.items()
         }
         sections = {key: getattr(self, key).model_dump(mode="json") for key in ("env", "pipeline", "network")}
-        about = {"algo": self.algo, "seating": self.seating, "fixed": self.fixed, "step": self.step}
+        about = {key: getattr(self, key) for key in _ABOUT}
         save_state(path, "policy", sections | about | {"policies": policies})
 
     @classmethod
     def read(cls, path: Path) -> "Lineup":
         """Read a policy file."""
         state = load_state(path, "policy")
+        if "agents" not in state:
+            state |= _upgrade_from_format_1(state)
+        squads = [[state["agents"].index(agent) for agent in members] for members in state["teams"].values()]
         pipeline = parse(PipelineSettings, state["pipeline"], "pipeline")
         settings = parse(NetworkSettings, state["network"], "network")
         networks = {}
         for name, policy in state["policies"].items():
-            view = View(AgentSpaces.model_validate(policy["spaces"]), pipeline, len(state["seating"]))
-            design = code.load(policy["class"]) if policy["class"] else Network
+            spaces = (TeamSpaces if "members" in policy["spaces"] else AgentSpaces).model_validate(policy["spaces"])
+            view, design = view_of(spaces, pipeline, len(state["agents"]), squads), design_named(policy["class"])
             networks[name] = design(view, settings, design.Head(**policy["head"])).requires_grad_(False)
             networks[name].take_weights(policy["weights"])
         env = parse(EnvSettings, state["env"], "env")
-        return cls(env, pipeline, settings, state["algo"], networks, state["seating"], state["fixed"], state["step"])
+        return cls(env, pipeline, settings, networks=networks, **{key: state[key] for key in _ABOUT})
+
+
+def _upgrade_from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    """It had no teams or mixtures, and did not say whether the game was a contest. Most games of two were."""
+    agents = list(state["seating"])
+    return {"agents": agents, "teams": {}, "mixture": [], "is_contest": len(agents) == 2 and not state["fixed"]}

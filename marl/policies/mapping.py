@@ -5,7 +5,7 @@ from typing import Literal
 
 from marl.env.spec import GameSpec
 from marl.errors import MarlError, choose, unknown, user_code
-from marl.policies.entrants import CONSOLE, RANDOM
+from marl.policies.entrant import CONSOLE, RANDOM
 from marl.settings import Settings
 from marl.store import code
 
@@ -15,6 +15,11 @@ _EPISODES_CHECKED = 1000
 class MappingSettings(Settings):
     """Who plays which agent. `function` decides everything; else `fixed` comes first, then `groups`, then `mode`."""
 
+    teams: dict[str, list[str]] = {}
+    """Agents that are controlled as one seat, as in `{chasers = ["adversary_*"]}`. The other settings here take a
+    team's name in place of its agents'."""
+    team_sees: Literal["observations", "state", "both"] = "observations"
+    """Its members' observations, the env's `state()`, or both. Members who act apart use the state only to learn."""
     mode: Literal["by-spaces", "shared", "per-agent"] = "by-spaces"
     """One policy for agents with equal spaces, one for all, or one for each."""
     groups: dict[str, list[str]] = {}
@@ -83,7 +88,8 @@ class Mapping:
     def fixed_seats(self) -> dict[str, str]:
         """The agents that fixed players have in the first episode."""
         first = zip(self._agents, self._ask(0), strict=True)
-        return {agent: self.players[name] for agent, name in first if name in self.players}
+        members = {seat: self._game.teams.get(seat, [seat]) for seat in self._agents}
+        return {agent: self.players[name] for seat, name in first if name in self.players for agent in members[seat]}
 
     def describe(self) -> str:
         """Each name with the agents that it plays."""

@@ -1,37 +1,66 @@
 """A trained policy in somebody else's env loop."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
+from marl.arrays import Array
 from marl.env.games import ACTING
-from marl.env.spaces import find_mask
+from marl.env.spaces import AgentSpaces, TeamSpaces, find_mask
+from marl.env.teams import TeamObservation
 from marl.env.vector import Report
-from marl.env.view import FrameWriter
 from marl.errors import MarlError
 from marl.networks.network import Network
 from marl.policies.policy import GreedyPolicy, Turn
 from marl.replay.streams import Streams
 
 
-class Player:
-    """Plays one agent for one episode, through the same view, streams and policy as in training."""
+class _Seat:
+    """One seat for one episode, played through the same view, streams and policy as in training."""
 
-    def __init__(self, network: Network, agent: int, agent_count: int) -> None:
+    def __init__(self, network: Network, agent: int) -> None:
         self._policy, self._view = GreedyPolicy(network), network.view
-        self._streams = Streams([self._view] * agent_count, sources=np.zeros(agent_count, np.int64))
+        self._streams = Streams([self._view], sources=np.zeros(1, np.int64), agents=[agent])
         self._report = Report(
-            seats=np.array([agent]),
+            seats=np.zeros(1, np.int64),
             status=np.array([ACTING]),
             rewards=np.zeros(1),
             lost_life=np.zeros(1, bool),
             masks=np.ones((1, self._view.action_count), bool),
             frames=np.zeros((1, self._view.frame_bytes), np.uint8),
         )
-        self._writer = FrameWriter(self._view, self._report.frames)
-        self._frame = self._action = 0
+        self._writer = self._view.writer(self._report.frames)
+        self._frame = 0
         self._previous: Any = None
+
+    def inputs(self) -> list[Array]:
+        """What the network got for the last decision, and then the mask. An exported model takes just these."""
+        if not self._frame:
+            raise MarlError("there are no inputs before the first `act`.")
+        return [*self._turn.observations, self._turn.masks]
+
+    def _act(self, observation: Any, mask: Any, picture: Any) -> Any:
+        """`picture` is what to keep for `max_pool`."""
+        pipeline, codec = self._view.pipeline, self._view.codec
+        legal, decides = codec.legal(mask), self._frame % pipeline.frame_skip == 0
+        if decides:
+            self._writer.put(0, observation, self._previous)
+            self._writer.flush()
+            self._streams.record(self._report)
+        elif pipeline.max_pool and (self._frame + 1) % pipeline.frame_skip == 0:
+            self._previous = deepcopy(picture)
+        if decides or (mask is not None and not codec.allows(legal, self._action)):
+            self._turn = Turn(self._streams, self._streams.now(self._report.seats), raw={})
+            self._turn.masks = legal[None]
+            self._action: Any = self._policy.act(self._turn)[0].tolist()
+        self._frame += 1
+        return codec.decode(self._action)
+
+
+class Player(_Seat):
+    """Plays one agent for one episode."""
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """The best legal action, in the env's own action space.
@@ -39,22 +68,42 @@ class Player:
         Call it on each of this agent's turns (each frame, in Atari) with the env's raw observation.
         Frame skip, preprocessing, stacking and masks happen inside.
         """
-        pipeline, actions = self._view.pipeline, self._view.spaces.actions
-        legal = actions.legal(find_mask(observation, info))
-        if self._frame % pipeline.frame_skip == 0:
-            self._see(observation)
-        elif pipeline.max_pool and (self._frame + 1) % pipeline.frame_skip == 0:
-            self._previous = deepcopy(observation)
-        if self._frame % pipeline.frame_skip == 0 or not legal[self._action]:
-            turn = Turn(self._streams, self._streams.now(self._report.seats), raw={})
-            turn.masks = legal[None]
-            self._action = int(self._policy.act(turn)[0])
-        self._frame += 1
-        return actions.decode(self._action)
+        assert isinstance(self._view.spaces, AgentSpaces)
+        _check_form(self._view.spaces, observation)
+        return self._act(observation, find_mask(observation, info), observation)
 
-    def _see(self, observation: Any) -> None:
-        if fault := self._view.spaces.misfit(observation):
-            raise MarlError(f"`act` takes the env's raw observation, but {fault}.")
-        self._writer.put(0, observation, self._previous)
-        self._writer.flush()
-        self._streams.record(self._report)
+
+class TeamPlayer(_Seat):
+    """Plays a team for one episode."""
+
+    def __init__(self, network: Network, first_agent: int, members: list[str]) -> None:
+        super().__init__(network, first_agent)
+        self._members = members
+
+    def act(
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None, state: Any = None
+    ) -> dict[Any, Any]:
+        """The best legal action of each member in `observations`, which should hold those who must act now.
+
+        Other agents in it are ignored. `state` is the env's `state()`, if the team was trained to act on it.
+        """
+        spaces, keys = self._view.spaces, {str(agent): agent for agent in observations}
+        assert isinstance(spaces, TeamSpaces)
+        acting = {place: keys[member] for place, member in enumerate(self._members) if member in keys}
+        if not acting:
+            return {}
+        if state is None and spaces.state and not spaces.apart:
+            raise MarlError("this team acts on the env's state, so call act(observations, infos, env.state()).")
+        seen: list[Any] = [None] * len(self._members)
+        told: list[Any] = [None] * len(self._members)
+        for place, agent in acting.items():
+            _check_form(spaces.members[place], observations[agent])
+            seen[place], told[place] = observations[agent], (infos or {}).get(agent)
+        together = TeamObservation(seen, told, state)
+        actions = self._act(together, find_mask(None, together.info()), seen)
+        return {agent: actions[place] for place, agent in acting.items()}
+
+
+def _check_form(spaces: AgentSpaces, observation: Any) -> None:
+    if fault := spaces.misfit(observation):
+        raise MarlError(f"`act` takes the env's raw observation, but {fault}.")

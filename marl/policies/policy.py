@@ -9,6 +9,9 @@ import numpy as np
 import torch
 
 from marl.arrays import Array
+from marl.env.codec import ActionCodec
+from marl.env.spec import GameSpec
+from marl.env.teams import TeamObservation
 from marl.errors import MarlError, user_code
 from marl.networks.network import Network
 from marl.replay.streams import Moments, Streams
@@ -24,6 +27,14 @@ class Turn:
     raw: dict[int, tuple[Any, Any]]
     """Raw observations and infos by seat, when a scripted player is in the game."""
 
+    def __getitem__(self, rows: Array) -> "Turn":
+        return Turn(self.streams, self.moments[rows], self.raw)
+
+    @property
+    def codec(self) -> ActionCodec:
+        """The form of these seats' actions."""
+        return self.streams.view_at(self.moments).codec
+
     @cached_property
     def observations(self) -> list[Array]:
         """The network inputs."""
@@ -31,7 +42,7 @@ class Turn:
 
     @cached_property
     def masks(self) -> Array:
-        """Which actions are legal, as [seats, actions]."""
+        """Which actions are legal, as [seats, actions] or [seats, parts, actions]."""
         return self.streams.masks(self.moments)
 
 
@@ -39,7 +50,7 @@ class Policy(Protocol):
     """Anything that can sit in a seat."""
 
     def act(self, turn: Turn) -> Array:
-        """The index of a legal action for each seat."""
+        """A legal action for each seat: an index, or a row of parts."""
 
 
 class GreedyPolicy:
@@ -51,9 +62,7 @@ class GreedyPolicy:
     def act(self, turn: Turn) -> Array:
         """The best legal actions."""
         with torch.inference_mode():
-            scores = self.network.scores(turn.observations, turn.masks).cpu().numpy()
-        best: Array = np.where(turn.masks, scores, -np.inf).argmax(axis=1)
-        return best
+            return self.network.choose(turn.observations, turn.masks).cpu().numpy()
 
 
 class RandomPolicy:
@@ -64,33 +73,45 @@ class RandomPolicy:
 
     def act(self, turn: Turn) -> Array:
         """Random legal actions."""
-        drawn: Array = (self.rng.random(turn.masks.shape) + turn.masks).argmax(axis=1)
-        return drawn
+        return turn.codec.draw(turn.masks, self.rng)
 
 
 class ScriptedPolicy:
     """The user's `function(observation, info)`, which also gets `agent=` if it has such a parameter."""
 
-    def __init__(self, reference: str, agents: list[str]) -> None:
-        self._reference, self._agents, self._function = reference, agents, code.load(reference)
+    def __init__(self, reference: str, game: GameSpec) -> None:
+        self._reference, self._function = reference, code.load(reference)
+        self._agents, self._members = list(game.agent_spaces), list(game.members.values())
         if not callable(self._function):
             raise MarlError(f"name the player's function too, as in {reference}:act.")
         self._takes_agent = "agent" in inspect.signature(self._function).parameters
 
     def act(self, turn: Turn) -> Array:
         """The function's actions. An illegal one is an error, where most envs would silently forfeit the game."""
-        actions = np.empty(len(turn.moments), np.int64)
-        for row, seat in enumerate(turn.moments.seats.tolist()):
-            agent = seat % len(self._agents)
-            with user_code(f"the player {self._reference}"):
-                action = self._function(
-                    *turn.raw[seat], **({"agent": self._agents[agent]} if self._takes_agent else {})
+        actions, codec = [], turn.codec
+        for seat, legal in zip(turn.moments.seats.tolist(), turn.masks, strict=True):
+            (observation, info), members = turn.raw[seat], self._members[seat % len(self._members)]
+            if isinstance(observation, TeamObservation):
+                action = tuple(
+                    tree.action(np.zeros(len(tree.dials))) if seen is None else self.ask(agent, seen, told)
+                    for agent, seen, told, tree in zip(
+                        members, observation.members, observation.infos, codec.tree.children, strict=True
+                    )
                 )
+            else:
+                action = self.ask(members[0], observation, info)
             try:
-                actions[row] = turn.streams.views[agent].spaces.actions.encode(action)
-                is_legal = turn.streams.masks(turn.moments[row : row + 1])[0, actions[row]]
+                actions.append(codec.encode(action).reshape(codec.shape))
+                is_legal = codec.allows(legal, actions[-1])
             except (ValueError, TypeError, LookupError):
                 is_legal = False
             if not is_legal:
                 raise MarlError(f"the player {self._reference} chose {action!r}, which is not a legal action.")
-        return actions
+        return np.stack(actions)
+
+    def ask(self, agent: int, observation: Any, info: Any) -> Any:
+        """The function's action for one of the env's agents."""
+        with user_code(f"the player {self._reference}"):
+            return self._function(
+                observation, info or {}, **({"agent": self._agents[agent]} if self._takes_agent else {})
+            )

@@ -7,9 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from marl.arrays import Array, derive_seed
-from marl.env.copies import Episode
+from marl.env.copy import Episode
 from marl.env.games import ACTING
-from marl.env.vector import VectorEnv
+from marl.env.vector import Step, VectorEnv
+from marl.env.view import action_rows
 from marl.policies.policy import Policy, RandomPolicy, Turn
 from marl.replay.streams import Moments, Streams
 
@@ -40,6 +41,14 @@ class FixedDealer:
         self.episodes.append(episode)
 
 
+@dataclass(frozen=True)
+class UnderWay:
+    """The episodes that a restored vector is in the middle of."""
+
+    seated: list[list[Policy | None]]
+    acting: Array
+
+
 class Table:
     """Seats that share a policy act in one batch.
 
@@ -47,25 +56,41 @@ class Table:
     """
 
     def __init__(
-        self, vector: VectorEnv, streams: Streams, dealer: Dealer, random_steps: int = 0, epsilon: float = 0.0
+        self,
+        vector: VectorEnv,
+        streams: Streams,
+        dealer: Dealer,
+        random_steps: int = 0,
+        epsilon: float = 0.0,
+        under_way: UnderWay | None = None,
     ) -> None:
         self._vector, self._streams, self._dealer = vector, streams, dealer
         plan = vector.plan
         self._agent_count = len(plan.views)
         self._seated = np.full((plan.copies, self._agent_count), None)
-        self._actions = np.zeros(self._seated.size, np.int64)
+        parts, dtype = action_rows(plan.views)
+        self._actions = np.zeros((self._seated.size, parts), dtype)
         self._random_steps, self._episode_steps = random_steps, np.zeros(plan.copies, np.int64)
         self._epsilon, self._rng = epsilon, np.random.default_rng(derive_seed(plan.seed, "epsilon"))
         self._stand_ins = np.array(
             [RandomPolicy(derive_seed(plan.seed, "random", agent)) for agent in plan.game.agents]
         )
         self.agent_steps = 0
-        self.finish_step()
+        self.episodes: list[Episode] = []
+        """Those that ended in the last step."""
+        first, self.acting = vector.finish_step(), np.zeros(0, np.int64)
+        self.begun_anew = np.unique(first.opening.seats // self._agent_count)
+        """The copies that started with a new episode: all, unless some were brought back."""
+        streams.abandon((self.begun_anew[:, None] * self._agent_count + np.arange(self._agent_count)).ravel())
+        if under_way:
+            self._seated[:] = under_way.seated
+            self.acting = under_way.acting[~np.isin(under_way.acting // self._agent_count, self.begun_anew)]
+        self._open(first)
 
     @property
     def is_over(self) -> bool:
         """Whether a plan with a number of episodes has played them all."""
-        return not len(self._acting)
+        return not len(self.acting)
 
     def start_step(self) -> None:
         """Ask each policy for its seats' actions, and set the envs going."""
@@ -74,27 +99,30 @@ class Table:
             is_opening = self._episode_steps[:, None] < self._random_steps
             seated = np.where(is_opening | (self._rng.random(seated.shape) < self._epsilon), self._stand_ins, seated)
             self._episode_steps += 1
-        for policy, moments in _by_policy(seated, self._streams.now(self._acting)):
-            self._actions[moments.seats] = actions = policy.act(Turn(self._streams, moments, self._raw))
+        for policy, moments in _by_policy(seated, self._streams.now(self.acting)):
+            actions = policy.act(Turn(self._streams, moments, self._raw)).reshape(len(moments), -1)
+            self._actions[moments.seats, : actions.shape[1]] = actions
             self._streams.record_actions(moments, actions)
-        self.agent_steps += len(self._acting)
+        self.agent_steps += len(self.acting)
         self._vector.start_step(self._actions)
 
     def finish_step(self) -> dict[Policy, Moments]:
         """Wait for the envs. Returns each policy's decisions whose results have now come in."""
         step = self._vector.finish_step()
         decisions = dict(_by_policy(self._seated, self._streams.record(step.outcome)))
-        self._acting, self._raw = step.outcome.seats[step.outcome.status == ACTING], step.raw
-        self.episodes = step.episodes
-        """Those that ended in the last step."""
+        self.acting, self.episodes = step.outcome.seats[step.outcome.status == ACTING], step.episodes
         for episode in step.episodes:
             self._dealer.settle(episode)
+        self._open(step)
+        return decisions
+
+    def _open(self, step: Step) -> None:
+        self._raw = step.raw
         if len(step.opening.seats):
             self._streams.record(step.opening)
             for copy in dict.fromkeys((step.opening.seats // self._agent_count).tolist()):
                 self._seated[copy], self._episode_steps[copy] = self._dealer.deal(copy), 0
-            self._acting = np.concatenate([self._acting, step.opening.seats[step.opening.status == ACTING]])
-        return decisions
+            self.acting = np.concatenate([self.acting, step.opening.seats[step.opening.status == ACTING]])
 
 
 def _by_policy(seated: Array, moments: Moments) -> Iterator[tuple[Policy, Moments]]:

@@ -14,15 +14,15 @@ class HeadMasks:
     """For each place in a replay, which heads train on the transition there."""
 
     def __init__(self, places: int, p: float, heads: int, rng: np.random.Generator) -> None:
-        self._bits = np.zeros((places, -(-heads // 8)), np.uint8)
+        self.bits = np.zeros((places, -(-heads // 8)), np.uint8)
         self._p, self._heads, self._rng = p, heads, rng
 
     def draw(self, places: Array) -> None:
         """Draw a Bernoulli(p) mask for each head, for transitions that have just been stored."""
-        self._bits[places] = np.packbits(self._rng.random((len(places), self._heads)) < self._p, axis=1)
+        self.bits[places] = np.packbits(self._rng.random((len(places), self._heads)) < self._p, axis=1)
 
     def __getitem__(self, places: Array) -> Array:
-        return np.unpackbits(self._bits[places], axis=1, count=self._heads).view(bool)
+        return np.unpackbits(self.bits[places], axis=1, count=self._heads).view(bool)
 
 
 class BootstrapBuffer:

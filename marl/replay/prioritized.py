@@ -1,5 +1,8 @@
 """Prioritized replay (Schaul et al. 2016)."""
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 
 from marl.arrays import Array
@@ -33,7 +36,17 @@ class SumTree:
         for level in self._levels:
             level.put(leaves, weights)
             leaves = leaves // _FAN_OUT
-            weights = level.take(leaves, axis=0) @ self._running_sum[:, -1]
+            weights = level.take(leaves, axis=0).sum(axis=1)  # A matrix product would round by the batch's size.
+
+    @property
+    def leaves(self) -> Array:
+        """All weights. After changing them in place, call `sum_up`."""
+        return self._levels[0].ravel()
+
+    def sum_up(self) -> None:
+        """Make every sum anew."""
+        for lower, upper in pairwise(self._levels):
+            upper.ravel()[: len(lower)] = lower.sum(axis=1)
 
     def find(self, shares: Array) -> Array:
         """The leaves at these shares, from 0 to 1, of the way through the total weight."""
@@ -56,14 +69,16 @@ class PrioritizedReplay:
     def __init__(self, streams: Streams, rng: np.random.Generator, exponent: float) -> None:
         self._streams, self._rng, self._exponent = streams, rng, exponent
         self._tree = SumTree(streams.cell_count)
-        self._seats, self._times = np.zeros(streams.cell_count, np.int32), np.zeros(streams.cell_count, np.int64)
-        self._highest = 1.0
+        self._owner, self._highest = streams.new_owner(), 1.0
 
     def add(self, decisions: Moments) -> None:
         """Remember decisions whose results the streams have."""
-        cells = self._streams.cells(decisions)
-        self._seats[cells], self._times[cells] = decisions.seats, decisions.times
-        self._tree[cells] = self._highest
+        self._streams.claim(decisions, self._owner)
+        self._tree[self._streams.cells(decisions)] = self._highest
+
+    def forget(self) -> None:
+        """Draw nothing that has been added so far."""
+        self._tree = SumTree(self._streams.cell_count)
 
     def __bool__(self) -> bool:
         """Whether there is anything to draw."""
@@ -78,7 +93,7 @@ class PrioritizedReplay:
             if not self._tree.total:
                 raise MarlError("the replay is empty.")
             cells = np.concatenate([cells, self._draw((np.arange(missing) + self._rng.random(missing)) / missing)])
-        return self._moments(cells)
+        return self._streams.moments_in(cells)
 
     def weights(self, decisions: Moments, exponent: float) -> Array:
         """Importance weights that undo the bias of drawing by priority, scaled so that the largest is 1."""
@@ -89,16 +104,27 @@ class PrioritizedReplay:
         """Set the priorities from new errors, except for decisions that have since been overwritten."""
         kept = self._streams.holds(decisions) & np.isfinite(errors)
         priorities = np.maximum(np.abs(errors[kept], dtype=np.float64), _SMALLEST_ERROR) ** self._exponent
+        priorities = priorities.astype(np.float32)  # As they are saved.
         self._tree[self._streams.cells(decisions[kept])] = priorities
-        self._highest = priorities.max(initial=self._highest)
+        self._highest = float(priorities.max(initial=self._highest))
+
+    def state(self) -> dict[str, Any]:
+        """The priorities. The decisions themselves are saved with the streams."""
+        is_set = self._tree.leaves > 0
+        priorities = self._tree.leaves[is_set].astype(np.float32)
+        return {"is_set": np.packbits(is_set), "priorities": priorities, "highest": self._highest}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`."""
+        self._tree.leaves[np.unpackbits(state["is_set"]).view(bool)] = state["priorities"]
+        self._tree.sum_up()
+        self._highest = state["highest"]
 
     def _draw(self, shares: Array) -> Array:
         """The cells at `shares` that the streams still hold. The others lose their priority."""
         cells = self._tree.find(shares)
-        held = self._streams.holds(self._moments(cells))
+        moments = self._streams.moments_in(cells)
+        held = self._streams.holds(moments) & (self._streams.owners(moments) == self._owner)
         if not held.all():
             self._tree[cells[~held]] = 0.0
         return cells[held]
-
-    def _moments(self, cells: Array) -> Moments:
-        return Moments(self._seats[cells].astype(np.int64), self._times[cells])

@@ -1,17 +1,19 @@
 """The recent experience of every seat. Acting and every learner read this one record."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from marl.arrays import Array
-from marl.env.games import ACTING, TERMINATED
+from marl.env.games import ACTING, TERMINATED, TRUNCATED
+from marl.env.plan import Plan
 from marl.env.vector import Report
-from marl.env.view import View
+from marl.env.view import View, action_rows
 
-_BYTES_PER_MOMENT = 35  # An action, a reward, three flags, and 24 for a learner's index or priorities.
+_BYTES_PER_MOMENT = 20  # A reward, an owner, three flags, and what a learner keeps beside them, such as a priority.
 
 
 @dataclass(frozen=True)
@@ -55,15 +57,19 @@ class Streams:
     are read. A stream advances only on its seat's own turns.
     """
 
-    def __init__(self, views: list[View], sources: Array, length: int = 0) -> None:
-        self.views, self._sources = views, sources
+    def __init__(self, views: list[View], sources: Array, length: int = 0, agents: Sequence[int] = ()) -> None:
+        """`agents` has the env's number for the agent in each of a copy's seats, where that is not the seat's own."""
+        self.views, self._sources, self.seat_count = views, sources, len(sources)
+        self._agents = np.resize(agents or np.arange(len(views)), len(sources))
         self._stack = max(view.pipeline.frame_stack for view in views)
-        frames, masks = _ring_shapes(views, sources, length)
+        frames, masks = _ring_shapes(views, int(sources[-1]) + 1, len(sources), length)
         cells, self._length = masks[:2], masks[1]
         self.cell_count = prod(cells)
         self._frames = np.zeros(frames, np.uint8)
         self._masks = np.zeros(masks, np.uint8)
-        self._actions = np.zeros(cells, np.int32)
+        parts, dtype = action_rows(views)
+        self._actions = np.zeros((*cells, parts), dtype)
+        self._owners, self._owner_count = np.zeros(cells, np.int16), 0
         self._rewards = np.zeros(cells, np.float32)
         self._status = np.zeros(cells, np.int8)
         self._strays = np.zeros(cells, bool)
@@ -72,11 +78,17 @@ class Streams:
         self._now = np.zeros(len(sources), np.int64)
         self._is_open = np.zeros(len(sources), bool)
 
+    @classmethod
+    def of(cls, plan: Plan, length: int = 0) -> "Streams":
+        """The streams of a plan's seats."""
+        return cls(plan.views, plan.sources, length, plan.game.leaders)
+
     @staticmethod
-    def bytes_needed(views: list[View], sources: Array, length: int) -> int:
-        """The memory that such streams take once they are full, with a learner's index into them."""
-        frames, masks = _ring_shapes(views, sources, length)
-        return prod(frames) + prod(masks) + prod(masks[:2]) * _BYTES_PER_MOMENT
+    def bytes_needed(plan: Plan, length: int) -> int:
+        """The memory that such streams take once they are full, with what a learner keeps beside them."""
+        views, seats = plan.views, plan.copies * len(plan.views)
+        frames, masks = _ring_shapes(views, plan.copies if plan.shares_screen else seats, seats, length)
+        return prod(frames) + prod(masks) + prod(masks[:2]) * (_BYTES_PER_MOMENT + 4 * action_rows(views)[0])
 
     def record(self, report: Report) -> Moments:
         """Append a report, and return the decisions whose results it brings."""
@@ -91,6 +103,7 @@ class Streams:
         self._masks[seats, cell] = np.packbits(report.masks, axis=1)
         self._rewards[seats, cell] = report.rewards
         self._strays[seats, cell] = False
+        self._owners.reshape(len(self._frames), -1, self._length)[sources, :, cell] = 0  # Of seats that are out, too.
         self._status[seats, cell] = np.where(report.lost_life, TERMINATED, report.status)
         self._age[seats, cell] = (np.minimum(self._age[seats, cell - 1], self._stack - 1) + 1) * was_open
         self._now[seats], self._is_open[seats] = times, report.status == ACTING
@@ -98,11 +111,36 @@ class Streams:
 
     def record_actions(self, moments: Moments, actions: Array) -> None:
         """Note the actions taken at `moments`."""
-        self._actions.put(self.cells(moments), actions)
+        rows = actions.reshape(len(moments), -1)
+        self._actions[moments.seats, moments.times % self._length, : rows.shape[1]] = rows
+
+    def new_owner(self) -> int:
+        """A number for a replay to mark its decisions with."""
+        self._owner_count += 1
+        return self._owner_count
+
+    def claim(self, decisions: Moments, owner: int) -> None:
+        """Mark decisions, until they are overwritten."""
+        self._owners.put(self.cells(decisions), owner)
+
+    def owners(self, moments: Moments) -> Array:
+        """The marks of moments that are held; 0 for none."""
+        return self._owners.take(self.cells(moments))
+
+    def abandon(self, seats: Array) -> None:
+        """Truncate the episodes of these seats at their latest observations."""
+        seats = seats[self._is_open[seats]]
+        self._status.put(self.cells(self.now(seats)), TRUNCATED)
+        self._is_open[seats] = False
 
     def record_strays(self, moments: Moments) -> None:
         """Note that the actions at `moments` are not the policy's own, so `look_ahead` stops before them."""
         self._strays.put(self.cells(moments), True)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing has been recorded or restored."""
+        return not self._written.any()
 
     def now(self, seats: Array) -> Moments:
         """The latest moment of each seat."""
@@ -112,33 +150,43 @@ class Streams:
         """A number below `cell_count` for each moment, which no other moment has while it is held."""
         return moments.seats * self._length + moments.times % self._length
 
+    def moments_in(self, cells: Array) -> Moments:
+        """The latest moments that `cells` have held."""
+        seats, places = np.divmod(cells, self._length)
+        return Moments(seats, self._now[seats] - (self._now[seats] - places) % self._length)
+
     def is_first(self, moments: Moments) -> Array:
         """Whether each moment is its seat's first in an episode."""
         return self._age.take(self.cells(moments)) == 0
 
     def holds(self, moments: Moments) -> Array:
         """Whether each moment, with its whole stack, is still in the ring."""
-        held: Array = moments.times - self._stack + 1 >= self._written[self._sources[moments.seats]] - self._length
-        return held
+        return moments.times >= self.oldest(moments.seats)
+
+    def oldest(self, seats: Array) -> Array:
+        """The earliest time that each seat's ring still holds."""
+        return self._written[self._sources[seats]] - self._length + self._stack - 1
 
     def observations(self, moments: Moments) -> list[Array]:
         """The network inputs at moments whose seats see alike."""
-        view = self._view(moments)
+        view = self.view_at(moments)
         back = np.arange(view.pipeline.frame_stack - 1, -1, -1)
         age = self._age.take(self.cells(moments))
         cells = (moments.times[:, None] - np.minimum(back, age[:, None])) % self._length
         rows = self._sources[moments.seats, None] * self._length + cells
         frames = self._frames.reshape(-1, self._frames.shape[2]).take(rows, axis=0)
-        return view.present(frames, moments.seats % len(self.views))
+        return view.present(frames, self._agents[moments.seats])
 
     def masks(self, moments: Moments) -> Array:
-        """Which actions were legal. At least one always is."""
-        packed = self._masks[moments.seats, moments.times % self._length]
-        return np.unpackbits(packed, axis=1, count=self._view(moments).action_count).view(bool)
+        """Which actions were legal, in the codec's `mask_shape`. At least one always is."""
+        view, packed = self.view_at(moments), self._masks[moments.seats, moments.times % self._length]
+        return np.unpackbits(packed, axis=1, count=view.action_count).view(bool).reshape(-1, *view.codec.mask_shape)
 
     def actions(self, moments: Moments) -> Array:
-        """The actions taken."""
-        return self._actions.take(self.cells(moments)).astype(np.int64)
+        """The actions taken, in the codec's `shape`."""
+        codec = self.view_at(moments).codec
+        rows = self._actions[moments.seats, moments.times % self._length, : len(codec.sizes)]
+        return rows.astype(codec.dtype).reshape(-1, *codec.shape)
 
     def rewards(self, moments: Moments) -> Array:
         """The rewards that led to the moments, clipped and scaled for learning."""
@@ -157,19 +205,72 @@ class Streams:
         discounts = discount ** (last + 1) * (status[np.arange(len(last)), last] != TERMINATED)
         return Lookahead(rewards.astype(np.float32), discounts.astype(np.float32), decisions.after(last + 1))
 
+    def state(self) -> dict[str, Any]:
+        """How far each stream has come. The moments themselves are saved by `extract`."""
+        return {"written": self._written.copy(), "now": self._now.copy(), "is_open": self._is_open.copy()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`."""
+        self._written[:], self._now[:], self._is_open[:] = state["written"], state["now"], state["is_open"]
+
+    @property
+    def bytes(self) -> int:
+        """The size of the rings."""
+        return self._frames.nbytes + sum(column.nbytes for column in self._columns().values())
+
+    def extract(self, since: dict[str, Any] | None, largest: int) -> Iterator[dict[str, Array]]:
+        """What is new or changed since an earlier `state` and still in the ring, in pieces of about `largest` bytes."""
+        frames_from, moments_from = (since["written"], since["now"]) if since else (0, 0)
+        oldest = np.maximum(self._written - self._length, 0)
+        frames = np.maximum(frames_from, oldest), self._written
+        moments = np.maximum(moments_from, oldest[self._sources]), self._written[self._sources]
+        count = int((frames[1] - frames[0]).mean() / self._length * self.bytes // largest) + 1
+        for part in range(count):
+            ends = np.array([[part], [part + 1]])
+            frame_spans, spans = (first + (end - first) * ends // count for first, end in (frames, moments))
+            piece = {
+                "frame_spans": frame_spans,
+                "moment_spans": spans,
+                "frames": self._frames[self._places(frame_spans)],
+            }
+            places = self._places(spans)
+            yield piece | {name: column[places] for name, column in self._columns().items()}
+
+    def insert(self, piece: dict[str, Array]) -> None:
+        """Put back what `extract` gave. Pieces go in oldest first."""
+        self._frames[self._places(piece["frame_spans"])] = piece["frames"]
+        places = self._places(piece["moment_spans"])
+        for name, column in self._columns().items():
+            column[places] = piece[name]
+
+    def has_overwritten(self, state: dict[str, Any]) -> bool:
+        """Whether nothing is left of what the streams held at an earlier `state`."""
+        return bool(((self._written - self._length >= state["written"]) | (state["written"] == 0)).all())
+
+    def _columns(self) -> dict[str, Array]:
+        names = ("masks", "actions", "rewards", "status", "strays", "age", "owners")
+        return {name: getattr(self, f"_{name}") for name in names}
+
+    def _places(self, spans: Array) -> tuple[Array, Array]:
+        """The rows and cells of each row's times from `spans[0]` up to `spans[1]`."""
+        lengths = np.maximum(spans[1] - spans[0], 0)
+        rows = np.repeat(np.arange(len(lengths)), lengths)
+        return rows, (np.arange(len(rows)) + (spans[0] - lengths.cumsum() + lengths)[rows]) % self._length
+
     def _shaped(self, rewards: Array, moments: Moments) -> Array:
-        pipeline = self._view(moments).pipeline
+        pipeline = self.view_at(moments).pipeline
         if pipeline.reward_clip:
             rewards = rewards.clip(-pipeline.reward_clip, pipeline.reward_clip)
         return rewards * pipeline.reward_scale
 
-    def _view(self, moments: Moments) -> View:
+    def view_at(self, moments: Moments) -> View:
+        """The view of moments whose seats see alike."""
         view: View = self.views[moments.seats[0] % len(self.views)]
         return view
 
 
-def _ring_shapes(views: list[View], sources: Array, length: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def _ring_shapes(views: list[View], sources: int, seats: int, length: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The shapes of the frames and of the packed masks. A step can add two frames, and the oldest needs its stack."""
     length += max(view.pipeline.frame_stack for view in views) + 2
     frame_bytes, actions = max(view.frame_bytes for view in views), max(view.action_count for view in views)
-    return (int(sources[-1]) + 1, length, frame_bytes), (len(sources), length, -(-actions // 8))
+    return (sources, length, frame_bytes), (seats, length, -(-actions // 8))

@@ -1,48 +1,65 @@
-"""Uniform replay: an index of one policy's decisions in the streams."""
+"""Uniform replay of one policy's decisions in the streams."""
+
+from typing import Any
 
 import numpy as np
 
+from marl.arrays import Array
 from marl.errors import MarlError
 from marl.replay.streams import Moments, Streams
 
+_MOST_CANDIDATES = 2**16
+
 
 class UniformReplay:
-    """Draws evenly, with replacement, from the decisions that were added and that the streams still hold."""
+    """Draws evenly, with replacement, from the decisions that were added and that the streams still hold.
+
+    It keeps no index. It draws from the stretch of each seat's stream between its first and last decision there,
+    and throws back the moments that are not its own.
+    """
 
     def __init__(self, streams: Streams, rng: np.random.Generator) -> None:
-        self._streams, self._rng = streams, rng
-        self._index = np.zeros((2, 1024), np.int64)
-        self._size = 0
+        self._streams, self._rng, self._owner = streams, rng, streams.new_owner()
+        self._seats = np.arange(streams.seat_count)
+        self._first, self._end = np.zeros((2, streams.seat_count), np.int64)
 
     def add(self, decisions: Moments) -> None:
-        """Remember decisions whose results the streams have."""
-        if self._size + len(decisions) > self._index.shape[1]:
-            self._forget_overwritten(room=len(decisions))
-        self._index[:, self._size : self._size + len(decisions)] = decisions.seats, decisions.times
-        self._size += len(decisions)
+        """Take decisions whose results the streams have, at most one of each seat."""
+        self._streams.claim(decisions, self._owner)
+        is_first = self._end[decisions.seats] == 0
+        self._first[decisions.seats[is_first]] = decisions.times[is_first]
+        self._end[decisions.seats] = decisions.times + 1
+
+    def forget(self) -> None:
+        """Draw nothing that has been added so far."""
+        self._end[:] = 0
 
     def __bool__(self) -> bool:
         """Whether there is anything to draw."""
-        if self._size and not self._streams.holds(Moments(*self._index[:, self._size - 1 : self._size]))[0]:
-            self._forget_overwritten()
-        return self._size > 0
+        return bool(self._stretches().any())
 
     def sample(self, count: int) -> Moments:
         """Draw `count` decisions."""
-        drawn = np.empty((2, 0), np.int64)
-        while drawn.shape[1] < count:
-            if not self._size:
-                raise MarlError("the replay is empty.")
-            candidates = self._index[:, self._rng.integers(self._size, size=count + count // 2 + 8)]
-            held = self._streams.holds(Moments(*candidates))
-            drawn = np.concatenate([drawn, candidates[:, held]], axis=1)
-            if held.mean() < 0.5:
-                self._forget_overwritten()
-        return Moments(*drawn[:, :count])
+        edges = self._stretches().cumsum()
+        if not edges[-1]:
+            raise MarlError("the replay is empty.")
+        drawn: list[Moments] = []
+        candidates = count + count // 2 + 8
+        while sum(map(len, drawn)) < count:
+            places = self._rng.integers(edges[-1], size=candidates)
+            seats = edges.searchsorted(places, side="right")
+            moments = Moments(seats, self._end[seats] - (edges[seats] - places))
+            drawn.append(moments[self._streams.owners(moments) == self._owner])
+            candidates = min(2 * candidates, _MOST_CANDIDATES)
+        return Moments.join(drawn)[:count]
 
-    def _forget_overwritten(self, room: int = 0) -> None:
-        index = self._index[:, : self._size]
-        kept = index[:, self._streams.holds(Moments(*index))]
-        self._size = kept.shape[1]
-        self._index = np.zeros((2, self._size * 5 // 4 + room + 1024), np.int64)
-        self._index[:, : self._size] = kept
+    def state(self) -> dict[str, Any]:
+        """The stretches. The decisions themselves are saved with the streams."""
+        return {"first": self._first, "end": self._end}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`."""
+        self._first, self._end = state["first"], state["end"]
+
+    def _stretches(self) -> Array:
+        return np.maximum(self._end - np.maximum(self._first, self._streams.oldest(self._seats)), 0)

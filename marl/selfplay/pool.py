@@ -1,41 +1,40 @@
-"""The pool of frozen snapshots."""
+"""The pools of frozen snapshots: one for each trainable policy, with its own results."""
 
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 import numpy as np
 
-from marl.policies.lineup import Lineup
-from marl.policies.policy import GreedyPolicy
-from marl.selfplay.schedules import SCHEDULES
+from marl.arrays import Array
+from marl.errors import MarlError, user_code
+from marl.policies.entrant import Entrant
+from marl.selfplay.payoffs import PayoffTable
+from marl.selfplay.schedules import Standings, load_schedule
 from marl.selfplay.settings import SelfPlaySettings
 
 _MEMORY = 0.95  # The learner keeps changing, so old results fade with each new game.
 
 
 @dataclass
-class Snapshot:
-    """Frozen policies, and the learner's recent results against them."""
+class Rival:
+    """A snapshot, and one policy's recent results against it."""
 
-    lineup: Lineup
+    snapshot: Entrant
     points: float = 0.0
     games: float = 0.0
-    policies: dict[str, GreedyPolicy] = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.policies = {name: GreedyPolicy(network) for name, network in self.lineup.networks.items()}
+    @property
+    def step(self) -> int:
+        """When the snapshot was taken."""
+        assert self.snapshot.lineup
+        return self.snapshot.lineup.step
 
     @property
     def win_rate(self) -> float:
-        """The learner's score, with one imagined draw so that an unplayed snapshot is at a half."""
+        """The policy's score, with one imagined draw so that an unplayed snapshot is at a half."""
         return (self.points + 0.5) / (self.games + 1)
-
-    def record(self, points: float) -> None:
-        """Add a game in which the learner earned 1, 0.5 or 0."""
-        self.points, self.games = self.points * _MEMORY + points, self.games * _MEMORY + 1
 
 
 class Pool:
@@ -45,30 +44,98 @@ class Pool:
     different ones are in play at a time, so acting stays batched however large the pool is.
     """
 
-    def __init__(self, settings: SelfPlaySettings, copies: int, seed: int) -> None:
-        self._settings, self._rng = settings, np.random.default_rng(seed)
-        self._odds = SCHEDULES.get(settings.schedule)
-        self.snapshots: deque[Snapshot] = deque(maxlen=settings.pool_size if self._odds else 0)
-        self._episodes_per_draw = max(ceil(copies * (1 - settings.latest_share) / settings.at_once), 1)
-        self._drawn: list[Snapshot] = []
+    def __init__(
+        self, settings: SelfPlaySettings, policies: Iterable[str], copies: int, seed: int, payoffs: PayoffTable
+    ) -> None:
+        self._settings, self.rng = settings, np.random.default_rng(seed)
+        self.schedule = load_schedule(settings.schedule)
+        self.payoffs = payoffs if self.schedule and self.schedule.solves else None
+        self.rivals: dict[str, list[Rival]] = {policy: [] for policy in policies}
+        """For each policy, oldest first."""
+        self._latest_share = 0.0 if self.payoffs else settings.latest_share
+        self._episodes_per_draw = max(ceil(copies * (1 - self._latest_share) / settings.at_once), 1)
+        self._drawn: dict[str, tuple[str, int]] = {}
+        """The name of a snapshot, and the episodes that it has left to serve."""
 
-    def draw(self) -> Snapshot | None:
-        """The opponent for an episode; None for the live policies."""
-        if not (self._odds and self.snapshots) or self._rng.random() < self._settings.latest_share:
+    @property
+    def snapshots(self) -> dict[str, Entrant]:
+        """Those that are in any policy's pool, by name."""
+        return {rival.snapshot.name: rival.snapshot for rivals in self.rivals.values() for rival in rivals}
+
+    def add(self, snapshot: Entrant) -> None:
+        """Put a snapshot in every pool. From a full one, the snapshot that matters least leaves."""
+        for rivals in self.rivals.values():
+            rivals.append(Rival(snapshot))
+        if self.payoffs:
+            self.payoffs.solve(list(self.snapshots.values()))
+            self._drawn.clear()
+        if full := [rivals for rivals in self.rivals.values() if len(rivals) > self._settings.pool_size]:
+            for rivals in full:
+                del rivals[self._least_useful(rivals)]
+            if self.payoffs:
+                self.payoffs.solve(list(self.snapshots.values()))
+
+    def draw(self, policy: str, side: int) -> Entrant | None:
+        """The opponent of a policy that plays `side` for an episode; None for the live policies."""
+        rivals = self.rivals[policy]
+        if not (self.schedule and rivals) or self.rng.random() < self._latest_share:
             return None
-        if not self._drawn:
-            odds = self._odds(np.array([snapshot.win_rate for snapshot in self.snapshots]))
-            self._drawn = [self.snapshots[self._rng.choice(len(odds), p=odds / odds.sum())]] * self._episodes_per_draw
-        return self._drawn.pop()
+        key = f"{policy}/{side if self.payoffs else ''}"
+        name, left = self._drawn.get(key, ("", 0))
+        rival = self._find(policy, name) if left else None
+        if not rival:
+            rival, left = rivals[self.rng.choice(len(rivals), p=self._odds(rivals, side))], self._episodes_per_draw
+        self._drawn[key] = rival.snapshot.name, left - 1
+        return rival.snapshot
+
+    def record(self, policy: str, snapshot: str, points: float) -> None:
+        """Add a game in which the policy earned 1, 0.5 or 0."""
+        if rival := self._find(policy, snapshot):
+            rival.points, rival.games = rival.points * _MEMORY + points, rival.games * _MEMORY + 1
 
     def state(self) -> dict[str, Any]:
         """The results and the generator. The snapshots themselves are policy files in the run folder."""
-        results = [[snapshot.lineup.step, snapshot.points, snapshot.games] for snapshot in self.snapshots]
-        return {"results": results, "rng": self._rng.bit_generator.state}
+        results = {
+            policy: [[rival.snapshot.name, rival.points, rival.games] for rival in rivals]
+            for policy, rivals in self.rivals.items()
+        }
+        payoffs = self.payoffs.state() if self.payoffs else []
+        return {"results": results, "drawn": self._drawn, "payoffs": payoffs, "rng": self.rng.bit_generator.state}
 
-    def restore(self, state: dict[str, Any], read_snapshot: Callable[[int], Lineup | None]) -> None:
+    def restore(self, state: dict[str, Any], read_snapshot: Callable[[str], Entrant | None]) -> None:
         """Take up `state`, without the snapshots that have been deleted."""
-        for step, points, games in state["results"]:
-            if lineup := read_snapshot(step):
-                self.snapshots.append(Snapshot(lineup, points, games))
-        self._rng.bit_generator.state = state["rng"]
+        for policy, results in state["results"].items():
+            for name, points, games in results:
+                if snapshot := read_snapshot(name):
+                    self.rivals[policy].append(Rival(snapshot, points, games))
+        self._drawn, self.rng.bit_generator.state = state["drawn"], state["rng"]
+        if self.payoffs and self.snapshots:
+            self.payoffs.restore(state["payoffs"])
+            self.payoffs.solve(list(self.snapshots.values()))
+
+    def _find(self, policy: str, name: str) -> Rival | None:
+        return next((rival for rival in self.rivals[policy] if rival.snapshot.name == name), None)
+
+    def _odds(self, rivals: list[Rival], side: int) -> Array:
+        assert self.schedule
+        steps, win_rates, games = np.array([(rival.step, rival.win_rate, rival.games) for rival in rivals]).T
+        names = [rival.snapshot.name for rival in rivals]
+        nash = self.payoffs.odds(names, side=not side) if self.payoffs else None
+        with user_code(f"the schedule {self._settings.schedule}"):
+            odds: Array = np.asarray(self.schedule.odds(Standings(steps.astype(int), win_rates, games, nash)), float)
+        if odds.shape != steps.shape or not (np.isfinite(odds).all() and odds.min() >= 0 and odds.any()):
+            raise MarlError(
+                f"the schedule {self._settings.schedule} gave the odds {odds}. "
+                f"It should give {len(rivals)} numbers that are not negative, and not all 0."
+            )
+        return odds / odds.sum()
+
+    def _least_useful(self, rivals: list[Rival]) -> int:
+        """Never the newest. Others are worth their Nash odds, or else how hard they are and the time they stand for."""
+        steps = np.array([0, *(rival.step for rival in rivals)])
+        worth = (steps[2:] - steps[:-2]) / steps[-1] * [1 - rival.win_rate for rival in rivals[:-1]]
+        for side in (0, 1) if self.payoffs else ():
+            assert self.payoffs
+            odds = self.payoffs.odds([rival.snapshot.name for rival in rivals[:-1]], side)
+            worth += (odds > 0) + odds
+        return int(worth.argmin())

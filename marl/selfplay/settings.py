@@ -1,23 +1,32 @@
 """The `selfplay` section."""
 
-from typing import Literal
+from pydantic import Field, PositiveInt
 
-from pydantic import PositiveInt
-
-from marl.settings import Count, Settings, Share
+from marl.settings import Count, PositiveCount, Settings, Share
 
 
 class SelfPlaySettings(Settings):
     """Whom the learner plays in a competitive game."""
 
-    schedule: Literal["none", "latest", "uniform", "pfsp"] = "none"
-    """`latest` plays the live policies against each other. `uniform` and `pfsp` also draw snapshots from the pool:
-    evenly, or more often those that the learner loses to."""
+    schedule: str = "none"
+    """`none`, `latest`, `uniform`, `pfsp`, `league`, `psro` or `file.py:Class`."""
     latest_share: Share = 0.8
-    """The share of episodes against the live policies, with `uniform` and `pfsp`."""
+    """The share of episodes against the live policies, where there is a pool. `psro` plays none."""
+    snapshots: PositiveInt = 20
+    """Snapshots that are taken over the budget, evenly."""
     snapshot_every: Count = 0
-    """Env steps between snapshots; 0 for each twentieth of the budget."""
+    """Env steps between snapshots, in place of `snapshots`; 0 for off."""
+    snapshot_win_rate: float = Field(0.0, ge=0, lt=0.95)
+    """After the first snapshot, take the next only on reaching this win rate against the last; 0 for off."""
     pool_size: PositiveInt = 20
-    """Snapshots in the pool. The oldest leaves first, and stays in the run folder."""
+    """Snapshots that each policy's pool holds. One that leaves all pools is deleted from the run folder."""
     at_once: PositiveInt = 2
     """About how many different snapshots play at one time. Each costs a forward pass on every step."""
+    exploiter_share: float = Field(0.15, gt=0, le=1)
+    """In a `league`, the share of episodes between an exploiter and the live policies."""
+    exploiter_periods: PositiveInt = 4
+    """Snapshots of the main policies, after which an exploiter joins the pool and starts again from their weights."""
+    payoff_games: PositiveCount = 100
+    """In `psro`, the games behind each entry of the payoff table."""
+    opponent: str = ""
+    """A player to face in every episode, on each side in turn, in place of any schedule. `marl exploit` sets it."""

@@ -43,7 +43,8 @@ def approve(code: str | os.PathLike[str] | Callable[..., Any], folder: Path | No
         if source.endswith(".py"):
             source = str(((folder or Path.cwd()) / Path(source).expanduser()).resolve())
         reference = f"{source}:{name}" if name else source
-        _live.pop(reference, None)
+        if "<" not in reference:  # A closure has no other way of being found.
+            _live.pop(reference, None)
     record = _record(reference)
     _approved_here.add(record.name)
     with suppress(OSError):  # With a read-only home, later commands ask for --trust.

@@ -2,24 +2,52 @@
 
 import os
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from marl.errors import MarlError
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace `path` in one step, so that a crash or a full disk leaves the old file whole."""
-    draft = path.with_name(f".{path.name}.draft")
+def write_atomically(path: Path, content: bytes, keep_as: Path | None = None) -> None:
+    """Replace `path` in one step, so that a crash or a full disk leaves the old file whole. It moves to `keep_as`."""
+    with writing(path):
+        draft = path.with_name(f".{path.name}.draft")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if keep_as and path.exists():
+                path.replace(keep_as)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a failure of the disk within the block as one to write `path`."""
     try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        yield
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise MarlError(f"cannot write {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def sole_writer(folder: Path, activity: str) -> Iterator[None]:
+    """Be the only one to write in a folder. The lock dies with its process."""
+    with writing(folder):
+        try:
+            lock = filelock.FileLock(folder / ".lock", blocking=False).acquire()
+        except filelock.Timeout:
+            raise MarlError(f"{folder} is being {activity} by another process.") from None
+    with lock:
+        yield
 
 
 def read_toml(path: Path) -> dict[str, Any]:

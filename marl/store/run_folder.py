@@ -1,26 +1,30 @@
 """The folder that holds one run."""
 
+import errno
 import json
 import platform
+import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from importlib import metadata
 from itertools import count
 from pathlib import Path
+from typing import Any
+from uuid import uuid4
 
-import filelock
 import tomli_w
 
 from marl.errors import MarlError
 from marl.store.files import check_format, read_toml, write_atomically
+from marl.store.tensors import have_same_state
 
-FORMAT = 1
+FORMAT = 2
 _RECORDED_PACKAGES = ("marl-suite", "torch", "numpy", "pettingzoo", "gymnasium", "multi-agent-ale-py", "ale-py")
 
 
 class RunFolder:
-    """Names the files of a run, and guards them against a second writer."""
+    """Names the files of a run."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -29,6 +33,8 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.policy = path / "policy.safetensors"
         self.checkpoint = path / "checkpoint.safetensors"
+        self.earlier_checkpoint = path / "checkpoint-before.safetensors"
+        self.best = path / "best.json"
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
@@ -45,43 +51,61 @@ class RunFolder:
         return cls(file.parent).about.exists()
 
     @classmethod
-    def create(cls, path: Path | None, name: str) -> "RunFolder":
+    def create(cls, path: Path | None, name: str, config: bytes) -> "RunFolder":
         """A new run at `path`, or else at the first free one of runs/NAME, runs/NAME-2 and so on."""
         numbered = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
         for candidate in [path.expanduser()] if path else numbered:
             folder = cls(candidate)
-            if is_free(candidate) and folder._claim():
+            if is_free(candidate) and folder._claim(config):
                 return folder
         raise taken(candidate)
 
-    def _claim(self) -> bool:
+    def _claim(self, config: bytes) -> bool:
+        """A new folder is filled under another name, so that a run never exists without its settings."""
         about = {
             "format": FORMAT,
             "command": sys.argv,
             "versions": {"python": platform.python_version(), **{n: metadata.version(n) for n in _RECORDED_PACKAGES}},
         }
+        draft = self if self.path.exists() else RunFolder(self.path.with_name(f".{self.path.name}.{uuid4().hex}"))
         try:
-            (self.path / "snapshots").mkdir(parents=True)  # Only one of two racing processes can make it.
-        except FileExistsError:
-            return False
+            (draft.path / "snapshots").mkdir(parents=True)  # Only one of two racing processes can make it.
+            write_atomically(draft.config, config)
+            write_atomically(draft.about, tomli_w.dumps(about).encode())
+            if draft is not self:
+                draft.path.rename(self.path)  # Nor can this succeed twice.
         except OSError as error:
+            if error.errno in (errno.EEXIST, errno.ENOTEMPTY) and self.path.exists():
+                return False
             raise MarlError(f"cannot create {self.path}: {error.strerror}.") from error
-        write_atomically(self.about, tomli_w.dumps(about).encode())
+        finally:
+            if draft is not self:
+                shutil.rmtree(draft.path, ignore_errors=True)
         return True
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Be the run's only writer. The lock dies with its process."""
-        try:
-            lock = filelock.FileLock(self.path / ".lock", blocking=False).acquire()
-        except filelock.Timeout:
-            raise MarlError(f"{self.path} is being trained by another process.") from None
-        with lock:
-            yield
+    def upgrade(self) -> None:
+        """Mark the folder as being of this release's format, before files of that format are written in it."""
+        if (about := read_toml(self.about)).get("format") != FORMAT:
+            write_atomically(self.about, tomli_w.dumps(about | {"format": FORMAT}).encode())
 
-    def snapshot(self, step: int) -> Path:
-        """Where the snapshot of an env step goes."""
-        return self.path / "snapshots" / f"{step}.safetensors"
+    def piece(self, number: int) -> Path:
+        """Where a piece of the saved replay goes."""
+        return self.path / "replay" / f"{number}.safetensors"
+
+    def piece_numbers(self) -> list[int]:
+        """Those that there are."""
+        return [int(file.stem) for file in self.path.glob("replay/*.safetensors") if file.stem.isdigit()]
+
+    def snapshot(self, name: int | str) -> Path:
+        """Where a snapshot goes. Its name starts with its env step."""
+        return self.path / "snapshots" / f"{name}.safetensors"
+
+    def policies(self) -> dict[int | None, Path]:
+        """The policy files by env step, and last, under None, the run's own if it is not also a snapshot."""
+        files: dict[int | None, Path] = {step: self.snapshot(step) for step in self.snapshot_steps()}
+        if self.policy.exists() and not any(have_same_state(self.policy, last) for last in [*files.values()][-1:]):
+            files[None] = self.policy
+        return files
 
     def snapshot_steps(self) -> list[int]:
         """The env steps that have a snapshot, in order."""
@@ -89,13 +113,20 @@ class RunFolder:
 
     def rewind(self, step: int) -> None:
         """Drop what a killed process wrote after its last checkpoint, which is about to be played again."""
-        for later in self.snapshot_steps():
-            if later > step:
-                self.snapshot(later).unlink()
+        for file in self.path.glob("snapshots/*.safetensors"):
+            if (taken_at := file.stem.partition("-")[0]).isdigit() and int(taken_at) > step:
+                file.unlink()
+        for draft in self.path.rglob(".*.draft"):
+            draft.unlink()
         if self.metrics.exists():
-            whole_lines = self.metrics.read_bytes().split(b"\n")[:-1]
-            kept = [line + b"\n" for line in whole_lines if json.loads(line)["step"] <= step]
-            write_atomically(self.metrics, b"".join(kept))
+            kept = (json.dumps(record) + "\n" for record in self.records() if record["step"] <= step)
+            write_atomically(self.metrics, "".join(kept).encode())
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Those of metrics.jsonl, without any line that a crash has torn."""
+        for line in self.metrics.read_bytes().splitlines() if self.metrics.exists() else ():
+            with suppress(ValueError):
+                yield json.loads(line)
 
 
 def is_free(path: Path) -> bool:

@@ -1,36 +1,44 @@
 """Nested state in one safetensors file: tensors as tensors, the rest as JSON, and nothing pickled."""
 
 import json
+import zlib
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import safetensors.torch
 import torch
 
-from marl.errors import MarlError
+from marl.errors import DamagedFileError
 from marl.store.files import check_format, write_atomically
 
-Kind = Literal["policy", "checkpoint"]
-FORMATS: dict[Kind, int] = {"policy": 1, "checkpoint": 1}
-_TENSOR = "$tensor"
+Kind = Literal["policy", "checkpoint", "replay"]
+FORMATS: dict[Kind, int] = {"policy": 2, "checkpoint": 2, "replay": 1}
+_TENSOR, _ARRAY = "$tensor", "$array"
 
 
-def save_state(path: Path, kind: Kind, state: dict[str, Any]) -> None:
-    """Write dicts and lists of tensors and JSON values."""
+def encode_state(kind: Kind, state: dict[str, Any]) -> bytes:
+    """The file for dicts and lists of tensors, arrays and JSON values."""
     tensors: dict[str, torch.Tensor] = {}
 
     def lift_tensors(value: Any, name: str) -> Any:
-        if isinstance(value, torch.Tensor):
-            tensors[name] = value.detach().cpu().contiguous()
-            return {_TENSOR: name}
+        if isinstance(value, torch.Tensor | np.ndarray):
+            tensors[name] = torch.as_tensor(value).detach().cpu().contiguous()
+            return {_ARRAY if isinstance(value, np.ndarray) else _TENSOR: name}
         if isinstance(value, dict):
             return {key: lift_tensors(item, f"{name}/{key}") for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [lift_tensors(item, f"{name}/{index}") for index, item in enumerate(value)]
         return value
 
-    metadata = {"kind": kind, "format": str(FORMATS[kind]), "state": json.dumps(lift_tensors(state, ""))}
-    write_atomically(path, safetensors.torch.save(tensors, metadata))
+    text = json.dumps(lift_tensors(state, ""))
+    metadata = {"kind": kind, "format": str(FORMATS[kind]), "state": text, "checksum": _checksum(text, tensors)}
+    return safetensors.torch.save(tensors, metadata)
+
+
+def save_state(path: Path, kind: Kind, state: dict[str, Any]) -> None:
+    """Write `state`, atomically."""
+    write_atomically(path, encode_state(kind, state))
 
 
 def load_state(path: Path, kind: Kind) -> dict[str, Any]:
@@ -39,12 +47,36 @@ def load_state(path: Path, kind: Kind) -> dict[str, Any]:
         with safetensors.safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
             if metadata.get("kind") != kind:
-                raise MarlError(f"{path} is not a marl {kind} file.")
+                raise DamagedFileError(f"{path} is not a marl {kind} file.")
             check_format(path, int(metadata["format"]), FORMATS[kind])
-            state: dict[str, Any] = json.loads(
-                metadata["state"],
-                object_hook=lambda node: file.get_tensor(node[_TENSOR]).clone() if _TENSOR in node else node,
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        has_checksum = "checksum" in metadata or metadata["format"] != "1"  # The first format had none.
+        if has_checksum and metadata["checksum"] != _checksum(metadata["state"], tensors):
+            raise ValueError("its checksum is wrong")
+
+        def lower_tensor(node: dict[str, Any]) -> Any:
+            return (
+                tensors[node[_ARRAY]].numpy() if _ARRAY in node else tensors[node[_TENSOR]] if _TENSOR in node else node
             )
-            return state
+
+        return json.loads(metadata["state"], object_hook=lower_tensor)
     except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
-        raise MarlError(f"{path} is damaged, or is not a marl {kind} file: {error}") from error
+        raise DamagedFileError(f"{path} is damaged, or is not a marl {kind} file: {str(error).rstrip('.')}.") from error
+
+
+def have_same_state(a: Path, b: Path) -> bool:
+    """Whether two files say the same of themselves, their checksums included."""
+    try:
+        with safetensors.safe_open(a, framework="pt") as first, safetensors.safe_open(b, framework="pt") as second:
+            return bool(first.metadata() == second.metadata())
+    except (OSError, safetensors.SafetensorError):
+        return False
+
+
+def _checksum(text: str, tensors: dict[str, torch.Tensor]) -> str:
+    checksum = zlib.crc32(text.encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name}{tensor.dtype}{tensor.shape}".encode(), checksum)
+        if tensor.numel():
+            checksum = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, checksum)
+    return f"{checksum:08x}"

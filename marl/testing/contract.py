@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 import torch
 
 from marl.matches.evaluation import evaluate
-from marl.policies.entrants import load
+from marl.matches.players import load
 from marl.policies.lineup import Lineup
 from marl.store.run_folder import RunFolder
-from marl.store.tensors import load_state
 from marl.testing.lock import Lock
+from marl.training.checkpoints import Saved
 from marl.training.run import resume, train
-from marl.training.trainer import Saved, Trainer
+from marl.training.trainer import Trainer
 
 _SHORT_RUN = 400
 
@@ -61,7 +61,7 @@ class LearnerContract:
         assert _have_equal_weights(load(run), self._train_briefly(seed=0)), "the policy file has other weights"
 
         folder = RunFolder(run.path)
-        saved = Saved(load_state(folder.checkpoint, "checkpoint"), folder)
+        saved = Saved.latest(folder)
         with Trainer(folder.config) as fresh, Trainer.of(fresh.config, fresh.game, 0, saved) as restored:
             assert _have_equal_weights(restored.lineup(), load(run)), "`restore` did not bring back the weights"
             assert restored.updates == run.updates, "`restore` did not bring back the count of updates"

@@ -5,17 +5,18 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from marl.env.copies import Plan
 from marl.env.faults import find_faults
+from marl.env.plan import Plan
 from marl.env.vector import VectorEnv
 from marl.errors import UnfitEnvError, UserCodeError
-from marl.policies.entrants import RANDOM, Entrant
+from marl.policies.entrant import RANDOM, Entrant
 from marl.policies.mapping import Mapping
 from marl.policies.table import FixedDealer, Table
 from marl.replay.streams import Streams
 from marl.store import code
+from marl.training.feasibility import check_feasible
 from marl.training.layers import Target
-from marl.training.plan import check_feasible, describe, training_plan
+from marl.training.plan import describe, fixed_players, training_plan
 from marl.training.resolve import resolve
 
 _SECONDS_TIMED = 1.0
@@ -43,7 +44,7 @@ def check(target: Target, *, trust: bool = False, **settings: Any) -> Checkup:
         except (UnfitEnvError, UserCodeError) as error:
             return Checkup({}, None, [str(error)], [])
         mapping = Mapping(config.mapping, game)
-        fixed = {name: Entrant.find(player) for name, player in mapping.players.items()}
+        fixed = fixed_players(config, mapping)
         plan = training_plan(config, game, fixed)
         check_feasible(config, plan, mapping, fixed)
         speed = None if findings.faults else _time_random_play(replace(plan, copies=min(plan.copies, _COPIES_TIMED)))
@@ -54,7 +55,7 @@ def _time_random_play(plan: Plan) -> float:
     entrant = Entrant(RANDOM)
     dealer = FixedDealer([entrant.policy(plan.game, agent, plan.seed) for agent in plan.game.agents])
     with closing(VectorEnv(plan)) as vector:
-        table = Table(vector, Streams(plan.views, plan.sources), dealer)
+        table = Table(vector, Streams.of(plan), dealer)
         steps, start = 0, time.perf_counter()
         while (seconds := time.perf_counter() - start) < _SECONDS_TIMED:
             table.start_step()

@@ -1,17 +1,39 @@
 """Seats learners, fixed players and snapshots for each training episode."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from collections.abc import Mapping as Named
+from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
+
+import numpy as np
 
 from marl.arrays import derive_seed
-from marl.env.copies import Episode
+from marl.env.copy import Episode
 from marl.env.spec import GameSpec
-from marl.matches.scoring import lead
-from marl.policies.entrants import Entrant
+from marl.matches import scoring
+from marl.policies.entrant import Entrant
 from marl.policies.mapping import Mapping
-from marl.policies.policy import Policy
-from marl.selfplay.pool import Pool, Snapshot
+from marl.policies.policy import Policy, RandomPolicy
+from marl.selfplay.pool import Pool
+from marl.selfplay.settings import SelfPlaySettings
+
+_USUAL_SCORE_RATE = 0.01
+
+
+def exploiter_of(name: str) -> str:
+    """The name of a policy's exploiter, or of its snapshot."""
+    return f"{name}-exploiter"
+
+
+@dataclass(frozen=True)
+class _Deal:
+    episode: int
+    names: list[str]
+    challenger: int | None = None
+    """The one side that stays with the learner, against `rival`, or that goes to an exploiter if there is none."""
+    rival: Entrant | None = None
 
 
 class TrainingDealer:
@@ -24,50 +46,70 @@ class TrainingDealer:
         learners: Named[str, Policy],
         fixed: Named[str, Entrant],
         pool: Pool,
+        settings: SelfPlaySettings,
         seed: int,
     ) -> None:
-        self._game, self._agents, self._mapping, self._pool = game, game.agents, mapping, pool
+        """`fixed` has the mapping's fixed players, and any `settings.opponent`."""
+        self._game, self._mapping, self._pool, self._settings = game, mapping, pool, settings
         self._learners, self._fixed, self._seed = learners, fixed, seed
-        self._fixed_policies: dict[tuple[str, str], Policy | None] = {}
-        self._sides = game.sides
-        self._challenges: dict[int, tuple[Snapshot, int]] = {}
-        self._live_seats: dict[int, list[int]] = {}
+        self._seats = [(name, derive_seed(seed, "fixed", name)) for name in game.seats]
+        self._sides = [game.sides[leader] for leader in game.leaders]
+        self._agents, self._members = list(game.agent_spaces), list(game.members.values())
+        self._are_alike = len(set(game.seats.values())) == 1
+        self._deals: dict[int, _Deal] = {}
+        self._usual_scores: dict[str, float] = {}
         self._figures: dict[str, list[float]] = defaultdict(list)
-        self.episodes = self._challenge_count = 0
-        for agent, name in mapping.pairs:  # A player that does not fit is refused before training starts.
-            if name in fixed:
-                self._fixed_policy(name, agent)
+        self.episodes = self._challenges = 0
+        # A player that does not fit is refused here, before training starts.
+        pairs = [*mapping.pairs, *((seat, settings.opponent) for seat in game.seats)]
+        players = [fixed[name].policy(game, seat, dict(self._seats)[seat]) for seat, name in pairs if name in fixed]
+        self._randoms = [policy for policy in dict.fromkeys(players) if isinstance(policy, RandomPolicy)]
 
     def deal(self, copy: int) -> list[Policy | None]:
         """The policies for the next episode."""
-        names = self._mapping.names(self.episodes)
+        deal = _Deal(self.episodes, self._mapping.names(self.episodes))
         self.episodes += 1
-        policies = [
-            self._learners.get(name) or self._fixed_policy(name, agent)
-            for agent, name in zip(self._agents, names, strict=True)
-        ]
-        live = [seat for seat, name in enumerate(names) if name in self._learners]
-        sides = sorted({self._sides[seat] for seat in live})
-        if len(sides) > 1 and (snapshot := self._pool.draw()):
-            challenger = sides[self._challenge_count % len(sides)]
-            self._challenge_count += 1
-            self._challenges[copy] = (snapshot, challenger)
-            for seat in live:
-                if self._sides[seat] != challenger:
-                    policies[seat] = snapshot.policies[names[seat]]
-            live = [seat for seat in live if self._sides[seat] == challenger]
-        self._live_seats[copy] = live
+        sides = sorted({side for side, name in zip(self._sides, deal.names, strict=True) if name in self._learners})
+        if len(sides) > 1:
+            deal = self._challenge(deal, sides[self._challenges % len(sides)])
+            self._challenges += deal.challenger is not None
+        self._deals[copy] = deal
+        return self.seated(copy)
+
+    def seated(self, copy: int) -> list[Policy | None]:
+        """The policies of the episode that `copy` was last dealt."""
+        deal = self._deals[copy]
+        policies: list[Policy | None] = []
+        drawn: dict[int, Entrant] = {}
+        for (seat, seed), side, name in zip(self._seats, self._sides, deal.names, strict=True):
+            entrant = self._fixed.get(name) if name not in self._learners else None
+            if not entrant and deal.rival and side != deal.challenger:
+                entrant = deal.rival if self._settings.opponent else deal.rival.playing(name)
+            if not entrant:
+                is_exploiter = side == deal.challenger and not deal.rival
+                policies.append(self._learners[exploiter_of(name) if is_exploiter else name])
+                continue
+            if entrant.lineup and entrant.lineup.mixture:
+                rng = np.random.default_rng([self._seed, deal.episode, len(drawn)])
+                entrant = drawn.setdefault(id(entrant), entrant.drawn(rng))
+            policies.append(entrant.policy(self._game, seat, seed))
         return policies
 
     def settle(self, episode: Episode) -> None:
         """Enter an episode in the pool's results and in the figures."""
+        deal = self._deals[episode.copy]
         self._figures["episode_steps"].append(episode.steps)
-        for seat in self._live_seats[episode.copy]:
-            self._figures[f"return/{self._agents[seat]}"].append(episode.returns[seat])
-        if episode.copy in self._challenges:
-            snapshot, challenger = self._challenges.pop(episode.copy)
-            snapshot.record(points := lead(episode, challenger))
-            self._figures["pool/score"].append(points)
+        for side, name, members in zip(self._sides, deal.names, self._members, strict=True):
+            if name in self._learners and (side == deal.challenger) == bool(deal.rival):
+                for agent in members:
+                    self._figures[f"return/{self._agents[agent]}"].append(episode.returns[agent])
+        if deal.challenger is not None:
+            policy = self._policy_of(deal, deal.challenger)
+            self._figures["pool/score" if deal.rival else "exploiter/score"].append(
+                scoring.lead(episode, deal.challenger)
+            )
+            if deal.rival:
+                self._pool.record(policy, deal.rival.name, self._points(episode, deal.challenger, policy))
 
     def metrics(self) -> dict[str, float]:
         """Means over the episodes since the last call. Returns are those of live policies only."""
@@ -75,8 +117,46 @@ class TrainingDealer:
         self._figures.clear()
         return means
 
-    def _fixed_policy(self, name: str, agent: str) -> Policy | None:
-        if (name, agent) not in self._fixed_policies:
-            seed = derive_seed(self._seed, "fixed", agent)
-            self._fixed_policies[name, agent] = self._fixed[name].policy(self._game, agent, seed)
-        return self._fixed_policies[name, agent]
+    @property
+    def rivals_in_play(self) -> set[str]:
+        """The names of those who are in the middle of an episode."""
+        return {deal.rival.name for deal in self._deals.values() if deal.rival}
+
+    def state(self) -> dict[str, Any]:
+        """Who is playing, and all that decides who plays next."""
+        deals = [[copy, d.episode, d.challenger, d.rival and d.rival.name] for copy, d in self._deals.items()]
+        randoms = [policy.rng.bit_generator.state for policy in self._randoms]
+        return {"deals": deals, "challenges": self._challenges, "usual_scores": self._usual_scores, "randoms": randoms}
+
+    def restore(self, state: dict[str, Any], read_snapshot: Callable[[str], Entrant | None]) -> None:
+        """Take up `state`. The live policies stand in for a snapshot that has been deleted."""
+        self._challenges, self._usual_scores = state["challenges"], state["usual_scores"]
+        for policy, rng in zip(self._randoms, state["randoms"], strict=True):
+            policy.rng.bit_generator.state = rng
+        for copy, episode, challenger, name in state["deals"]:
+            rival = name and (self._fixed[name] if self._settings.opponent else read_snapshot(name))
+            self._deals[copy] = _Deal(
+                episode, self._mapping.names(episode), None if name and not rival else challenger, rival
+            )
+
+    def _challenge(self, deal: _Deal, side: int) -> _Deal:
+        pool, settings = self._pool, self._settings
+        if settings.opponent:
+            return _Deal(deal.episode, deal.names, side, self._fixed[settings.opponent])
+        if pool.schedule and pool.schedule.has_exploiters and pool.rng.random() < settings.exploiter_share:
+            return _Deal(deal.episode, deal.names, side)
+        rival = pool.draw(self._policy_of(deal, side), side)
+        return _Deal(deal.episode, deal.names, side, rival) if rival else deal
+
+    def _policy_of(self, deal: _Deal, side: int) -> str:
+        seats = zip(self._sides, deal.names, strict=True)
+        return next(name for its_side, name in seats if its_side == side and name in self._learners)
+
+    def _points(self, episode: Episode, side: int, policy: str) -> float:
+        """Where roles differ, one may always earn more. There a game is won by earning more than one usually does."""
+        if self._are_alike:
+            return scoring.lead(episode, side)
+        score = episode.scores[side]
+        usual = self._usual_scores.setdefault(policy, score)
+        self._usual_scores[policy] += _USUAL_SCORE_RATE * (score - usual)
+        return (1 + float(np.sign(score - usual))) / 2

@@ -11,12 +11,14 @@ from marl.env.forks import usable_cores
 from marl.env.probe import Probe
 from marl.env.spec import GameSpec
 from marl.env.view import Input, View
-from marl.learners.base import Workload
+from marl.learners.base import Learner, Workload
 from marl.learners.registry import load_algorithm
 from marl.networks.hardware import best_device, has_native_bf16
-from marl.policies.entrants import CONSOLE, RANDOM
+from marl.policies.entrant import CONSOLE, RANDOM
+from marl.selfplay.schedules import load_schedule
 from marl.settings import carried_over
 from marl.training.config import RunSettings
+from marl.training.control import is_competitive
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ _BOARDS = _Scale({"minutes": 10}, 200_000, [256], batch_size=256, learning_rate=
 _POINTS = _Scale({"minutes": 10}, 100_000, [256, 256], batch_size=128, learning_rate=1e-3)
 _PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, learning_rate=1e-3, reuse=2)
 _LARGEST_BOARD = 24
+USUAL_SCHEDULE = "pfsp"
 
 
 def choose_defaults(
@@ -45,60 +48,106 @@ def choose_defaults(
 ) -> dict[str, Any]:
     """The layer of settings that lies under `given`. `run` is its part outside any section."""
     main = max((view.main_input for view in views), key=lambda shown: prod(shown.shape))
-    scale, pipeline = _scale(main, probe), views[0].pipeline
+    scale, algorithm = _scale(main, probe), load_algorithm(given["learner"]["algo"])
     budget = {} if run.steps or run.minutes else scale.budget
     steps = _expected_steps(run.model_copy(update=budget), scale)
-    is_contest = _is_competitive(game, probe)
-    schedule = given.get("selfplay", {}).get("schedule", "pfsp" if is_contest else "none")
-    has_fixed_players = any(given.get("mapping", {}).get(key) for key in ("fixed", "players"))
-    # Against an opponent the run takes every seat, which it cannot if a fixed player has a role of its own.
-    fills_every_seat = not has_fixed_players or len({*game.seats.values()}) == 1
-    opponents = ([RANDOM, CONSOLE] if game.has_console else [RANDOM]) if fills_every_seat else []
-    has_rivals = len(game.agents) > 1 and (is_contest or schedule != "none")
-    workers = run.workers if "workers" in given else usable_cores() // 2
-    device = run.device if "device" in given else best_device()
-
+    rivalry = _Rivalry.of(game, probe, given)
+    machine = _machine(algorithm, given, run)
+    pipeline = views[0].pipeline
     is_scaled = pipeline.reward_clip or "reward_scale" in given["pipeline"]
     reward_scale = pipeline.reward_scale if is_scaled else _reward_scale(probe)
-    rewards = probe.rewards.clip(-(pipeline.reward_clip or np.inf), pipeline.reward_clip or np.inf) * reward_scale
-    own_turns = probe.turns / len(probe.returns) / len(game.agents)
-    discount = _discount(game, rewards, own_turns, is_contest)
-    usual_value = (
-        np.abs(probe.returns).max() * reward_scale
-        if is_contest
-        else np.abs(rewards).sum() / probe.turns / (1 - discount)
-    )
-    workload = Workload(
-        steps=steps,
-        acting_seats=probe.acting_seats,
-        own_turns=own_turns,
-        step_bytes=max(view.frame_bytes for view in views) * (1 if game.is_fast else len(views)),
-        largest_value=float(np.ceil(2 * max(np.abs(rewards).max(initial=1), usual_value))),
-        is_contest=has_rivals and not has_fixed_players,
-        is_puzzle=not has_rivals and (scale is _TINY or (scale is _VECTORS and rewards.max(initial=0) <= 0)),
-        discount=discount,
-        batch_size=scale.batch_size,
-        learning_rate=scale.learning_rate,
-        reuse=scale.reuse,
-    )
-    algorithm = load_algorithm(given["learner"]["algo"])
+
+    workload = _workload(game, views, probe, scale, steps, rivalry, reward_scale)
     adviser: Any = next(base for base in algorithm.__mro__ if "suggest" in vars(base))
     learner = carried_over(algorithm.suggest(workload), adviser.Settings, algorithm.Settings)
-    learner["precision"] = "bf16" if scale is not _TINY and has_native_bf16(device) else "fp32"
+    learner["precision"] = "bf16" if scale is not _TINY and has_native_bf16(machine["device"]) else "fp32"
     if run.init and "epsilon_high" in learner:
         learner["epsilon_start"] = learner["epsilon_high"] / 2
     return {
         **budget,
-        "device": device,
-        "workers": workers,
-        "threads": max(usable_cores() - workers, 1),
+        **machine,
         "env": {"copies": int(np.clip(steps // 1000, 4, 32))},
         "pipeline": {"reward_scale": reward_scale},
-        "network": {"filters": _filters(main), "global_pool": True, "layers": scale.layers},
+        "network": {"filters": _filters(main), "global_pool": True, "layers": scale.layers}
+        | algorithm.network_settings,
         "learner": learner,
-        "selfplay": {"schedule": schedule},
-        "evaluation": {"opponents": opponents if has_rivals else []},
+        "selfplay": _selfplay(rivalry.schedule, steps, probe),
+        "evaluation": {"opponents": rivalry.opponents},
     }
+
+
+@dataclass(frozen=True)
+class _Rivalry:
+    """Who is against whom."""
+
+    is_competitive: bool
+    """Whether the game itself is."""
+    schedule: str
+    has_rivals: bool
+    """Whether the run is judged against opponents."""
+    learners_meet: bool
+    opponents: list[str]
+
+    @classmethod
+    def of(cls, game: GameSpec, probe: Probe, given: dict[str, Any]) -> "_Rivalry":
+        competes, opponent = is_competitive(game, probe), given.get("selfplay", {}).get("opponent")
+        schedule = given.get("selfplay", {}).get("schedule", USUAL_SCHEDULE if competes and not opponent else "none")
+        has_fixed_players = any(given["mapping"].get(key) for key in ("fixed", "players"))
+        has_rivals = len(set(game.sides)) > 1 and bool(competes or opponent or schedule != "none")
+        # Against an opponent the run takes every seat, which it cannot if a fixed player has a role of its own.
+        fills_every_seat = not has_fixed_players or len({*game.seats.values()}) == 1
+        opponents = [opponent] if opponent else [RANDOM, CONSOLE] if game.has_console else [RANDOM]
+        learners_meet = has_rivals and not (has_fixed_players or opponent)
+        return cls(competes, schedule, has_rivals, learners_meet, opponents if has_rivals and fills_every_seat else [])
+
+
+def _machine(algorithm: type[Learner], given: dict[str, Any], run: RunSettings) -> dict[str, Any]:
+    cores = usable_cores()
+    usual_workers = cores if algorithm.learns_in_bursts and cores > 1 else cores // 2
+    workers = run.workers if "workers" in given else usual_workers
+    threads = cores if algorithm.learns_in_bursts else max(cores - workers, 1)
+    return {"device": run.device if "device" in given else best_device(), "workers": workers, "threads": threads}
+
+
+def _selfplay(name: str, steps: int, probe: Probe) -> dict[str, Any]:
+    """A payoff table grows with the square of the snapshots, and gets about half as many steps as training."""
+    schedule = load_schedule(name)
+    if not (schedule and schedule.solves):
+        return {"schedule": name}
+    snapshots = 20 if probe.episode_steps < 100 else 8
+    games = int(np.clip(steps / 2 / snapshots**2 / probe.episode_steps, 1, 2000))
+    return {"schedule": name, "snapshots": snapshots, "payoff_games": games}
+
+
+def _workload(
+    game: GameSpec, views: list[View], probe: Probe, scale: _Scale, steps: int, rivalry: _Rivalry, reward_scale: float
+) -> Workload:
+    clip, agents = views[0].pipeline.reward_clip or np.inf, len(game.agent_spaces)
+    rewards = probe.rewards.clip(-clip, clip) * reward_scale
+    own_turns = probe.turns / len(probe.returns) / agents
+    discount = _discount(game, rewards, own_turns, rivalry.is_competitive)
+    if rivalry.is_competitive:
+        usual_value = np.abs(probe.returns).max() * reward_scale
+    else:
+        usual_value = np.abs(rewards).sum() / probe.turns / (1 - discount)
+    # Each member's observation costs as much as a sample of its own would.
+    members = max(shown.repeats for view in views for shown in view.inputs)
+    has_pictures = scale in (_BOARDS, _POINTS, _PICTURES)
+    batch_size = int(np.clip(scale.batch_size * (1 if has_pictures else 3) // members, 16, scale.batch_size))
+    return Workload(
+        steps=steps,
+        acting_seats=max(probe.acting_seats * len(views) / agents, 1),
+        own_turns=own_turns,
+        step_bytes=max(view.frame_bytes for view in views) * (1 if game.is_fast else len(views)),
+        largest_value=float(np.ceil(2 * max(np.abs(rewards).max(initial=1), usual_value))),
+        is_contest=rivalry.learners_meet,
+        is_puzzle=not rivalry.has_rivals and (scale is _TINY or (scale is _VECTORS and rewards.max(initial=0) <= 0)),
+        discount=discount,
+        batch_size=batch_size,
+        learning_rate=scale.learning_rate,
+        has_pictures=has_pictures,
+        reuse=scale.reuse,
+    )
 
 
 def _scale(main: Input, probe: Probe) -> _Scale:
@@ -126,18 +175,6 @@ def _expected_steps(run: RunSettings, scale: _Scale) -> int:
     return int(min(run.steps or np.inf, run.minutes * scale.steps_per_minute or np.inf))
 
 
-def _is_competitive(game: GameSpec, probe: Probe) -> bool:
-    """Whether what one agent gains, the other mostly loses. Board and Atari games that paid nothing count too."""
-    if len(game.agents) < 2 or (len(game.agents) > 2 and not game.cartridge):
-        return False
-    if game.is_pong:
-        return True  # Fines for not serving make its returns lopsided.
-    stakes = np.abs(probe.returns).sum()
-    if not stakes:
-        return game.turn_based or game.cartridge is not None
-    return bool(np.abs(probe.returns.sum(axis=1)).sum() < 0.5 * stakes)
-
-
 def _reward_scale(probe: Probe) -> float:
     """A power of ten that brings large rewards near 1. Small ones may be step costs beside a prize not yet found."""
     size = np.abs(probe.rewards).mean() if len(probe.rewards) else 1
@@ -148,4 +185,4 @@ def _discount(game: GameSpec, rewards: Array, own_turns: float, is_contest: bool
     if is_contest and game.is_board_game and len(np.unique(np.abs(rewards))) <= 1:
         # Where a game is only won or lost, a late win is still a win, and a short horizon sharpens tactics.
         return round(float(np.clip(1 - 2 / own_turns, 0.8, 0.99)), 2)
-    return 0.98 if (game.is_atari or own_turns > 100) and len(game.agents) > 1 else 0.99
+    return 0.98 if (game.is_atari or own_turns > 100) and len(game.agent_spaces) > 1 else 0.99

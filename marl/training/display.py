@@ -71,4 +71,6 @@ class Display:
             )
         usual = fmean(self._returns) if self._returns else None
         figures = {"return": usual, "greedy return": latest.get("eval/return")}
+        if "eval/reward_per_step" in latest:
+            figures = {"greedy reward for each step": latest["eval/reward_per_step"]}
         return "  ".join(f"{name} {value:.4g}" for name, value in figures.items() if value is not None)

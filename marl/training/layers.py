@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 from marl.env.catalog import EnvName, name_env, read_env, recipe_beside
 from marl.errors import MarlError, choose, fold
 from marl.learners.registry import algorithm_names, load_algorithm, name_algorithm
-from marl.policies.entrants import name_player
+from marl.matches.players import name_player
+from marl.selfplay.schedules import name_schedule
 from marl.settings import carried_over, respell
 from marl.store import code
 from marl.store.files import read_toml
@@ -22,12 +23,14 @@ Table: TypeAlias = dict[str, Any]
 Target: TypeAlias = EnvName
 
 PRESETS = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
-_USUAL_ALGORITHM = "dqn"
 _SHORTHANDS = {"env": "id", "selfplay": "schedule", "mapping": "mode", "learner": "algo"}
 _SETTLERS: dict[tuple[str, str], Callable[[Any, Path], str]] = {
     ("env", "id"): name_env,
     ("env", "roms"): lambda value, folder: str(folder / Path(value).expanduser()),
     ("learner", "algo"): name_algorithm,
+    ("learner", "transforms"): code.approve,
+    ("selfplay", "schedule"): name_schedule,
+    ("selfplay", "opponent"): name_player,
     ("network", "encoder"): code.approve,
     ("mapping", "function"): code.approve,
     ("mapping", "fixed"): name_player,
@@ -74,18 +77,24 @@ def option_layer(options: Mapping[str, Any], assignments: Iterable[str] | Mappin
     return reduce(merged, map(_layer, tables))
 
 
-def combine(layers: list[Table]) -> Table:
-    """One table in which later layers win."""
-    named = [layer["learner"]["algo"] for layer in layers if "algo" in layer.get("learner", {})]
-    algo = named[-1] if named else _USUAL_ALGORITHM
-    combined: Table = {"learner": {"algo": algo}}
+def named_algorithm(layers: list[Table]) -> str | None:
+    """The last algorithm that any layer names."""
+    return next((layer["learner"]["algo"] for layer in reversed(layers) if "algo" in layer.get("learner", {})), None)
+
+
+def combine(layers: list[Table], algo: str | None) -> Table:
+    """One table in which later layers win. Until `algo` is known, it has no `learner` section."""
+    combined: Table = {}
     for layer in layers:
         if layer.keys() & {"steps", "minutes"}:  # A budget replaces the one before, whatever its unit.
             combined |= {"steps": 0, "minutes": 0}
         old_env, new_env = (table.get("env", {}).get("id") for table in (combined, layer))
         if old_env and new_env and _family(old_env) != _family(new_env):
             combined["env"] = combined["env"] | {"kwargs": {}}
-        combined = merged(combined, layer | {"learner": _learner_section(layer.get("learner", {}), algo)})
+        if "teams" in layer.get("mapping", {}) and "mapping" in combined:  # Teams are replaced, and not added to.
+            combined["mapping"] = combined["mapping"] | {"teams": {}}
+        learner = _learner_section(layer.get("learner", {}), algo) if algo else {}
+        combined = merged(combined, layer | {"learner": learner})
     return combined
 
 
@@ -134,21 +143,31 @@ def _spelled(table: Mapping[str, Any]) -> Table:
     for section, key in _SHORTHANDS.items():
         if section in spelled and not isinstance(spelled[section], Mapping):
             spelled[section] = {key: spelled[section]}
-    learner = {("algo" if fold(key) == "algo" else key): value for key, value in spelled.pop("learner", {}).items()}
+    learner = {
+        (fold(key) if fold(key) in ("algo", "transforms") else key): value
+        for key, value in spelled.pop("learner", {}).items()
+    }
     return respell(Config, spelled) | {"learner": learner}
 
 
 def _layer(table: Mapping[str, Any], folder: Path | None = None) -> Table:
     """Settings in the user's own words: the code that they name is approved, and paths are made absolute."""
     layer = _spelled(table)
-    for (section, key), settler in _SETTLERS.items():
-        home = layer.get(section, {}) if section else layer
+    homes = {
+        "": [layer],
+        "learner": [layer["learner"], *(own for own in layer["learner"].values() if isinstance(own, dict))],
+    }
+    for (section, key), settler, home in (
+        (place, settler, home)
+        for place, settler in _SETTLERS.items()
+        for home in homes.get(place[0], [layer.get(place[0], {})])
+    ):
         if key not in home:
             continue
         settle = partial(_settle, settler, f"{section}.{key}".lstrip("."), folder or Path.cwd())
         if isinstance(home[key], Mapping) and key in ("fixed", "players"):
             home[key] = {name: settle(item) for name, item in home[key].items()}
-        elif isinstance(home[key], list | tuple) and key == "opponents":
+        elif isinstance(home[key], list | tuple) and key in ("opponents", "transforms"):
             home[key] = [settle(item) for item in home[key]]
         else:
             home[key] = settle(home[key])

@@ -9,10 +9,10 @@ from statistics import fmean
 from marl.arrays import derive_seed
 from marl.env.forks import Fork
 from marl.matches import scoring
-from marl.matches.episodes import Conditions
 from marl.matches.evaluation import evaluate_lineup
 from marl.matches.match import play_match
-from marl.policies.entrants import Entrant
+from marl.matches.players import find_player
+from marl.policies.entrant import Entrant
 from marl.policies.lineup import Lineup
 from marl.training.trainer import Trainer
 
@@ -22,7 +22,7 @@ class Monitor:
 
     def __init__(self, trainer: Trainer) -> None:
         self._trainer, self._settings = trainer, trainer.config.evaluation
-        self._opponents = [Entrant.find(name) for name in self._settings.opponents]
+        self._opponents = [find_player(name) for name in self._settings.opponents]
         self._fork: Fork | None = None
         self._next = time.monotonic() + self._settings.every_seconds
         self.cost = 0.0
@@ -60,12 +60,13 @@ class Monitor:
             self._fork = None
 
     def _serve(self, lineup: Lineup, seed: int, pipe: Connection) -> None:
-        settings = self._settings
-        conditions = Conditions(self._trainer.game, lineup.pipeline, seed, max_steps=settings.max_steps)
+        settings, conditions = self._settings, self._trainer.conditions(seed)
         figures = {"eval/step": float(lineup.step)}
         if not self._opponents:
-            returns = evaluate_lineup(replace(conditions, epsilon=settings.epsilon), lineup, settings.games).returns
-            figures["eval/return"] = fmean(result.mean for result in returns.values())
+            own = evaluate_lineup(replace(conditions, epsilon=settings.epsilon), lineup, settings.games)
+            figures["eval/return"] = fmean(result.mean for result in own.returns.values())
+            if own.reward_per_step:
+                figures["eval/reward_per_step"] = fmean(result.mean for result in own.reward_per_step.values())
         for opponent in self._opponents:
             played = play_match(conditions, Entrant("the run", lineup), opponent, settings.games)
             figures[f"eval/score/{opponent.name}"] = fmean(scoring.lead(*game) for game in played)

@@ -1,23 +1,33 @@
-"""The vector of seats that a config asks for: its plan, whether it can work, and its description."""
-
-import os
-
-import torch
+"""The vector of seats that a config asks for, and its description."""
 
 from marl.arrays import derive_seed
-from marl.env.copies import Plan
-from marl.env.spec import GameSpec
-from marl.errors import MarlError
+from marl.env.plan import Plan
+from marl.env.spec import GameSpec, inspect_env
+from marl.env.team_forming import form_teams
 from marl.learners.registry import load_algorithm
-from marl.policies.entrants import CONSOLE, Entrant
+from marl.matches.players import find_player
+from marl.policies.entrant import CONSOLE, Entrant
 from marl.policies.mapping import Mapping
 from marl.replay.streams import Streams
-from marl.selfplay.schedules import SCHEDULES
+from marl.selfplay.schedules import load_schedule
 from marl.training.config import Config
 
 
+def game_of(config: Config) -> GameSpec:
+    """The env, with the config's teams."""
+    apart = load_algorithm(config.learner.algo).teams == "apart"
+    game = inspect_env(config.env, config.pipeline.wrappers)
+    return form_teams(game, config.mapping.teams, config.mapping.team_sees, apart)
+
+
+def fixed_players(config: Config, mapping: Mapping) -> dict[str, Entrant]:
+    """The players that take part in training without learning, by the names that the dealer knows."""
+    opponent = {config.selfplay.opponent: config.selfplay.opponent} if config.selfplay.opponent else {}
+    return {name: find_player(player) for name, player in (mapping.players | opponent).items()}
+
+
 def training_plan(config: Config, game: GameSpec, fixed: dict[str, Entrant], step: int = 0) -> Plan:
-    """The plan for training from `step`. A resumed run gets new seeds, so as not to replay its first episodes."""
+    """The plan for training from `step`. Envs that start anew in a resumed run get new seeds."""
     return Plan(
         game,
         config.pipeline,
@@ -37,37 +47,7 @@ def history(config: Config) -> int:
 
 def memory_needed(config: Config, plan: Plan) -> int:
     """The bytes of experience that the run will hold."""
-    return Streams.bytes_needed(plan.views, plan.sources, history(config))
-
-
-def check_feasible(config: Config, plan: Plan, mapping: Mapping, fixed: dict[str, Entrant]) -> None:
-    """Refuse settings that are each valid, but cannot work together or on this machine."""
-    if config.device == "cuda" and not torch.cuda.is_available():
-        raise MarlError("the device is cuda, but torch finds no CUDA device. Use --device cpu.")
-    needed, present = memory_needed(config, plan), os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > present:
-        raise MarlError(
-            f"replay needs {needed / 1e9:,.1f} GB, and this machine has {present / 1e9:.1f} GB. "
-            "Lower learner.replay_steps or pipeline.resize."
-        )
-    if config.selfplay.schedule != "none" and len(plan.views) < 2:
-        raise MarlError(f"selfplay.schedule is '{config.selfplay.schedule}', but {config.env.id} has only one agent.")
-    if config.network.filters and not any(
-        shown.kind in ("picture", "board") for view in plan.views for shown in view.inputs
-    ):
-        remedy = "Set pipeline.points=0 to use them." if config.pipeline.points else "This env has neither."
-        raise MarlError(f"network.filters are for pictures and boards. {remedy}")
-    for opponent in config.evaluation.opponents:
-        if len(plan.views) < 2 or None in mapping.seating().values():
-            raise MarlError("evaluation.opponents needs two or more agents, and a trainable policy that fits each.")
-        Entrant.find(opponent).check(plan.game)
-    sight = config.pipeline.sight()
-    for entrant in fixed.values():
-        own = entrant.lineup.pipeline.sight() if entrant.lineup else sight
-        if differences := [f"pipeline.{key} = {own[key]!r}" for key in sight if own[key] != sight[key]]:
-            raise MarlError(
-                f"a fixed player must see as the learners do, and {entrant.name} needs {', '.join(differences)}."
-            )
+    return Streams.bytes_needed(plan, history(config))
 
 
 def describe(config: Config, plan: Plan, mapping: Mapping) -> dict[str, str]:
@@ -84,7 +64,9 @@ def describe(config: Config, plan: Plan, mapping: Mapping) -> dict[str, str]:
         f"dense {network.layers}": True,
     }
     learner = config.learner.model_dump(exclude={"algo"})
-    pool = f", {1 - selfplay.latest_share:.0%} of episodes against a pool of {selfplay.pool_size}"
+    schedule = load_schedule(selfplay.schedule)
+    share = 1 if schedule and schedule.solves else 1 - selfplay.latest_share
+    pool = f", {share:.0%} of episodes against a pool of {selfplay.pool_size}" if schedule else ""
     has_one_live_seat = len({agent for agent, name in mapping.pairs if name in mapping.policies}) < 2
     budgets = {f"{config.steps:,} env steps": config.steps, f"{config.minutes:g} minutes": config.minutes}
     return {
@@ -95,9 +77,12 @@ def describe(config: Config, plan: Plan, mapping: Mapping) -> dict[str, str]:
         "learner": f"{config.learner.algo}: " + ", ".join(f"{key}={value}" for key, value in learner.items()),
         "replay": f"{memory_needed(config, plan) / 1e6:,.0f} MB when full",
         "mapping": mapping.describe(),
-        "selfplay": "none"
+        **({"teams": "; ".join(f"{team}: {', '.join(own)}" for team, own in game.teams.items())} if game.teams else {}),
+        "selfplay": f"against {selfplay.opponent}"
+        if selfplay.opponent
+        else "none"
         if has_one_live_seat
-        else selfplay.schedule + (pool if selfplay.schedule in SCHEDULES else ""),
+        else selfplay.schedule + pool,
         "machine": f"{config.device}, env workers {config.workers}, torch threads {config.threads}",
         "budget": " or ".join(text for text, is_set in budgets.items() if is_set) + f", seed {config.seed}",
     }

@@ -7,15 +7,28 @@ from typing import Any
 
 from marl.env.probe import probe_env
 from marl.env.settings import EnvSettings, PipelineSettings
+from marl.env.spaces import TeamSpaces
 from marl.env.spec import GameSpec, inspect_env
+from marl.env.team_forming import form_teams
 from marl.env.usual import usual_pipeline
 from marl.errors import MarlError
 from marl.learners.registry import load_algorithm
-from marl.policies.entrants import Entrant
+from marl.matches.players import find_player
+from marl.policies.lineup import Lineup
 from marl.settings import parse
 from marl.training.config import Config, RunSettings
+from marl.training.control import usual_actions, usual_algorithm, usual_teams
 from marl.training.defaults import choose_defaults
-from marl.training.layers import Table, Target, combine, file_layer, merged, option_layer, target_layers
+from marl.training.layers import (
+    Table,
+    Target,
+    combine,
+    file_layer,
+    merged,
+    named_algorithm,
+    option_layer,
+    target_layers,
+)
 
 
 def resolve(
@@ -28,21 +41,33 @@ def resolve(
     """The config for training on `target`, and the spec of its env."""
     preset, own = target_layers(target)
     own += [*([file_layer(Path(config))] if config else []), option_layer(options, set)]
-    given = combine([preset, *own])
+    given = combine([preset, *own], None)
     run = parse(RunSettings, {key: value for key, value in given.items() if key in RunSettings.model_fields})
     if "steps" in given and not (run.steps or run.minutes):
         raise MarlError("the budget is empty: give steps or minutes above 0.")
     env = parse(EnvSettings, given.get("env", {}), "env")
-    given = combine([_fitted(preset, env), _inherited(run.init, env, given) if run.init else {}, *own])
+    source = find_player(name).lineup if (name := run.init or given.get("selfplay", {}).get("opponent")) else None
+    if run.init and not source:
+        raise MarlError(f"--init needs a trained policy, and '{run.init}' is not one.")
+    layers = [_fitted(preset, env), _inherited(source, env, given) if source else {}, *own]
+    named = named_algorithm(layers)
+    given = combine(layers, named)
 
     wrappers = parse(PipelineSettings, {"wrappers": given.get("pipeline", {}).get("wrappers", [])}, "pipeline").wrappers
     game = inspect_env(parse(EnvSettings, given["env"], "env"), wrappers)
     wants_pictures = any(given.get("network", {}).get(key) for key in ("encoder", "filters"))
     given["pipeline"] = usual_pipeline(game, given.get("pipeline", {}), tries_points=not wants_pictures)
-    pipeline = parse(PipelineSettings, given["pipeline"], "pipeline")
-    game.check(pipeline)
-    defaults = choose_defaults(game, game.views(pipeline), probe_env(game, pipeline), given, run)
-    return Config.of(merged(defaults, given)), game
+    game.check(pipeline := parse(PipelineSettings, given["pipeline"], "pipeline"))
+    probe = probe_env(game, pipeline)
+
+    algo = named or usual_algorithm(game, probe, given)
+    algorithm = load_algorithm(algo)
+    given["learner"] = combine(layers, algo)["learner"]
+    given["pipeline"] = usual_actions(game, probe, algorithm) | given["pipeline"]
+    given["mapping"] = mapping = usual_teams(game, probe, algorithm, given.get("mapping", {}), is_asked_for=bool(named))
+    game = form_teams(game, mapping["teams"], mapping["team_sees"], apart=algorithm.teams == "apart")
+    views = game.views(parse(PipelineSettings, given["pipeline"], "pipeline"))
+    return Config.of(merged(choose_defaults(game, views, probe, given, run), given)), game
 
 
 def _fitted(preset: Table, env: EnvSettings) -> Table:
@@ -53,22 +78,22 @@ def _fitted(preset: Table, env: EnvSettings) -> Table:
     return preset | {"pipeline": {key: pipeline[key] for key in pipeline.keys() - PipelineSettings().sight().keys()}}
 
 
-def _inherited(player: str, env: EnvSettings, given: Table) -> Table:
-    """The settings that a saved player's weights depend on."""
-    lineup = Entrant.find(player).lineup
-    if not lineup:
-        raise MarlError(f"--init needs a trained policy, and '{player}' is not one.")
+def _inherited(lineup: Lineup, env: EnvSettings, given: Table) -> Table:
+    """The settings that a saved player's weights depend on, for a run that starts from it or must see as it does."""
     head, known = next(iter(lineup.networks.values())).head_settings, load_algorithm(lineup.algo).Settings.model_fields
-    inherited = {
-        "pipeline": lineup.pipeline.sight(),
+    settings = {
+        "pipeline": lineup.pipeline.sight() | lineup.pipeline.model_dump(include={"bins", "actions"}),
         "network": lineup.network.model_dump(),
         "learner": {"algo": lineup.algo} | head.model_dump(include={*known}),
     }
     if lineup.env.id == env.id:
-        inherited["env"] = {"kwargs": lineup.env.kwargs}
-        if len(lineup.networks) > 1 and "mapping" not in given:
-            groups: dict[str, list[str]] = {}
-            for agent, name in lineup.seating.items():
-                groups.setdefault(name or agent, []).append(agent)
-            inherited["mapping"] = {"groups": groups}
-    return inherited
+        settings["env"], settings["mapping"] = {"kwargs": lineup.env.kwargs}, {"teams": lineup.teams}
+        for spaces in (network.view.spaces for network in lineup.networks.values()):
+            if isinstance(spaces, TeamSpaces) and spaces.state:
+                settings["mapping"]["team_sees"] = "both" if spaces.sees_members else "state"
+        groups: dict[str, list[str]] = {}
+        for seat, name in lineup.seating.items():
+            groups.setdefault((name or seat).partition("@")[0], []).append(seat)
+        if len(lineup.networks) > 1 and len(groups) > 1 and "mapping" not in given:
+            settings["mapping"]["groups"] = groups
+    return settings

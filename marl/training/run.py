@@ -8,20 +8,20 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from marl.env.spec import inspect_env
 from marl.errors import MarlError
 from marl.settings import parse
 from marl.store import code
-from marl.store.files import read_toml
+from marl.store.files import read_toml, sole_writer, write_atomically
 from marl.store.run_folder import RunFolder, is_free, taken
-from marl.store.tensors import load_state
+from marl.training.checkpoints import Saved
 from marl.training.config import Config, RunSettings
 from marl.training.layers import Target
 from marl.training.monitor import Monitor
+from marl.training.plan import game_of
 from marl.training.resolve import resolve
 from marl.training.signals import StopRequest
 from marl.training.supervisor import Run, Supervisor
-from marl.training.trainer import Saved, Trainer
+from marl.training.trainer import Trainer
 
 
 def train(
@@ -54,14 +54,14 @@ def train(
         raise taken(path)
     with code.trusting(trust):
         resolved, game = resolve(target, config=config, set=set, **settings)
-        resolved.to_toml()  # Settings that cannot be saved are refused before a folder is made.
+        text = resolved.to_toml()  # Settings that cannot be saved are refused before a folder is made.
         with (
             Trainer.of(resolved, game, launched) as trainer,
             closing(Monitor(trainer)) as monitor,
             StopRequest() as stop,
         ):
-            folder = RunFolder.create(path, _name_of(target))
-            with folder.writing():
+            folder = RunFolder.create(path, _name_of(target), text)
+            with sole_writer(folder.path, "trained"):
                 return Supervisor(trainer, folder, monitor, stop).run(quiet)
 
 
@@ -90,12 +90,10 @@ def resume(
     """
     launched = launched or time.monotonic()
     folder = RunFolder.open(Path(run))
-    with code.trusting(trust), folder.writing():
+    with code.trusting(trust), sole_writer(folder.path, "trained"):
         machine = {key: value for key, value in {"device": device, "workers": workers}.items() if value is not None}
         config = Config.of(read_toml(folder.config) | machine)
-        if folder.policy.exists() and not folder.checkpoint.exists():
-            raise MarlError(f"{run} has lost its checkpoint. To go on from its policy, use: marl train --init {run}")
-        saved = Saved(load_state(folder.checkpoint, "checkpoint"), folder) if folder.checkpoint.exists() else None
+        saved = Saved.latest(folder)
         state: dict[str, Any] = saved.state if saved else {"step": 0, "seconds": 0.0, "finished": False}
         if steps is not None or minutes is not None:
             asked = parse(RunSettings, {"steps": steps or 0, "minutes": minutes or 0})
@@ -105,16 +103,21 @@ def resume(
                 )
             total_minutes = asked.minutes and asked.minutes + state["seconds"] / 60
             config = config.model_copy(update={"steps": asked.steps, "minutes": total_minutes})
-        elif state["finished"]:
+        elif state["finished"] and state.get("budget", [config.steps, config.minutes]) == [
+            config.steps,
+            config.minutes,
+        ]:
             return Run(folder.path, state["step"], state["seconds"], state["updates"], finished=True, evaluation={})
-        game = inspect_env(config.env, config.pipeline.wrappers)
+        game = game_of(config)
         with (
             Trainer.of(config, game, launched, saved) as trainer,
             closing(Monitor(trainer)) as monitor,
             StopRequest() as stop,
         ):
+            folder.upgrade()
+            write_atomically(folder.config, config.to_toml())
             folder.rewind(trainer.clock.step)
-            return Supervisor(trainer, folder, monitor, stop).run(quiet)
+            return Supervisor(trainer, folder, monitor, stop, saved).run(quiet)
 
 
 def _name_of(target: Target) -> str:

@@ -1,14 +1,13 @@
 """Steps a trainer, and between steps logs, evaluates and saves."""
 
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from marl.errors import MarlError
-from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
-from marl.store.tensors import save_state
+from marl.training.checkpoints import Checkpoints, Saved
 from marl.training.display import Display
 from marl.training.logs import Logs
 from marl.training.monitor import Monitor
@@ -33,6 +32,8 @@ class Run:
     finished: bool
     evaluation: dict[str, float]
     """The last figures that evaluation gave."""
+    notes: list[str] = field(default_factory=list)
+    """Why a resumed run will differ from an unbroken one, or went on from an older checkpoint."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -49,8 +50,13 @@ class Interrupted(KeyboardInterrupt):
 class Supervisor:
     """Takes a trainer to the end of its budget, or to a signal or an error. The run is saved in each case."""
 
-    def __init__(self, trainer: Trainer, folder: RunFolder, monitor: Monitor, stop: StopRequest) -> None:
+    def __init__(
+        self, trainer: Trainer, folder: RunFolder, monitor: Monitor, stop: StopRequest, saved: Saved | None = None
+    ) -> None:
         self._trainer, self._folder, self._monitor, self._stop = trainer, folder, monitor, stop
+        self._checkpoints, self._is_new = Checkpoints(folder, saved), not saved
+        self._snapshots = set(saved.state["snapshot_files"] if saved else ())
+        """Those on disk that the pool has had."""
         self._evaluation: dict[str, float] = {}
         self._saved_at = self._logged_at = float(trainer.budget.seconds)
         self._logged_step = trainer.clock.step
@@ -58,19 +64,22 @@ class Supervisor:
     def run(self, quiet: bool) -> Run:
         """Train."""
         trainer, folder = self._trainer, self._folder
-        write_atomically(folder.config, trainer.config.to_toml())
-        self._checkpoint(finished=False)  # From here on, a missing checkpoint means that somebody removed it.
+        if self._is_new:
+            self._checkpoint(finished=False)  # From here on, a missing checkpoint means that somebody removed it.
         topics = describe(trainer.config, trainer.plan, trainer.mapping) | {"run": str(folder.path)}
+        topics |= {"note": " ".join(trainer.notes)} if trainer.notes else {}
         with closing(Logs(folder, trainer.clock.step)) as self._logs, closing(Display(topics, quiet)) as self._display:
             try:
                 finished = self._train()
-            except BaseException:
+            except MarlError:
                 with suppress(MarlError):  # The first error is the one to report.
                     self._save(finished=False)
                 raise
             self._save(finished)
             self._log(trainer.metrics() | (self._last_evaluation() if finished else {}), finished)
-        run = Run(folder.path, trainer.clock.step, self._logged_at, trainer.updates, finished, self._evaluation)
+        run = Run(
+            folder.path, trainer.clock.step, self._logged_at, trainer.updates, finished, self._evaluation, trainer.notes
+        )
         if not finished:
             raise Interrupted(run, self._stop.signal)
         return run
@@ -81,8 +90,8 @@ class Supervisor:
         first_step = trainer.clock.step + trainer.config.env.copies
         while True:
             trainer.step()
-            if trainer.snapshot and trainer.snapshot.step == trainer.clock.step:
-                trainer.snapshot.save(self._folder.snapshot(trainer.clock.step))
+            if trainer.new_snapshots:
+                self._save_snapshots()
             if trainer.is_done or budget.seconds_to_deadline < self._time_to_leave():
                 return True
             if self._stop.signal:
@@ -111,12 +120,26 @@ class Supervisor:
         self._logs.write(metrics)
         self._display.show(metrics, 1.0 if finished else trainer.budget.progress(trainer.clock.step))
 
+    def _save_snapshots(self) -> None:
+        for snapshot in self._trainer.new_snapshots:
+            assert snapshot.lineup
+            snapshot.lineup.save(self._folder.snapshot(snapshot.name))
+            self._snapshots.add(snapshot.name)
+        self._prune_snapshots()
+
+    def _prune_snapshots(self) -> None:
+        for name in self._snapshots - self._trainer.snapshots_in_use - self._checkpoints.snapshots_needed:
+            self._folder.snapshot(name).unlink(missing_ok=True)
+            self._snapshots.remove(name)
+
     def _save(self, finished: bool) -> None:
         self._trainer.lineup().save(self._folder.policy)
         self._checkpoint(finished)
 
     def _checkpoint(self, finished: bool) -> None:
         trainer = self._trainer
-        state = trainer.state() | {"finished": finished, "updates": trainer.updates}
-        save_state(self._folder.checkpoint, "checkpoint", state)
+        about = {"finished": finished, "updates": trainer.updates, "snapshot_files": sorted(self._snapshots)}
+        about["budget"] = [trainer.config.steps, trainer.config.minutes]
+        self._checkpoints.save(trainer.state() | about, trainer.streams)
+        self._prune_snapshots()
         self._saved_at = trainer.budget.seconds

@@ -1,0 +1,1 @@
+"""Judging and watching players: tournaments, exploiting, human play, video, reports and export."""

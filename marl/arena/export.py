@@ -1,0 +1,94 @@
+"""A policy as an ONNX model."""
+
+import logging
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from marl.arrays import Array
+from marl.errors import MarlError, choose
+from marl.matches.players import load
+from marl.networks.network import Network
+from marl.store.files import write_atomically
+
+
+@dataclass(frozen=True)
+class Export:
+    """An ONNX file, and what it takes."""
+
+    path: Path
+    seat: str
+    """The agent or team whose policy it is."""
+    inputs: dict[str, str]
+    """The type and shape of each, in order."""
+
+
+class _Chooser(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        actions, tree = self.network.choose(inputs[:-1], inputs[-1]), self.network.view.codec.tree
+        return actions + tree.starts[0] if tree.kind == "number" else actions
+
+
+def export(
+    player: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    agent: str | None = None,
+    trust: bool = False,
+) -> Export:
+    """Write the policy of an agent or team (by default the first) as ONNX. By default it goes to `policy.onnx`.
+
+    The model takes batches of the arrays in `Player.inputs()`, and gives `action`: the action itself for a Discrete
+    space, and otherwise the joint index or the parts, as in `marl.flatten_actions`.
+    """
+    path, lineup = Path(out or "policy.onnx").expanduser(), load(player, trust=trust)
+    if not out and path.exists():
+        raise MarlError(f"{path} already exists. Name the file with --out.")
+    if lineup.mixture:
+        raise MarlError(
+            f"{player} is a mixture. Name one of its policies, as in {player}#{next(iter(lineup.networks))}."
+        )
+    trained = [name for name in lineup.agents if lineup.seating[lineup.seat_of(name)] and name not in lineup.fixed]
+    name = choose("agent or team", agent, [*lineup.agents, *lineup.teams]) if agent else trained[0]
+    network = lineup.network_of(seat := lineup.seat_of(name), whole_team=True)
+    if name in lineup.agents and seat in lineup.teams and network.member(0):
+        seat, network = name, lineup.network_of(name)
+
+    view = network.view
+    frames = np.zeros((2, view.pipeline.frame_stack, view.frame_bytes), np.uint8)
+    arrays = [*view.present(frames, np.zeros(2, int)), np.ones((2, *view.codec.mask_shape), bool)]
+    names = [f"{shown.kind}_{number}" for number, shown in enumerate(view.inputs)] + ["mask"]
+    repeats = [shown.repeats for shown in view.inputs] + [1]
+    write_atomically(path, _to_onnx(network, arrays, names, repeats))
+    shapes = {
+        name: f"{array.dtype} [{'batch' if count == 1 else f'batch * {count}'}, {', '.join(map(str, array.shape[1:]))}]"
+        for name, array, count in zip(names, arrays, repeats, strict=True)
+    }
+    return Export(path, seat, shapes)
+
+
+def _to_onnx(network: Network, arrays: list[Array], names: list[str], repeats: list[int]) -> bytes:
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            _Chooser(network).eval(),
+            tuple(torch.from_numpy(array.copy()) for array in arrays),
+            input_names=names,
+            output_names=["action"],
+            dynamic_shapes=(tuple({0: batch if count == 1 else count * batch} for count in repeats),),
+            verbose=False,
+        )
+    assert program
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # They hold stack traces, with the paths of this machine.
+    return program.model_proto.SerializeToString()

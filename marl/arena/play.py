@@ -1,0 +1,150 @@
+"""A person against a player: by keyboard in Atari games, and by typing moves in others."""
+
+import ast
+import sys
+import threading
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from marl.arena.exhibition import PERSON, Exhibition
+from marl.arena.window import Window
+from marl.env.catalog import EnvName
+from marl.env.codec import ActionCodec
+from marl.env.games import Sighting
+from marl.env.spaces import AgentSpaces, find_mask
+from marl.env.spec import GameSpec
+from marl.errors import MarlError, choose
+from marl.matches.conditions import PlayOptions, conditions_for
+from marl.matches.episodes import pairings
+from marl.matches.players import PlayerName, find_player, name_player
+from marl.store import code
+
+_TYPING_FRAME_RATE, _SECONDS_AFTER_THE_END = 30, 2
+_MOST_MOVES_LISTED = 100
+
+
+@dataclass(frozen=True)
+class Played:
+    """How a person's game went."""
+
+    agent: str
+    """The one that the person played."""
+    scores: dict[str, float]
+    """By agent: the scoreboard in Pong, and the returns elsewhere."""
+    finished: bool
+    frames: int
+
+
+def play(
+    player: PlayerName,
+    *,
+    env: EnvName | None = None,
+    agent: str | None = None,
+    seed: int | None = None,
+    max_steps: int | str | None = None,
+    trust: bool = False,
+) -> Played:
+    """Play one game against `player`, as `agent` (by default the first) and any others of its side.
+
+    In Atari games, the arrow keys are the joystick and the space bar is its button. Elsewhere, type each move in the
+    window or the terminal. Escape leaves. Without a `seed`, each game is another.
+    """
+    seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
+    with code.trusting(trust), ExitStack() as cleanup:
+        entrant = find_player(name_player(player))
+        conditions = conditions_for([entrant], env, PlayOptions.of(seed=seed, max_steps=max_steps, sticky_actions=0))
+        spec, casts = conditions.game, pairings(conditions.game, PERSON, entrant)
+        own = [spec.agents[number] for number, side in enumerate(spec.sides) if side in casts]
+        agent = choose("agent for you to play", agent or own[0], own)
+        game = cleanup.enter_context(closing(Exhibition(conditions, casts[spec.sides[spec.agents.index(agent)]])))
+        window = Window.open() if isinstance(game.render(), np.ndarray) else None
+        if window:
+            cleanup.callback(window.close)
+        if spec.cartridge and not window:
+            raise MarlError("an Atari game needs a window, and there is no display to open one on.")
+        frames = _Session(game, spec, window, f"you are {agent}").run()
+    return Played(agent, dict(zip(spec.agents, game.scores, strict=True)), not game.turns, frames)
+
+
+class _Session:
+    def __init__(self, game: Exhibition, spec: GameSpec, window: Window | None, title: str) -> None:
+        self._game, self._spec, self._window, self._title = game, spec, window, title
+        self._lines: SimpleQueue[str | None] = SimpleQueue()
+        if not spec.cartridge:
+            threading.Thread(target=self._read_terminal, daemon=True).start()
+
+    def run(self) -> int:
+        """Returns the frames that were played."""
+        game, window, cartridge, frames = self._game, self._window, self._spec.cartridge, 0
+        while game.turns:
+            if window and cartridge:
+                self._show(f"{self._title}. Arrows move, space fires, Esc leaves.", game.frame_rate)
+                actions = dict.fromkeys(game.person_turns, window.joystick(cartridge.joystick_codes))
+            else:
+                actions = {agent: self._ask(seen) for agent, seen in game.person_turns.items()}
+            if any(action is None for action in actions.values()) or (window and not window.is_open):
+                return frames
+            game.step(actions)
+            frames += 1
+        for _ in range(_SECONDS_AFTER_THE_END * _TYPING_FRAME_RATE if window else 1):
+            if not window or window.is_open:
+                self._show("the game is over", _TYPING_FRAME_RATE)
+        return frames
+
+    def _show(self, caption: str, frame_rate: float) -> None:
+        picture = self._game.render()
+        if isinstance(picture, str):
+            print(picture, file=sys.stderr)
+        elif self._window and picture is not None:
+            self._window.show(picture, caption, frame_rate)
+
+    def _ask(self, seen: Sighting) -> Any:
+        """The person's legal move; None if they have left."""
+        agent, _, _, observation, _, info = seen
+        spaces = self._spec.agent_spaces[name := self._spec.agents[agent]]
+        codec = ActionCodec(spaces.actions)
+        legal = codec.legal(find_mask(observation, info))
+        moves = (
+            [codec.decode(int(move)) for move in np.flatnonzero(legal)[:_MOST_MOVES_LISTED]] if codec.is_index else []
+        )
+        hint = f"one of {', '.join(map(str, moves))}" if moves else spaces.actions.describe()
+        if not self._window:
+            picture = self._game.render()
+            print(picture if isinstance(picture, str) else _as_text(spaces, observation), file=sys.stderr)
+        print(f"Your move as {name} ({hint}):", file=sys.stderr)
+        while (line := self._next_line(hint)) is not None:
+            with suppress(ValueError, TypeError, LookupError, SyntaxError):
+                action = codec.encode(ast.literal_eval(line.strip())).reshape(codec.shape)
+                if codec.allows(legal, action):
+                    return codec.decode(action.tolist())
+            print(f"{line.strip()!r} is not a legal move. Type {hint}:", file=sys.stderr)
+        return None
+
+    def _next_line(self, hint: str) -> str | None:
+        window, picture = self._window, self._game.render()
+        if not window:
+            return self._lines.get()
+        assert isinstance(picture, np.ndarray)
+        while window.is_open and not window.lines:
+            window.show(picture, f"{self._title}. Type {hint}, then Enter: {window.typed}", _TYPING_FRAME_RATE)
+            with suppress(Empty):
+                window.lines += filter(None, [self._lines.get_nowait()])
+        return window.lines.pop(0) if window.is_open else None
+
+    def _read_terminal(self) -> None:
+        with suppress(OSError, ValueError):
+            for line in sys.stdin:
+                self._lines.put(line)
+        self._lines.put(None)
+
+
+def _as_text(spaces: AgentSpaces, observation: Any) -> str:
+    """An observation, with each plane of a board as a grid."""
+    values = ((leaf, np.asarray(leaf.pick(observation))) for leaf in spaces.leaves)
+    return "\n".join(
+        str(leaf.as_grid(value).transpose(2, 0, 1) if leaf.kind == "board" else value) for leaf, value in values
+    )

@@ -1,0 +1,206 @@
+"""One self-contained HTML page about some runs."""
+
+import base64
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from marl.arena.charts import Curve, chart
+from marl.arena.results import Results
+from marl.arena.video import film
+from marl.errors import MarlError
+from marl.matches.best import varied_games
+from marl.matches.conditions import PlayOptions, conditions_for
+from marl.matches.episodes import own_cast, pairings
+from marl.matches.players import find_player
+from marl.policies.entrant import CONSOLE, RANDOM, Entrant
+from marl.policies.lineup import Lineup
+from marl.settings import Count
+from marl.store import code
+from marl.store.files import read_toml, write_atomically
+from marl.store.run_folder import RunFolder
+
+_RATED_PLAYERS = 10
+_GAMES, _ATARI_GAMES = 40, 2
+_CLIP_SECONDS = 20
+_TITLES = {
+    "eval/score/": "Score against ",
+    "eval/margin/": "Margin against ",
+    "eval/return": "Greedy return",
+    "eval/reward_per_step": "Greedy reward for each step",
+    "return": "Return in training",
+    "loss": "Loss",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    """Where the page is."""
+
+    path: Path
+    runs: list[str]
+    notes: list[str]
+    """What had to be left out, and why."""
+
+
+class _Options(PlayOptions):
+    games: Count | None = None
+
+
+@dataclass
+class _Run:
+    name: str
+    folder: RunFolder
+    settings: dict[str, Any]
+    records: list[dict[str, Any]]
+    clip: str = ""
+    clip_caption: str = ""
+
+
+@dataclass
+class _Page:
+    runs: list[_Run]
+    options: _Options
+    notes: list[str] = field(default_factory=list)
+
+
+def report(
+    *runs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    out: str | os.PathLike[str] = "report.html",
+    games: int | None = None,
+    workers: int | None = None,
+    trust: bool = False,
+) -> Report:
+    """Write a page with the runs' learning curves, ratings over time, payoff table, clips and settings.
+
+    Args:
+        *runs: Run folders, one by one or in a list. Those that differ only in their seed are averaged.
+        out: The HTML file.
+        games: Games for each pair of rated snapshots: by default 40, or 2 in Atari. With 0, nothing is played.
+        workers: Processes that play them. By default, one for each core.
+        trust: Import any code that the runs name.
+    """
+    given: list[Any] = [one for some in runs for one in (some if isinstance(some, list | tuple) else [some])]
+    path, page = Path(out).expanduser(), _Page(_read(given), _Options.of(games=games, workers=workers))
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise MarlError(f"a report's name should end in .html, and {path} does not.")
+    by_env: dict[str, list[_Run]] = defaultdict(list)
+    for run in page.runs:
+        by_env[repr([run.settings.get(key) for key in ("env.id", "pipeline.frame_skip")])].append(run)
+    with code.trusting(trust):
+        played = [own for own in by_env.values() if page.options.games != 0]
+        contests = [contest for own in played if (contest := _try(page, "ratings", _contest, own))]
+        for run in (own[0] for own in _seed_groups(page.runs).values() if played):
+            _try(page, f"clip of {run.name}", _add_clip, run)
+    keys = dict.fromkeys(key for run in page.runs for key in run.settings)
+    settings = [(key, [run.settings.get(key, "") for run in page.runs]) for key in keys]
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("marl.arena", "."), autoescape=True, trim_blocks=True)
+    text = pages.get_template("report.html").render(
+        runs=page.runs, curves=_learning_curves(page.runs), contests=contests, settings=settings, notes=page.notes
+    )
+    write_atomically(path, text.encode(errors="replace"))
+    return Report(path, [run.name for run in page.runs], page.notes)
+
+
+def _read(paths: list[Any]) -> list[_Run]:
+    """Each is known by its folder's name, with as many parents as it takes to tell them apart."""
+    if not paths:
+        raise MarlError("name one or more run folders.")
+    folders = {folder.path.resolve(): folder for folder in (RunFolder.open(Path(path)) for path in paths)}
+    depth = 1
+    while len(names := {"/".join(path.parts[-depth:]): folder for path, folder in folders.items()}) < len(folders):
+        depth += 1
+    return [_Run(name, own, _dotted(read_toml(own.config)), list(own.records())) for name, own in names.items()]
+
+
+def _dotted(config: dict[str, Any]) -> dict[str, Any]:
+    sections = {f"{key}.": table for key, table in config.items() if isinstance(table, dict)}
+    sections = {"": {key: value for key, value in config.items() if not isinstance(value, dict)}} | sections
+    return {prefix + key: value for prefix, table in sections.items() for key, value in table.items()}
+
+
+def _seed_groups(runs: list[_Run]) -> dict[str, list[_Run]]:
+    groups: dict[str, list[_Run]] = defaultdict(list)
+    for run in runs:
+        groups[repr({key: value for key, value in run.settings.items() if key not in ("seed", "workers")})].append(run)
+    return {", ".join(run.name for run in group): group for group in groups.values()}
+
+
+def _learning_curves(runs: list[_Run]) -> dict[str, str]:
+    charts: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))
+    for label, group in _seed_groups(runs).items():
+        for run in group:
+            for title, points in _series(run.records).items():
+                charts[title][label].append(Curve(*np.array(points).T).thinned())
+    order = [title for start in _TITLES.values() for title in charts if title.startswith(start)]
+    return {title: _inline(chart(title, charts[title]), "image/svg+xml") for title in dict.fromkeys(order)}
+
+
+def _series(records: list[dict[str, Any]]) -> dict[str, list[tuple[float, float]]]:
+    """Returns and losses are averaged over agents and policies."""
+    series = defaultdict(list)
+    for record in records:
+        by_title = defaultdict(list)
+        for key, value in record.items():
+            if start := next((start for start in _TITLES if key.startswith(start)), None):
+                opponent = Path(key.removeprefix(start)).name if start.endswith("/") else ""
+                by_title[_TITLES[start] + opponent, start.startswith("eval/")].append(value)
+        for (title, is_evaluation), values in by_title.items():
+            series[title].append((record["eval/step" if is_evaluation else "step"], fmean(values)))
+    return series
+
+
+def _try(page: _Page, what: str, work: Any, subject: Any) -> Any:
+    """A run whose env cannot be played here still has its curves and settings."""
+    try:
+        return work(page.options, subject)
+    except MarlError as error:
+        page.notes.append(f"No {what}: {error}")
+        return None
+
+
+def _contest(options: _Options, runs: list[_Run]) -> dict[str, Any] | None:
+    """Evenly spread snapshots of all these runs meet in one round robin, so their ratings can be compared."""
+    by_run: dict[str, list[Entrant]] = {}
+    for run in runs:
+        files = list(run.folder.policies().values())
+        places = np.linspace(len(files) - 1, 0, min(max(_RATED_PLAYERS // len(runs), 2), len(files))).round()
+        lineups = [Lineup.read(files[int(place)]) for place in places[::-1]]
+        if lineups and lineups[-1].is_contest:
+            by_run[run.name] = [Entrant(f"{run.name}@{lineup.step}", lineup) for lineup in lineups]
+    entrants = [*(entrant for own in by_run.values() for entrant in own), Entrant(RANDOM)]
+    if not by_run:
+        return None
+    conditions = conditions_for(entrants, None, options)
+    games = options.games or (_ATARI_GAMES if conditions.game.cartridge else _GAMES)
+    results = Results.of([entrant.name for entrant in entrants], varied_games(conditions, entrants, games))
+    ratings = {rating.player: (rating.elo, rating.interval[1] - rating.elo) for rating in results.ratings}
+    curves = {
+        name: [Curve(*np.array([(one.lineup.step, *ratings[one.name]) for one in own if one.lineup]).T)]
+        for name, own in by_run.items()
+    }
+    picture = _inline(chart("Elo rating, with its 95% interval", curves), "image/svg+xml")
+    return {"env": conditions.game.env.id, "games": games, "results": results, "chart": picture}
+
+
+def _add_clip(options: _Options, run: _Run) -> None:
+    entrant = find_player(str(run.folder.path))
+    assert entrant.lineup
+    conditions = conditions_for([entrant], None, options)
+    cast, run.clip_caption = own_cast(entrant, find_player), run.name
+    if entrant.lineup.is_contest:
+        opponent = Entrant(CONSOLE if conditions.game.has_console else RANDOM)
+        agent, cast = next(iter(pairings(conditions.game, entrant, opponent).items()))
+        run.clip_caption += f" as {conditions.game.agents[agent]}, against {opponent.name}"
+    run.clip = _inline(film(conditions, cast, ".mp4", _CLIP_SECONDS), "video/mp4")
+
+
+def _inline(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

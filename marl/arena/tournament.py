@@ -1,0 +1,130 @@
+"""A round robin that is written down as it goes, and so can be resumed."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import astuple
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+
+from marl.arena.results import Results
+from marl.env.catalog import EnvName
+from marl.errors import MarlError
+from marl.matches.conditions import Conditions, PlayOptions, conditions_for
+from marl.matches.players import PlayerName, find_player, name_player
+from marl.matches.round_robin import Outcome, round_robin
+from marl.policies.entrant import Entrant
+from marl.settings import PositiveCount
+from marl.store import code
+from marl.store.files import sole_writer, write_atomically, writing
+from marl.store.run_folder import RunFolder, is_free
+
+
+class _Options(PlayOptions):
+    games: PositiveCount
+
+
+def tournament(
+    *players: PlayerName | Iterable[PlayerName],
+    env: EnvName | None = None,
+    games: int = 10,
+    out: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    sticky_actions: float | None = None,
+    openings: int = 0,
+    max_steps: int | str | None = None,
+    workers: int | None = None,
+    trust: bool = False,
+    quiet: bool = False,
+) -> Results:
+    """Let every pair of players meet, swapping sides.
+
+    Args:
+        *players: As in `marl.match`, one by one or in a list. A run folder stands for all its snapshots.
+        env: The env to play. By default, that of the trained players.
+        games: Games for each pair.
+        out: The folder for the games and the results; by default a new one in `runs/`. If it holds this same
+            tournament, only the games that are missing are played.
+        seed: As in `marl.match`, and so are `sticky_actions`, `openings`, `max_steps` and `trust`.
+        workers: Processes that play games. By default, one for each core.
+        quiet: Print nothing.
+    """
+    options = _Options.of(
+        games=games, seed=seed, sticky_actions=sticky_actions, openings=openings, max_steps=max_steps, workers=workers
+    )
+    given: list[Any] = [one for some in players for one in (some if isinstance(some, list | tuple) else [some])]
+    with code.trusting(trust):
+        names = list(dict.fromkeys(name for player in given for name in _expanded(name_player(player))))
+        if len(names) < 2:
+            raise MarlError(f"a tournament needs two or more different players, and got: {', '.join(names) or 'none'}.")
+        entrants = [find_player(name) for name in names]
+        conditions = conditions_for(entrants, env, options)
+        round_robin(conditions, entrants, options.games)  # Refuses a pair that cannot meet, before a folder is made.
+        folder = _open(Path(out).expanduser() if out else None, _identity(conditions, entrants))
+        with sole_writer(folder, "played"):
+            outcomes = _play(folder / "games.jsonl", conditions, entrants, options.games, quiet)
+            results = Results.of(names, outcomes, folder)
+            results.save(folder)
+    return results
+
+
+def _expanded(name: str) -> Iterator[str]:
+    run = RunFolder(Path(name).expanduser())
+    steps = run.policies() if run.about.is_file() else ()
+    yield from [f"{name.rstrip('/')}@{step}" if step is not None else name for step in steps] or [name]
+
+
+def _identity(conditions: Conditions, entrants: list[Entrant]) -> dict[str, Any]:
+    """What must be the same for old games to count."""
+    rules = conditions.seed, conditions.max_steps, conditions.random_steps, conditions.pipeline.sticky_actions
+    env = conditions.game.env.model_dump(mode="json", include={"id", "kwargs"})
+    return {"players": [[entrant.name, _digest(entrant)] for entrant in entrants], "env": env, "options": list(rules)}
+
+
+def _digest(entrant: Entrant) -> int:
+    if not entrant.lineup:
+        script = Path(entrant.name.rpartition(":")[0])
+        return zlib.crc32(script.read_bytes()) if script.is_file() else 0
+    weights = (weight for network in entrant.lineup.networks.values() for weight in network.parameters())
+    return zlib.crc32(b"".join(weight.numpy().tobytes() for weight in weights))
+
+
+def _open(path: Path | None, identity: dict[str, Any]) -> Path:
+    numbered = (Path("runs", "tournament" if number == 1 else f"tournament-{number}") for number in count(1))
+    folder = path or next(filter(is_free, numbered))
+    if is_free(folder):
+        write_atomically(folder / "tournament.json", json.dumps(identity).encode())
+        return folder
+    try:
+        found = json.loads((folder / "tournament.json").read_bytes())
+    except (OSError, ValueError):
+        raise MarlError(f"{folder} already exists, and is not a tournament. Choose another --out.") from None
+    if differences := [key for key in identity if found.get(key) != identity[key]]:
+        raise MarlError(f"{folder} holds a tournament with other {' and '.join(differences)}. Choose another --out.")
+    return folder
+
+
+def _play(log: Path, conditions: Conditions, entrants: list[Entrant], games: int, quiet: bool) -> list[Outcome]:
+    played: dict[tuple[int, int, int], Outcome] = {}
+    for line in log.read_bytes().splitlines() if log.exists() else ():
+        with suppress(ValueError, TypeError):  # A crash may have torn it.
+            outcome = Outcome(*json.loads(line))
+            played[outcome.a, outcome.b, outcome.game] = outcome
+    outcomes = [outcome for outcome in played.values() if outcome.game < games]
+    console, total = Console(stderr=True, quiet=quiet, markup=False), len(entrants) * (len(entrants) - 1) // 2 * games
+    console.print(f"{total - len(outcomes):,} games to play. To resume, add: --out {log.parent}", soft_wrap=True)
+    with writing(log):
+        file = log.open("ab", buffering=0)
+    with file:
+        fresh = round_robin(conditions, entrants, games, played)
+        for outcome in track(fresh, "", total - len(outcomes), auto_refresh=False, console=console, transient=True):
+            outcomes.append(outcome)
+            with writing(log):
+                file.write(f"\n{json.dumps(astuple(outcome))}".encode())
+    return outcomes

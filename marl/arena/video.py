@@ -1,0 +1,90 @@
+"""Films a game as MP4 or GIF."""
+
+import os
+import tempfile
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import imageio_ffmpeg
+import numpy as np
+
+from marl.arena.exhibition import Exhibition
+from marl.arrays import Array
+from marl.env.catalog import EnvName
+from marl.errors import MarlError
+from marl.matches.conditions import Conditions, PlayOptions, conditions_for
+from marl.matches.episodes import Cast, own_cast, pairings
+from marl.matches.players import PlayerName, find_player, name_player
+from marl.store import code
+from marl.store.files import write_atomically
+
+GIF_SECONDS = 30
+_GIF_FRAME_RATE = 20
+_FORMATS: dict[str, dict[str, Any]] = {
+    ".mp4": {"macro_block_size": 1, "output_params": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-preset", "veryfast"]},
+    ".gif": {
+        "macro_block_size": 1,
+        "codec": "gif",
+        "pix_fmt_out": "pal8",
+        "quality": None,
+        "output_params": ["-vf", "split[a][b];[a]palettegen[colours];[b][colours]paletteuse=dither=none"],
+    },
+}
+
+
+def record(
+    a: PlayerName,
+    b: PlayerName | None = None,
+    *,
+    out: str | os.PathLike[str],
+    env: EnvName | None = None,
+    trust: bool = False,
+    **options: Any,
+) -> Path:
+    """Film one game of `a` against `b`, or of a run in its own seats, as `.mp4` or as `.gif` (its first 30 seconds).
+
+    `options` are `seed`, `sticky_actions` and `max_steps`, as in `marl.match`.
+    """
+    path = Path(out).expanduser()
+    if path.suffix.lower() not in _FORMATS:
+        raise MarlError(f"a video's name should end in .mp4 or .gif, and {path} does not.")
+    with code.trusting(trust):
+        entrants = [find_player(name_player(player)) for player in (a, b) if player is not None]
+        conditions = conditions_for(entrants, env, PlayOptions.of(**options))
+        cast = (
+            own_cast(entrants[0], find_player)
+            if b is None
+            else next(iter(pairings(conditions.game, *entrants).values()))
+        )
+        write_atomically(path, film(conditions, cast, path.suffix.lower()))
+    return path
+
+
+def film(conditions: Conditions, cast: Cast, suffix: str, seconds: float = np.inf) -> bytes:
+    """The file of a game, up to `seconds` long."""
+    env_id, is_gif = conditions.game.env.id, suffix == ".gif"
+    with closing(Exhibition(conditions, cast)) as game, tempfile.TemporaryDirectory() as folder:
+        stride = max(round(game.frame_rate / _GIF_FRAME_RATE), 1) if is_gif else 1
+        last_frame = game.frame_rate * min(seconds, GIF_SECONDS if is_gif else seconds)
+        file, (height, width, _) = Path(folder, f"film{suffix}"), _picture(game, env_id).shape
+        writer = imageio_ffmpeg.write_frames(
+            str(file), (width, height), fps=game.frame_rate / stride, ffmpeg_log_level="error", **_FORMATS[suffix]
+        )
+        with closing(writer):
+            writer.send(None)
+            for frame in count():
+                if frame % stride == 0 or not game.turns:
+                    writer.send(np.ascontiguousarray(_picture(game, env_id), np.uint8))
+                if not game.turns or frame >= last_frame:
+                    break
+                game.step()
+        return file.read_bytes()
+
+
+def _picture(game: Exhibition, env_id: str) -> Array:
+    picture = game.render()
+    if not isinstance(picture, np.ndarray):
+        raise MarlError(f"{env_id} cannot be filmed: it needs 'rgb_array' in metadata['render_modes'], and a render().")
+    return picture

@@ -1,0 +1,207 @@
+"""One copy of an env, episode after episode: its seeds, its seats, its tally, and how it is saved."""
+
+import zlib
+from dataclasses import dataclass
+from operator import itemgetter
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from marl.arrays import derive_seed
+from marl.env.atari import AtariGame
+from marl.env.games import ACTING, TRUNCATED, Sighting
+from marl.env.plan import Plan
+from marl.env.referee import PongReferee
+from marl.env.spaces import find_mask
+from marl.env.teams import Huddle
+from marl.env.view import action_rows
+from marl.errors import MarlError
+
+LONGEST_JOURNAL = 50_000
+"""The env steps that are kept in order to play a copy again up to where it was saved."""
+_STEPS_BETWEEN_SEEDS = 1000
+_MOST_EMPTY_EPISODES = 100
+_STATUS = itemgetter(1)
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A finished episode. Lists have a value for each of the env's own agents."""
+
+    copy: int
+    steps: int
+    returns: list[float]
+    scores: list[float]
+    """What decides the game: the scoreboard in Pong, and elsewhere the mean return of the agent's side."""
+    sides: list[int]
+    """Agents with the same number win and lose together."""
+    capped: bool
+    """Whether an Atari game was stopped by a cap on its length."""
+    forfeiter: int | None
+    fingerprint: int
+    """Equal for episodes with the same actions and rewards."""
+    stopped: bool = False
+    """Whether marl's own limit on steps ended it, where the env would have gone on."""
+
+
+class Copy:
+    """Takes policies' actions by seat, and gives sightings by seat."""
+
+    def __init__(self, plan: Plan, index: int) -> None:
+        self.index, self._plan, spec = index, plan, plan.game
+        pools = any(view.pipeline.max_pool for view in plan.views)
+        gray = all(view.pipeline.grayscale for view in plan.views) and not plan.keeps_raw
+        self.game = spec.new_game(plan.pipeline.model_copy(update={"max_pool": pools}), gray=gray, console=plan.console)
+        self.is_playing = False
+        self.seen: list[Sighting] = []
+        self._sides, self._is_pong, self._members = spec.sides, spec.is_pong, list(spec.members.values())
+        self._is_team = [name in spec.team_spaces for name in spec.seats]
+        self._decoders = [view.codec.decode_row for view in plan.views]
+        self._seed, self._seedings = derive_seed(plan.seed, "copy", index), 0
+        self._journal: list[Any] = []
+        """The actions since the env was last seeded."""
+        self._keeps_journal = plan.episodes is None and not spec.is_fast
+        self._steps_since_seed = 0
+
+    def begin(self) -> list[Sighting]:
+        """Start an episode."""
+        for _ in range(_MOST_EMPTY_EPISODES):
+            seen = self.game.reset(self._next_seed())
+            if ACTING in map(_STATUS, seen):
+                break
+        else:
+            raise MarlError(f"the env {self._plan.game.env.id} has no agent that can act after reset().")
+        self._steps = self._fingerprint = 0
+        self._returns = [0.0] * len(self._sides)
+        self._referee = PongReferee(self.game.emulator, len(self._sides)) if self._is_pong else None
+        self._huddles = self._new_huddles() if self._plan.game.team_spaces else {}
+        self.is_playing = True
+        return self._take(seen)
+
+    def step(self, rows: list[list[Any]], episodes: list[Episode]) -> list[Sighting]:
+        """Play a row of actions for each seat. If the episode ends, it is added to `episodes`."""
+        plan, forfeiter = self._plan, None
+        if plan.refereed:
+            moves = [(seat, float(reward), *rows[seat]) for seat, status, reward, *_ in self.seen if status == ACTING]
+            self._fingerprint = hash((self._fingerprint, *moves))
+        self._steps += 1
+        self._steps_since_seed += 1
+        if self._keeps_journal and self._steps_since_seed <= LONGEST_JOURNAL:
+            self._journal.append(rows)
+        seen = self.game.step(self._own_actions(rows))
+        if self._referee:
+            self._referee.watch(seen)
+            forfeiter = self._referee.staller if plan.refereed else None
+        self.is_playing = ACTING in map(_STATUS, seen)
+        is_stopped = self.is_playing and (self._steps == plan.episode_steps or forfeiter is not None)
+        if is_stopped:
+            seen, self.is_playing = self.game.cut(seen), False
+        self._take(seen)
+        if not self.is_playing:
+            episodes.append(self._episode(seen, forfeiter, is_stopped))
+        return self.seen
+
+    def state(self) -> dict[str, Any]:
+        """The emulator's state, or else the seed and actions that lead here."""
+        state: dict[str, Any] = {"seedings": self._seedings}
+        if isinstance(self.game, AtariGame):
+            state |= {"game": self.game.state(), "steps": self._steps, "returns": self._returns}
+            state["gone"] = [sorted(huddle.gone) for huddle in self._huddles.values()]
+            state["referee"] = self._referee and self._referee.state()
+        elif self._steps_since_seed <= LONGEST_JOURNAL:
+            state |= {"journal": np.array(self._journal, action_rows(self._plan.views)[1]), "digest": self._digest()}
+        return state
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go back to `state`. If that cannot be done, `is_playing` is false afterwards."""
+        self._seedings = state["seedings"] - 1
+        self.begin()
+        if isinstance(self.game, AtariGame):
+            seen = self.game.restore(state["game"])
+            for huddle, gone in zip(self._huddles.values(), state["gone"], strict=True):
+                huddle.gone = set(gone)
+            self._take(seen)
+            self._steps, self._returns = state["steps"], state["returns"]
+            if self._referee:
+                self._referee.restore(state["referee"])
+        elif not ("journal" in state and self._replay(state["journal"].tolist()) and self._digest() == state["digest"]):
+            self.is_playing, self._seedings, self._steps_since_seed = False, state["seedings"], _STEPS_BETWEEN_SEEDS
+
+    def _replay(self, journal: list[Any]) -> bool:
+        """Returns whether each action was legal, as it is in an env that follows its seed."""
+        for rows in journal:
+            for seat, status, _, observation, _, info in self.seen:
+                codec = self._plan.views[seat].codec
+                if status == ACTING and not codec.allows(codec.legal(find_mask(observation, info)), rows[seat]):
+                    return False
+            self.step(rows, [])
+            if not self.is_playing:
+                self.begin()
+        return True
+
+    def _digest(self) -> int:
+        spaces, digest = list(self._plan.game.agent_spaces.values()), zlib.crc32(np.array(self._returns).tobytes())
+        for agent, status, _, observation, _, _ in self._agents_seen:
+            for leaf in spaces[agent].leaves if status == ACTING else ():
+                digest = zlib.crc32(np.asarray(leaf.pick(observation)).tobytes(), digest)
+        return digest
+
+    def _next_seed(self) -> int | None:
+        """A library's env keeps its generator running and is slow to seed, so it is seeded only now and then."""
+        is_due = self._keeps_journal and self._steps_since_seed >= _STEPS_BETWEEN_SEEDS
+        if self._seedings and self.seen and not (is_due or self._plan.game.needs_seeds):
+            return None
+        self._seedings += 1
+        self._journal, self._steps_since_seed = [], 0
+        return hash((self._seed, self._seedings)) % (2**31 - 1) + 1
+
+    def _own_actions(self, rows: list[list[Any]]) -> list[Any]:
+        """The env's own action for each agent that acts."""
+        actions: list[Any] = [None] * len(self._sides)
+        for seen in self.seen:
+            if seen[1] == ACTING:
+                seat = seen[0]
+                action = self._decoders[seat](rows[seat])
+                if not self._is_team[seat]:
+                    actions[self._members[seat][0]] = action
+                    continue
+                for agent, own, observation in zip(self._members[seat], action, seen[3].members, strict=True):
+                    actions[agent] = None if observation is None else own
+        return actions
+
+    def _take(self, seen: list[Sighting]) -> list[Sighting]:
+        """Tally the agents' sightings, and turn them into the seats'."""
+        for sighting in seen:
+            self._returns[sighting[0]] += float(sighting[2])
+        self.seen = self._agents_seen = seen
+        if self._huddles:
+            by_agent, self.seen = {sighting[0]: sighting for sighting in seen}, []
+            for seat, (first, *_) in enumerate(self._members):
+                if seat in self._huddles:
+                    self.seen += filter(None, [self._huddles[seat].gather(by_agent, is_over=not self.is_playing)])
+                elif first in by_agent:
+                    self.seen.append((seat, *by_agent[first][1:]))
+        return self.seen
+
+    def _new_huddles(self) -> dict[int, Huddle]:
+        spec = self._plan.game
+        return {
+            seat: Huddle(seat, self._members[seat], self.game.env_state if team.state else None, spec.turn_based)
+            for seat, team in enumerate(map(spec.team_spaces.get, spec.seats))
+            if team
+        }
+
+    def _episode(self, last: list[Sighting], forfeiter: int | None, is_stopped: bool) -> Episode:
+        returns, sides = self._returns, self._sides
+        capped = bool(self._plan.game.cartridge) and forfeiter is None and TRUNCATED in map(_STATUS, last)
+        if self._plan.console and len(returns) == 2:  # The emulator reports only the player's side of each point.
+            returns[1] = -returns[0]
+        scores = self._referee.scores if self._referee else returns
+        if not self._referee and len(set(sides)) < len(sides):
+            means = {
+                side: fmean(own for own, its in zip(returns, sides, strict=True) if its == side) for side in {*sides}
+            }
+            scores = [means[side] for side in sides]
+        fingerprint = hash((self._fingerprint, *returns))
+        return Episode(self.index, self._steps, returns, scores, sides, capped, forfeiter, fingerprint, is_stopped)

@@ -1,0 +1,218 @@
+"""PPO (Schulman et al. 2017) and MAPPO (Yu et al. 2022)."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt, field_validator
+from torch import Tensor
+
+from marl.arrays import Array, derive_seed
+from marl.learners import distributions, transforms
+from marl.learners.base import Context, Learner, LearnerSettings, Workload
+from marl.learners.descent import Descent
+from marl.learners.losses import advantages, clipped_losses, td_losses
+from marl.learners.transforms import WholeBatch
+from marl.networks.actor import ActorCritic, ActorSettings, TeamActorCritic
+from marl.policies.policy import Turn
+from marl.replay.rollout import Rollout
+from marl.replay.streams import Moments
+from marl.settings import Share
+from marl.store import code
+
+
+class PPOSettings(LearnerSettings):
+    """Clipped policy gradients on fresh rollouts."""
+
+    rollout_steps: PositiveInt = 128
+    """Env steps of each copy in a rollout."""
+    epochs: PositiveInt = 4
+    """Passes over a rollout."""
+    trace_decay: Share = 0.95
+    """Lambda of generalized advantage estimation."""
+    clip: float = Field(0.2, gt=0)
+    """How far the ratio of an action's new and old probability may move from 1 and still gain."""
+    entropy_bonus: float = Field(0.01, ge=0)
+    """The weight of the entropy of discrete choices in the loss."""
+    value_weight: float = Field(1.0, ge=0)
+    """The weight of the critic's loss, which is measured in standard deviations of the returns."""
+    shared_torso: bool = False
+    """Let the critic share the actor's dense layers too, and not only its encoders. It has no effect in `mappo`."""
+    transforms: list[str] = []
+    """Functions, as `file.py:function`, that see each whole batch before its advantages are computed."""
+
+    @field_validator("transforms", mode="before")
+    @classmethod
+    def _allow_just_one(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+
+class PPO(Learner):
+    """Clipped policy gradients on fresh rollouts, for discrete, composite and continuous actions."""
+
+    Settings = PPOSettings
+    Network: ClassVar[type[ActorCritic | TeamActorCritic]] = ActorCritic
+    forms, takes_reals, learns_in_bursts = ("branches", "joint"), True, True
+    network_settings = {"normalize": True}
+    network: ActorCritic | TeamActorCritic
+
+    def __init__(self, settings: PPOSettings, context: Context) -> None:
+        self.settings, self.streams = settings, context.streams
+        head = ActorSettings(shared_torso=settings.shared_torso)
+        self.network = self.Network(context.view, context.network, head, context.seed).to(context.device)
+        self.descent = Descent(self.network, settings, context)
+        self.rng = np.random.default_rng(derive_seed(context.seed, "draws"))
+        self.transforms = [(reference, code.load(reference)) for reference in settings.transforms]
+        self._codec = codec = context.view.codec
+        self._is_real = self.network.tensor(codec.is_real) if codec.is_real.any() else None
+        self._is_choice = self.network.tensor(~codec.is_real)
+        self._deciders = self.network.tensor(np.eye(codec.deciders[-1] + 1, dtype=np.float32)[codec.deciders])
+        """[parts, members]. Each member who acts apart has its own ratio of probabilities."""
+        self._log_probabilities = np.zeros((self.streams.cell_count, self._deciders.shape[1]), np.float32)
+        self._fresh: list[Moments] = []
+        self._steps_left = settings.rollout_steps + 1  # A step's decisions come in after its `learn`.
+
+    @classmethod
+    def suggest(cls, workload: Workload) -> dict[str, Any]:
+        """Shorter rollouts for a small budget, so that there are still enough of them."""
+        return super().suggest(workload) | {
+            "rollout_steps": int(np.clip(workload.steps // 6000, 16, 64)),
+            "max_gradient_norm": 1.0,
+            "optimizer_epsilon": 1e-5,
+            "shared_torso": workload.has_pictures,
+        }
+
+    @classmethod
+    def history(cls, settings: PPOSettings, copies: int) -> int:
+        """A rollout, in which every step may end an episode and so add two observations."""
+        return 2 * (settings.rollout_steps + 2)
+
+    @property
+    def updates(self) -> int:
+        """Gradient steps so far."""
+        return self.descent.updates
+
+    def act(self, turn: Turn) -> Array:
+        """Draw from the policy, and note how likely each draw was."""
+        legal = self._by_part(turn.masks)
+        with torch.inference_mode():
+            outputs = self._by_part(self.network(turn.observations))
+            actions = distributions.sample(outputs.cpu().numpy(), legal, self._codec.is_real, self.rng)
+            logs, _ = self._assess(outputs, self.network.tensor(legal), self.network.tensor(actions))
+        self._log_probabilities[self.streams.cells(turn.moments)] = logs.cpu().numpy()
+        return actions.reshape(-1, *self._codec.shape)
+
+    def observe(self, decisions: Moments) -> None:
+        """Add decisions to the rollout."""
+        self._fresh.append(decisions)
+
+    def learn(self) -> None:
+        """Once the rollout is full: join it, transform it, compute its advantages once, and optimize."""
+        self._steps_left -= 1
+        if not self._steps_left:
+            self._steps_left, pieces, self._fresh = self.settings.rollout_steps, self._fresh, []
+            if pieces:
+                rollout = Rollout(pieces)
+                if self.network.is_new:
+                    self._calibrate(rollout.decisions)
+                batch = transforms.apply(self.transforms, self._whole_batch(rollout))
+                self._optimize(rollout.decisions, *self.estimate(batch))
+
+    def estimate(self, batch: WholeBatch) -> tuple[Array, Array]:
+        """The advantages, and the critic's targets."""
+        gains = advantages(
+            batch.rewards, batch.discounts, batch.values, batch.next_values, batch.continues, self.settings.trace_decay
+        )
+        return gains, gains + batch.values
+
+    def metrics(self) -> dict[str, float]:
+        """The mean loss, value, entropy and distance from the policy that acted."""
+        return self.descent.metrics()
+
+    def state(self) -> dict[str, Any]:
+        """The weights, the optimizer, the generator and the rollout being collected."""
+        return {
+            "weights": self.network.state_dict(),
+            "is_new": self.network.is_new,
+            "descent": self.descent.state(),
+            "rng": self.rng.bit_generator.state,
+            "rollout": [[*map(vars, self._fresh)], self._steps_left, self._log_probabilities],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`."""
+        self.network.take_weights(state["weights"])
+        self.network.is_new = state["is_new"]
+        self.descent.restore(state["descent"])
+        self.rng.bit_generator.state = state["rng"]
+        if not self.streams.is_empty:
+            fresh, self._steps_left, self._log_probabilities = state["rollout"]
+            self._fresh = [Moments(**piece) for piece in fresh]
+
+    def _whole_batch(self, rollout: Rollout) -> WholeBatch:
+        decisions, continues = rollout.decisions, rollout.continues
+        ahead = self.streams.look_ahead(decisions, 1, self.settings.discount)
+        values = self._values(decisions)
+        next_values = np.append(values[1:], np.float32(0)) * continues
+        if (is_cut := ~continues & (ahead.discounts > 0)).any():  # By a truncation, or by the end of the rollout.
+            next_values[is_cut] = self._values(ahead.later[is_cut])
+        copies, agents = np.divmod(decisions.seats, len(self.streams.views))
+        columns = ahead.rewards, ahead.discounts, values, next_values, continues, self.streams.actions(decisions)
+        return WholeBatch(*columns, copies, agents, self.streams, decisions)
+
+    def _values(self, moments: Moments) -> Array:
+        with torch.no_grad(), self.descent.autocast():
+            pieces = self._split(np.arange(len(moments)))
+            values = [self.network.judge(self.streams.observations(moments[rows]))[1] for rows in pieces]
+        return torch.cat(values).cpu().numpy()
+
+    def _optimize(self, decisions: Moments, gains: Array, targets: Array) -> None:
+        network, gains = self.network, (gains - gains.mean()) / (gains.std() + 1e-8)
+        old_logs = self._log_probabilities[self.streams.cells(decisions)]
+        legal, actions = self._by_part(self.streams.masks(decisions)), self.streams.actions(decisions)
+        columns = legal, actions.reshape(legal.shape[:2]), old_logs, gains, targets
+        network.critic.rescale(network.tensor(targets))
+        for _ in range(self.settings.epochs):
+            for rows in self._split(self.rng.permutation(len(decisions))):
+                self._fit(
+                    self.streams.observations(decisions[rows]), *(network.tensor(column[rows]) for column in columns)
+                )
+        if network.settings.normalize:  # Only now, so that the ratios above compare like with like.
+            self._calibrate(decisions)
+
+    def _calibrate(self, decisions: Moments) -> None:
+        sample = self.rng.integers(len(decisions), size=self.settings.batch_size)
+        self.network.calibrate(self.streams.observations(decisions[sample]))
+
+    def _fit(
+        self, seen: list[Array], legal: Tensor, actions: Tensor, old_logs: Tensor, gains: Tensor, targets: Tensor
+    ) -> None:
+        settings, spread = self.settings, self.network.critic.scale.spread
+        with self.descent.autocast(), self.network.learning():
+            outputs, values = self.network.judge(seen)
+        logs, entropies = self._assess(self._by_part(outputs), legal, actions)
+        in_play = (legal.any(dim=-1).float() @ self._deciders).clamp(max=1)
+        shares = in_play / in_play.sum()
+        surrogate = clipped_losses(logs - old_logs, gains[:, None].expand_as(logs), settings.clip)
+        entropy = (entropies * shares).sum()
+        value_loss = td_losses(values / spread, targets / spread, huber=False).mean()
+        loss = (surrogate * shares).sum() - settings.entropy_bonus * entropy + settings.value_weight * value_loss
+        drift = ((logs.detach() - old_logs).square() * shares).sum() / 2
+        self.descent.step(loss, value=values.mean(), entropy=entropy, kl=drift)
+
+    def _assess(self, outputs: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """For each member, the log-probability of its action and the entropy of its discrete choices."""
+        logs, entropies = distributions.log_probabilities(outputs, legal, actions, self._is_real)
+        return logs @ self._deciders, (entropies * self._is_choice) @ self._deciders
+
+    def _by_part(self, table: Any) -> Any:
+        return table.reshape(len(table), len(self._codec.sizes), -1)
+
+    def _split(self, rows: Array) -> list[Array]:
+        return np.array_split(rows, max(round(len(rows) / self.settings.batch_size), 1))
+
+
+class MAPPO(PPO):
+    """PPO for a team: each member acts on its own observation, and one critic sees the team's state."""
+
+    Network, teams, reads_state = TeamActorCritic, "apart", True

@@ -1,0 +1,80 @@
+"""`RUN@best`: the policy that does best among a run's own snapshots."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from marl.arrays import Array
+from marl.errors import MarlError
+from marl.matches.conditions import Conditions, PlayOptions, conditions_for
+from marl.matches.episodes import own_cast, play_episodes
+from marl.matches.ratings import bradley_terry
+from marl.matches.round_robin import Outcome, distinct_share, round_robin, totals
+from marl.policies.entrant import Entrant
+from marl.policies.lineup import Lineup
+from marl.store.files import write_atomically
+from marl.store.run_folder import RunFolder
+
+_FINALISTS = 4
+_SHORTEST_OPENED_GAME = 5
+_GAMES, _ATARI_GAMES = 40, 2
+
+
+def best_policy(run: RunFolder, find: Callable[[str], Entrant]) -> Path:
+    """The best of the run's policy files. The choice is kept in the run folder until the run moves on.
+
+    `find` gives any fixed players that the run was trained with.
+    """
+    files = list(run.policies().values())
+    stamp = [[str(file.relative_to(run.path)), file.stat().st_size] for file in files]
+    stamp.append(["step", Lineup.read(files[-1]).step])
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        kept = json.loads(run.best.read_bytes())
+        if kept["among"] == stamp:
+            return files[kept["best"]]
+    best = _choose([Entrant(str(file), Lineup.read(file)) for file in files], find) if len(files) > 1 else 0
+    with suppress(MarlError):  # The run may be read-only.
+        write_atomically(run.best, json.dumps({"among": stamp, "best": best}).encode())
+    return files[best]
+
+
+def _choose(entrants: list[Entrant], find: Callable[[str], Entrant]) -> int:
+    """A heat among all, and then a longer final among the leaders. Later policies win ties."""
+    lineup = entrants[-1].lineup
+    assert lineup
+    conditions = conditions_for(entrants, None, PlayOptions.of())
+    games = _ATARI_GAMES if conditions.game.cartridge else _GAMES
+    measure = _ratings if lineup.is_contest else partial(_returns, find)
+    leaders = np.sort(np.argsort(measure(conditions, entrants, games), kind="stable")[-_FINALISTS:])
+    final = measure(conditions, [entrants[leader] for leader in leaders], 5 * games)
+    return int(leaders[np.argsort(final.round(6), kind="stable")[-1]])
+
+
+def varied_games(conditions: Conditions, entrants: list[Entrant], games: int) -> list[Outcome]:
+    """A round robin. If pairs only replay one game, and it can spare two moves, those are made at random."""
+    outcomes = list(round_robin(conditions, entrants, games))
+    if distinct_share(outcomes) > 0.5 or fmean(outcome.steps for outcome in outcomes) < _SHORTEST_OPENED_GAME:
+        return outcomes
+    return list(round_robin(replace(conditions, random_steps=2), entrants, games))
+
+
+def _ratings(conditions: Conditions, entrants: list[Entrant], games: int) -> Array:
+    return bradley_terry(*totals(varied_games(conditions, entrants, games), len(entrants)))[0]
+
+
+def _returns(find: Callable[[str], Entrant], conditions: Conditions, entrants: list[Entrant], games: int) -> Array:
+    """Where a run's policies are not rivals, their own return decides."""
+    means = []
+    for entrant in entrants:
+        cast = own_cast(entrant, find)
+        own = [agent for agent, its in enumerate(cast) if its is entrant]
+        means.append(
+            fmean(episode.returns[agent] for episode in play_episodes(conditions, cast, games) for agent in own)
+        )
+    return np.array(means)

@@ -1,0 +1,70 @@
+"""Finds the player that a name stands for: a run, a snapshot, a policy file, a script, `random` or `console`."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from marl.errors import MarlError, fold, unknown
+from marl.matches.best import best_policy
+from marl.policies.entrant import CONSOLE, RANDOM, Entrant
+from marl.policies.lineup import Lineup
+from marl.settings import read_count
+from marl.store import code
+from marl.store.run_folder import RunFolder
+
+PlayerName: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
+
+
+def find_player(name: str) -> Entrant:
+    """The player with a name that `name_player` has settled."""
+    return Entrant(name, None if name in (RANDOM, CONSOLE) or code.is_reference(name) else load(name))
+
+
+def name_player(player: PlayerName, folder: Path | None = None) -> str:
+    """The name to keep for a player that the user gave, from `folder` if it holds the file that says so."""
+    if callable(player):
+        return code.approve(player)
+    name = os.fspath(player)
+    if code.is_reference(name):
+        return code.approve(name, folder)
+    if fold(name) in (RANDOM, CONSOLE):
+        return fold(name)
+    return str(folder / Path(name).expanduser()) if folder else name
+
+
+def load(player: str | os.PathLike[str], *, trust: bool = False) -> Lineup:
+    """Open a trained player: `RUN`, `RUN@latest`, `RUN@best`, `RUN@STEP` or a policy file, with any `#policy`.
+
+    Code that it names is imported only if you have named that code before, or with `trust=True`.
+    """
+    path, moment, policy = _split(os.fspath(player))
+    if moment and not path.is_dir():
+        raise MarlError(f"'@{moment}' picks a snapshot of a run folder, and {path} is a file.")
+    with code.trusting(trust):
+        lineup = replace(Lineup.read(_file_in(RunFolder.open(path), moment) if path.is_dir() else path), trust=trust)
+    return lineup.only(policy) if policy else lineup
+
+
+def _split(name: str) -> tuple[Path, str, str]:
+    """The path is the longest start of `name` that exists, since folders can have @ and # in their names."""
+    for end in reversed([index for index, letter in enumerate(name + "#") if letter in "@#" and index]):
+        if (path := Path(name[:end]).expanduser()).exists():
+            moment, _, policy = name[end:].partition("#")
+            return path, moment.removeprefix("@"), policy
+    neighbours = [str(folder) for folder in Path(name).parent.glob("*") if RunFolder(folder).about.is_file()]
+    raise unknown("player", name, [RANDOM, CONSOLE, *neighbours])
+
+
+def _file_in(run: RunFolder, moment: str) -> Path:
+    if fold(moment) in ("", "latest", "best"):
+        if not run.policy.exists():
+            raise MarlError(f"{run.path} has no checkpoint yet.")
+        return best_policy(run, find_player) if fold(moment) == "best" else run.policy
+    steps = run.snapshot_steps()
+    try:
+        return run.snapshot(steps[steps.index(read_count(moment))])
+    except ValueError:
+        listed = ", ".join(map(str, ["latest", "best", *steps]))
+        raise MarlError(f"{run.path} has no snapshot '{moment}'. It has: {listed}.") from None

@@ -1,0 +1,111 @@
+"""Plays games between many pairs of players, across cores."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from marl.arrays import Array, derive_seed
+from marl.env.forks import Fork
+from marl.errors import MarlError
+from marl.matches import scoring
+from marl.matches.conditions import Conditions
+from marl.matches.episodes import Cast, Seating, pairings, play_casts
+from marl.policies.entrant import Entrant
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A game between the players numbered `a` and `b`, from A's side."""
+
+    a: int
+    b: int
+    game: int
+    """Its number among the games of this pair."""
+    result: float
+    margin: float
+    steps: int
+    fingerprint: int
+
+
+@dataclass(frozen=True)
+class _Fixture:
+    key: tuple[int, int, int]
+    agent: int
+    cast: Cast
+
+
+def round_robin(
+    conditions: Conditions, entrants: Sequence[Entrant], games: int, played: Container[tuple[int, int, int]] = ()
+) -> Iterator[Outcome]:
+    """`games` games for each pair, but for the (a, b, game) that are already `played`. They come as they end.
+
+    A pair that cannot meet is refused before anything is played.
+    """
+    by_kind: dict[Any, list[_Fixture]] = defaultdict(list)
+    for a, b in combinations(range(len(entrants)), 2):
+        try:
+            casts = list(pairings(conditions.game, entrants[a], entrants[b]).items())
+            kinds = [Seating.of(conditions, cast).kind for _, cast in casts]
+        except MarlError as error:
+            raise MarlError(f"{entrants[a].name} and {entrants[b].name} cannot meet: {error}") from None
+        for game in (game for game in range(games) if (a, b, game) not in played):
+            turn = (game + (a + b) * (games % len(casts) > 0)) % len(casts)  # Odd games must not all favour one seat.
+            by_kind[kinds[turn]].append(_Fixture((a, b, game), *casts[turn]))
+    # Each process takes a run of neighbouring fixtures, so that few players are in play and their batches are large.
+    count = max(conditions.workers, 1)
+    shares = [
+        [own[len(own) * part // count : len(own) * (part + 1) // count] for own in by_kind.values()]
+        for part in range(count)
+    ]
+    if not conditions.workers:
+        return _play(conditions, shares[0])
+    return _play_in_forks(conditions, [share for share in shares if any(share)])
+
+
+def totals(outcomes: Iterable[Outcome], players: int) -> tuple[Array, Array]:
+    """The points that each player earned against each other, and the games that they played."""
+    points = np.zeros((players, players))
+    for outcome in outcomes:
+        points[outcome.a, outcome.b] += outcome.result
+        points[outcome.b, outcome.a] += 1 - outcome.result
+    return points, points + points.T
+
+
+def distinct_share(outcomes: Sequence[Outcome]) -> float:
+    """The share of games that are not repeats within their pair."""
+    return len({(outcome.a, outcome.b, outcome.fingerprint) for outcome in outcomes}) / len(outcomes)
+
+
+def _play(conditions: Conditions, batches: list[list[_Fixture]]) -> Iterator[Outcome]:
+    for fixtures in filter(None, batches):
+        reseeded = replace(conditions, seed=derive_seed(conditions.seed, *fixtures[0].key, len(fixtures)))
+        for number, episode in play_casts(reseeded, [fixture.cast for fixture in fixtures], first_come=True):
+            key, agent = fixtures[number].key, fixtures[number].agent
+            result, margin = scoring.result(episode, agent), scoring.margin(episode, agent)
+            yield Outcome(*key, result, margin, episode.steps, episode.fingerprint)
+
+
+def _play_in_forks(conditions: Conditions, shares: list[list[list[_Fixture]]]) -> Iterator[Outcome]:
+    def serve(share: list[list[_Fixture]], pipe: Connection) -> None:
+        for outcome in _play(conditions, share):
+            pipe.send(outcome)
+        pipe.send(None)
+
+    with ExitStack() as cleanup:
+        forks = []
+        for share in shares:
+            forks.append(Fork("a tournament process", partial(serve, share), conditions.seed))
+            cleanup.callback(forks[-1].close, patience=0)
+        while forks:
+            for fork in Fork.ready(forks):
+                if outcome := fork.receive():
+                    yield outcome
+                else:
+                    forks.remove(fork)

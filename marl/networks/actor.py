@@ -1,0 +1,126 @@
+"""Networks for policy gradients: an actor whose outputs are a distribution, and its critic."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from marl.arrays import Array
+from marl.networks.dense import Dense, dense_stack
+from marl.networks.encoders import Encoders
+from marl.networks.head import HeadSettings, best_legal
+from marl.networks.members import Members
+from marl.networks.network import Network
+from marl.networks.scale import RunningScale
+from marl.networks.settings import NetworkSettings
+
+_VALUE_MEMORY = 0.9  # Returns drift as the policy learns, so old rollouts fade.
+_FIRST_LOG_SPREAD = -0.5
+
+
+class ActorSettings(HeadSettings):
+    """What PPO asks of the network."""
+
+    shared_torso: bool = False
+
+
+class Critic(nn.Module):
+    """Values features on a scale of its own, which follows the returns."""
+
+    def __init__(self, width: int, settings: NetworkSettings | None) -> None:
+        """With no `settings` it has no torso."""
+        super().__init__()
+        widths = [width, *(settings.layers if settings else [])]
+        self.torso = dense_stack(widths, bool(settings and settings.layer_norm))
+        self.last = Dense(widths[-1], 1)
+        self.last.shrink(0.1)
+        self.scale = RunningScale(1, memory=_VALUE_MEMORY)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """The values, in the rewards' own units."""
+        features = self.torso(features)
+        with torch.autocast(features.device.type, enabled=False):
+            return self.last(features.float())[:, 0] * self.scale.spread + self.scale.mean
+
+    @torch.no_grad()
+    def rescale(self, returns: Tensor) -> None:
+        """Follow `returns`, and keep every value as it is (van Hasselt et al. 2016)."""
+        mean, spread = self.scale.mean.clone(), self.scale.spread
+        self.scale.update(returns[:, None])
+        self.last.weight.mul_(spread / self.scale.spread)
+        self.last.bias.mul_(spread).add_(mean - self.scale.mean).div_(self.scale.spread)
+
+
+class Actor(Network):
+    """Outputs are in the shape of a mask: logits, or for a real part its mean and the logarithm of its spread."""
+
+    Head = ActorSettings
+    is_real: Tensor
+
+    def build(self) -> None:
+        self.encoders = Encoders(self.view, self.settings)
+        widths = [self.encoders.width, *self.settings.layers]
+        self.torso = dense_stack(widths, self.settings.layer_norm)
+        self.last = Dense(widths[-1], self.view.action_count)
+        self.last.shrink(0.01)  # The first policy is even.
+        is_real = torch.tensor(self.view.codec.is_real)
+        self.register_buffer("is_real", is_real, persistent=False)
+        self.log_spreads = nn.Parameter(torch.full([len(is_real)], _FIRST_LOG_SPREAD)) if is_real.any() else None
+
+    def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:
+        return self.distribution(self.torso(self.encoders([self.tensor(batch) for batch in observations])))
+
+    def distribution(self, features: Tensor) -> Tensor:
+        """The outputs for the torso's features."""
+        with torch.autocast(features.device.type, enabled=False):
+            outputs = self.last(features.float()).unflatten(1, self.view.codec.mask_shape)
+        if self.log_spreads is None:
+            return outputs
+        is_spread = self.is_real[:, None] & (torch.arange(outputs.shape[-1], device=outputs.device) == 1)
+        return torch.where(is_spread, self.log_spreads[:, None], outputs)
+
+    def choose(self, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
+        return _likeliest(self, observations, legal)
+
+
+class ActorCritic(Actor):
+    """The critic shares the actor's encoders, and with `shared_torso` its dense layers too."""
+
+    head_settings: Any
+
+    def build(self) -> None:
+        super().build()
+        widths = [self.encoders.width, *self.settings.layers]
+        is_shared = self.head_settings.shared_torso
+        self.critic = Critic(widths[-1], None) if is_shared else Critic(widths[0], self.settings)
+
+    def judge(self, observations: Sequence[Array | Tensor]) -> tuple[Tensor, Tensor]:
+        """The actor's outputs, and the critic's values."""
+        encoded = self.encoders([self.tensor(batch) for batch in observations])
+        features = self.torso(encoded)
+        return self.distribution(features), self.critic(features if self.head_settings.shared_torso else encoded)
+
+
+class TeamActorCritic(Members):
+    """An actor for each kind of member, and one critic that sees the whole team (MAPPO)."""
+
+    Head, Member = ActorSettings, Actor
+
+    def build(self) -> None:
+        super().build()
+        self.overview = Encoders(self.view, self.settings, chosen=self.view.overview)
+        self.critic = Critic(self.overview.width, self.settings)
+
+    def judge(self, observations: Sequence[Array | Tensor]) -> tuple[Tensor, Tensor]:
+        """The actors' outputs, and the critic's values."""
+        return self(observations), self.critic(self.overview([self.tensor(batch) for batch in observations]))
+
+    def choose(self, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
+        return _likeliest(self, observations, legal)
+
+
+def _likeliest(network: Network, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
+    outputs, is_real = network(observations), network.view.codec.is_real
+    choices = best_legal(outputs, network.tensor(legal))
+    return torch.where(network.tensor(is_real), outputs[..., 0], choices) if is_real.any() else choices

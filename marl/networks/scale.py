@@ -1,0 +1,37 @@
+"""Running statistics that are part of a network, and so are saved with it."""
+
+import torch
+from torch import Tensor, nn
+
+_SMALLEST_VARIANCE = 1e-4
+
+
+class RunningScale(nn.Module):
+    """Brings each of `width` numbers to a mean of 0 and a spread of 1, by all that `update` has been given."""
+
+    mean: Tensor
+    variance: Tensor
+    count: Tensor
+
+    def __init__(self, width: int, limit: float = torch.inf, memory: float = 1.0) -> None:
+        """Results are clipped to `limit`. With each update, the weight of all before it is multiplied by `memory`."""
+        super().__init__()
+        self._limit, self._memory = limit, memory
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("variance", torch.ones(width))
+        self.register_buffer("count", torch.zeros(()))
+
+    @property
+    def spread(self) -> Tensor:
+        """The standard deviation."""
+        return (self.variance + _SMALLEST_VARIANCE).sqrt()
+
+    def update(self, batch: Tensor) -> None:
+        """Take in rows of `width` numbers."""
+        self.count.mul_(self._memory).add_(len(batch))
+        share, shift = len(batch) / self.count, batch.mean(dim=0) - self.mean
+        self.mean += share * shift
+        self.variance.lerp_(batch.var(dim=0, correction=0), share).add_(share * (1 - share) * shift.square())
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        return ((numbers - self.mean) / self.spread).clamp(-self._limit, self._limit)

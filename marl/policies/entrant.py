@@ -1,0 +1,66 @@
+"""A player that can be seated in a game: a trained one, a script, `random` or `console`."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from marl.env.spec import GameSpec
+from marl.errors import MarlError
+from marl.networks.network import Network
+from marl.policies.lineup import Lineup
+from marl.policies.policy import GreedyPolicy, Policy, RandomPolicy, ScriptedPolicy
+from marl.store import code
+
+RANDOM, CONSOLE = "random", "console"
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A player that can be seated in a game."""
+
+    name: str
+    lineup: Lineup | None = None
+    _policies: dict[object, Policy] = field(default_factory=dict, compare=False)
+
+    @property
+    def is_scripted(self) -> bool:
+        """Whether it needs raw observations."""
+        return self.lineup is None and code.is_reference(self.name)
+
+    def drawn(self, rng: np.random.Generator) -> "Entrant":
+        """Who plays one episode: a draw from a mixture, and otherwise this entrant."""
+        return replace(self, lineup=self.lineup.draw(rng)) if self.lineup and self.lineup.mixture else self
+
+    def playing(self, policy: str) -> "Entrant":
+        """This trained entrant with one of its policies in every seat."""
+        assert self.lineup
+        return self if len(self.lineup.networks) == 1 else replace(self, lineup=self.lineup.only(policy))
+
+    def policy(self, game: GameSpec, seat: str, seed: int) -> Policy | None:
+        """What plays in `seat`. The console needs no policy."""
+        if self.name == CONSOLE:
+            return None
+        # A batch has one shape, so seats with unlike spaces get a policy each.
+        key = self.network(game, seat) if self.lineup else game.seats[seat]
+        if key not in self._policies:
+            if isinstance(key, Network):
+                self._policies[key] = GreedyPolicy(key)
+            else:
+                self._policies[key] = ScriptedPolicy(self.name, game) if self.is_scripted else RandomPolicy(seed)
+        return self._policies[key]
+
+    def network(self, game: GameSpec, seat: str) -> Network:
+        """The trained network for a seat, if it fits. Agents are matched by name, or else by their order."""
+        if not self.lineup:
+            raise MarlError(f"'{self.name}' is not a trained policy.")
+        own, refusal = self.lineup.agents, f"{self.name} cannot play '{seat}' in {game.env.id}"
+        agents, first = list(game.agent_spaces), game.members[seat][0]
+        if len(own) != len(agents) and self.lineup.pipeline.perspective in ("indicator", "both"):
+            raise MarlError(f"{refusal}: it was trained among {len(own)} agents, and here are {len(agents)}.")
+        agent = agents[first] if agents[first] in own else own[first % len(own)]
+        is_team = seat in game.team_spaces
+        network = self.lineup.network_of(self.lineup.seat_of(agent) if is_team else agent, whole_team=is_team)
+        if network.view.spaces != game.seats[seat]:
+            trained, here = network.view.spaces.describe(), game.seats[seat].describe()
+            raise MarlError(f"{refusal}: it was trained on ({trained}), and this seat has ({here}).")
+        return network

@@ -1,0 +1,116 @@
+"""A run's last two checkpoints, and the pieces of replay and the snapshots that they need."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from marl.errors import DamagedFileError, MarlError
+from marl.replay.streams import Streams
+from marl.store.files import write_atomically
+from marl.store.run_folder import RunFolder
+from marl.store.tensors import encode_state, load_state, save_state
+
+_LARGEST_PIECE = 2**28  # Writing a piece takes a few times its size in memory.
+
+
+@dataclass
+class Saved:
+    """A checkpoint, and the run folder that holds what it names."""
+
+    state: dict[str, Any]
+    folder: RunFolder
+    notes: list[str] = field(default_factory=list)
+    """What the user should know about how it was found."""
+
+    @classmethod
+    def latest(cls, folder: RunFolder) -> "Saved | None":
+        """The newest checkpoint that is whole, with its replay if any has that; None if there has never been one."""
+        readable, faults = [], []
+        for file in (file for file in (folder.checkpoint, folder.earlier_checkpoint) if file.exists()):
+            try:
+                readable.append(saved := cls(_upgraded(load_state(file, "checkpoint")), folder))
+                for _ in saved.pieces():
+                    pass
+            except DamagedFileError as error:
+                faults.append(str(error))
+                continue
+            if faults:
+                saved.notes.append(f"{faults[0]} Going on from the checkpoint before, at step {saved.state['step']:,}.")
+            return saved
+        if readable:
+            saved = cls(readable[0].state | {"experience": None, "pieces": []}, folder)
+            saved.notes.append(faults[-1])
+            return saved
+        if folder.policy.exists():
+            raise MarlError(
+                f"{faults[0] if faults else f'{folder.path} has lost its checkpoint.'} "
+                f"To go on from its policy, use: marl train --init {folder.path}"
+            )
+        return None
+
+    def pieces(self) -> Iterator[dict[str, Any]]:
+        """What `Streams.insert` takes, oldest first."""
+        for piece in self.state["pieces"]:
+            yield load_state(self.folder.piece(piece["number"]), "replay")
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no experience, and one pool for all policies."""
+    if "experience" in state:
+        return state
+    results = [[str(step), points, games] for step, points, games in state["pool"]["results"]]
+    pool = state["pool"] | {"results": dict.fromkeys(state["learners"], results), "drawn": {}, "payoffs": []}
+    learners = {name: {"noise": {}, "reward_rate": [0.0, 0]} | own for name, own in state["learners"].items()}
+    newer = {
+        "experience": None,
+        "pieces": [],
+        "progress": 0.0,
+        "periods": [len(results), ""],
+        "snapshots": [],
+        "snapshot_files": [],
+    }
+    return state | newer | {"pool": pool, "learners": learners}
+
+
+class Checkpoints:
+    """Each save adds what is new in the streams as a piece, and deletes what neither checkpoint needs any more."""
+
+    def __init__(self, folder: RunFolder, resumed: Saved | None) -> None:
+        self._folder = folder
+        self._needs = [_needs_of(resumed.state)] if resumed else []
+        self._pieces: list[dict[str, Any]] = resumed.state["pieces"] if resumed else []
+        self._last_number = max(folder.piece_numbers(), default=0)
+        if resumed and resumed.notes:  # The newest file is bad, and must not push the good one out.
+            write_atomically(folder.checkpoint, encode_state("checkpoint", resumed.state))
+
+    def save(self, state: dict[str, Any], streams: Streams) -> None:
+        """Write a checkpoint. If that fails, the last one is left as it was."""
+        kept = [piece for piece in self._pieces if not streams.has_overwritten(piece["streams"])]
+        if sum(piece["bytes"] for piece in kept) > 2 * streams.bytes:  # A seat that seldom acts keeps old ones alive.
+            kept = []
+        try:
+            pieces = kept + list(self._write_pieces(streams, kept[-1]["streams"] if kept else None))
+            state = state | {"pieces": pieces}
+            write_atomically(
+                self._folder.checkpoint, encode_state("checkpoint", state), self._folder.earlier_checkpoint
+            )
+            self._pieces, self._needs = pieces, [*self._needs[-1:], _needs_of(state)]
+        finally:
+            needed = {number for numbers, _ in self._needs for number in numbers}
+            for number in set(self._folder.piece_numbers()) - needed:
+                self._folder.piece(number).unlink()
+
+    @property
+    def snapshots_needed(self) -> set[str]:
+        """The names of those that either checkpoint has in its pool or in play."""
+        return {name for _, names in self._needs for name in names}
+
+    def _write_pieces(self, streams: Streams, since: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
+        for piece in streams.extract(since, _LARGEST_PIECE):
+            self._last_number += 1
+            save_state(file := self._folder.piece(self._last_number), "replay", piece)
+            yield {"number": self._last_number, "bytes": file.stat().st_size, "streams": streams.state()}
+
+
+def _needs_of(state: dict[str, Any]) -> tuple[list[int], list[str]]:
+    return [piece["number"] for piece in state["pieces"]], state["snapshots"]

@@ -1,0 +1,87 @@
+"""How agents are controlled, where the user does not say: by which algorithm, in which teams, with which actions."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from marl.env.action_tree import REAL
+from marl.env.codec import MOST_ACTIONS
+from marl.env.probe import Probe
+from marl.env.spec import GameSpec
+from marl.env.team_forming import Overview, spell_teams
+from marl.errors import fold
+from marl.learners.base import Learner
+from marl.policies.mapping import MappingSettings
+from marl.settings import parse
+
+LARGEST_USUAL_JOINT = 512
+_BINS = 5
+
+
+def usual_algorithm(game: GameSpec, probe: Probe, given: dict[str, Any]) -> str:
+    """PPO for continuous actions; otherwise DQN, on branches if joint actions are many."""
+    teams = spell_teams(game, parse(MappingSettings, given.get("mapping", {}), "mapping").teams)
+    bins = given["pipeline"].get("bins")
+    if not bins and _has_reals(game):
+        return "mappo" if teams else "ppo"
+    seats = [*teams.values(), *([agent] for agent in game.agent_spaces)]
+    dials = [[size or bins for agent in seat for size in game.agent_spaces[agent].actions.dials] for seat in seats]
+    # A mask may forbid combinations, which only a joint action can respect.
+    limit = MOST_ACTIONS if probe.has_masks and not teams else LARGEST_USUAL_JOINT
+    if "actions" in given["pipeline"]:
+        is_branched = given["pipeline"]["actions"] == "branches"
+    else:
+        is_branched = any(len(own) > 1 and prod(own) > limit for own in dials)
+    return "branching" if is_branched else "central-dqn" if teams else "dqn"
+
+
+def usual_actions(game: GameSpec, probe: Probe, algorithm: type[Learner]) -> dict[str, Any]:
+    """The pipeline's settings for actions."""
+    keeps_masks_whole = algorithm.takes_reals and probe.has_masks
+    needs_bins = _has_reals(game) and not algorithm.takes_reals
+    return {"actions": "auto" if keeps_masks_whole else algorithm.forms[0], "bins": _BINS * needs_bins}
+
+
+def usual_teams(
+    game: GameSpec, probe: Probe, algorithm: type[Learner], given: dict[str, Any], is_asked_for: bool
+) -> dict[str, Any]:
+    """The `given` mapping settings, with the teams written out. A team learner that `is_asked_for` forms its own."""
+    mapping = parse(MappingSettings, given, "mapping")
+    teams, fixed = spell_teams(game, mapping.teams), set(map(fold, mapping.fixed))
+    teamed = {agent for members in teams.values() for agent in members}
+    free = [agent for agent in game.agent_spaces if agent not in teamed and fold(agent) not in fixed]
+    if "teams" not in given and is_asked_for and algorithm.teams != "if given":
+        if algorithm.takes_reals and is_competitive(game, probe):
+            side_of = dict(zip(game.agent_spaces, game.sides, strict=True))
+            sides = [[agent for agent in free if side_of[agent] == side] for side in sorted(set(game.sides))]
+            teams, free = {members[0]: members for members in sides if members}, []
+        elif len(free) > 1:
+            teams, free = {"team": free}, []
+    if algorithm.teams == "apart":
+        teams |= {agent: [agent] for agent in free}
+    sees = mapping.team_sees
+    if algorithm.reads_state and "team_sees" not in given:
+        overview = Overview.of(game)
+        # A picture of the whole env is slow to draw and to read.
+        is_useful = overview.state and all(leaf.kind != "picture" for leaf in overview.state)
+        sees = "both" if is_useful and not overview.state_is_observations else "observations"
+    return given | {"teams": teams, "team_sees": sees}
+
+
+def is_competitive(game: GameSpec, probe: Probe) -> bool:
+    """Whether what one side gains, the other mostly loses. Board and Atari games that paid nothing count too."""
+    sides = sorted(set(game.sides))
+    if len(sides) < 2 or (len(sides) > 2 and not game.cartridge):
+        return False
+    if game.is_pong:
+        return True  # Fines for not serving make its returns lopsided.
+    returns = np.stack([probe.returns[:, np.equal(game.sides, side)].mean(axis=1) for side in sides], axis=1)
+    stakes = np.abs(returns).sum()
+    if not stakes:
+        return game.turn_based or game.cartridge is not None
+    return bool(np.abs(returns.sum(axis=1)).sum() < 0.5 * stakes)
+
+
+def _has_reals(game: GameSpec) -> bool:
+    return any(REAL in spaces.actions.dials for spaces in game.agent_spaces.values())

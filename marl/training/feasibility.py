@@ -1,0 +1,117 @@
+"""Refuses settings that are each valid, but cannot work together or on this machine."""
+
+import os
+from dataclasses import replace
+from itertools import pairwise
+from math import prod
+
+import torch
+
+from marl.env.plan import Plan
+from marl.errors import MarlError
+from marl.learners.registry import load_algorithm
+from marl.matches.conditions import Conditions
+from marl.matches.episodes import Seating, pairings
+from marl.matches.players import find_player
+from marl.policies.entrant import CONSOLE, RANDOM, Entrant
+from marl.policies.mapping import Mapping
+from marl.selfplay.schedules import load_schedule
+from marl.training.config import Config
+from marl.training.plan import memory_needed
+
+_BYTES_PER_ENV, _BYTES_PER_EMULATOR = 10**4, 10**6  # The least that a copy takes.
+_MOST_WORKERS = 1024
+
+
+def check_feasible(config: Config, plan: Plan, mapping: Mapping, fixed: dict[str, Entrant]) -> None:
+    """Raises MarlError. Nothing large has been allocated by then."""
+    _check_machine(config, plan, mapping)
+    _check_learner(config, plan)
+    _check_selfplay(config, plan, mapping)
+    _check_players(config, plan, mapping, fixed)
+
+
+def _check_machine(config: Config, plan: Plan, mapping: Mapping) -> None:
+    if config.device == "cuda" and not torch.cuda.is_available():
+        raise MarlError("the device is cuda, but torch finds no CUDA device. Use --device cpu.")
+    if max(min(config.workers, plan.copies), config.threads) > _MOST_WORKERS:
+        raise MarlError(f"workers and threads can each be {_MOST_WORKERS:,} at most.")
+    learner, layers = config.learner, config.network.layers
+    inputs = max(sum(prod(shown.shape) * shown.repeats for shown in view.inputs) for view in plan.views)
+    outputs = max(view.action_count for view in plan.views)
+    outputs *= max(getattr(learner, "atoms", 1), 1) * getattr(learner, "heads", 1)
+    weights = sum(before * after for before, after in pairwise([1, *layers, outputs])) * len(mapping.policies)
+    per_copy = _BYTES_PER_EMULATOR if plan.game.is_atari else _BYTES_PER_ENV
+    needs = {
+        "env copies (env.copies)": plan.copies * (per_copy + 4 * inputs * len(plan.views)),
+        "replay (learner.replay_steps, pipeline.resize)": memory_needed(config, plan),
+        # Each weight has a gradient, two moments and a target, and is in each snapshot.
+        "networks (network.layers, selfplay.pool_size)": 4 * weights * (5 + _snapshots_kept(config)),
+        "a batch (learner.batch_size)": 8 * learner.batch_size * (inputs + sum(layers) + outputs),
+    }
+    present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if sum(needs.values()) > present:
+        largest = max(needs, key=needs.__getitem__)
+        raise MarlError(
+            f"these settings need at least {sum(needs.values()) / 1e9:,.1f} GB of memory, and this machine has "
+            f"{present / 1e9:.1f} GB. The most, {needs[largest] / 1e9:,.1f} GB, is for {largest}."
+        )
+
+
+def _snapshots_kept(config: Config) -> int:
+    selfplay = config.selfplay
+    taken = config.steps // selfplay.snapshot_every if selfplay.snapshot_every else selfplay.snapshots
+    return min(taken, selfplay.pool_size)
+
+
+def _check_learner(config: Config, plan: Plan) -> None:
+    name, algorithm = config.learner.algo, load_algorithm(config.learner.algo)
+    for view in plan.views:
+        if view.codec.is_real.any() and not algorithm.takes_reals:
+            raise MarlError(f"{name} cannot learn continuous actions. Use --algo ppo, or set pipeline.bins.")
+        if not (view.codec.is_index or "branches" in algorithm.forms):
+            raise MarlError(f"{name} needs pipeline.actions=joint. For branches, use --algo branching.")
+    has_grids = any(shown.kind in ("picture", "board") for view in plan.views for shown in view.inputs)
+    if config.network.filters and not has_grids:
+        remedy = "Set pipeline.points=0 to use them." if config.pipeline.points else "This env has neither."
+        raise MarlError(f"network.filters are for pictures and boards. {remedy}")
+
+
+def _check_selfplay(config: Config, plan: Plan, mapping: Mapping) -> None:
+    selfplay, game = config.selfplay, plan.game
+    schedule, sides = load_schedule(selfplay.schedule), len(set(game.sides))
+    if selfplay.schedule != "none" and len(game.agent_spaces) < 2:
+        raise MarlError(f"selfplay.schedule is '{selfplay.schedule}', but {config.env.id} has only one agent.")
+    has_fixed_seats = any(name in mapping.players for _, name in mapping.pairs)
+    if schedule and schedule.solves and (sides != 2 or has_fixed_seats):
+        raise MarlError(
+            f"{selfplay.schedule} needs two sides and no fixed players, and here are {sides} sides"
+            f"{' and a fixed player' if has_fixed_seats else ''}. mapping.teams can put agents on sides."
+        )
+    if selfplay.snapshot_win_rate and not (schedule and sides > 1):
+        raise MarlError("selfplay.snapshot_win_rate needs games against a pool, as with --selfplay pfsp.")
+    if selfplay.opponent and (sides < 2 or selfplay.opponent == CONSOLE or schedule):
+        raise MarlError(
+            "selfplay.opponent needs two or more sides, and --selfplay none. For `console`, use mapping.fixed."
+        )
+
+
+def _check_players(config: Config, plan: Plan, mapping: Mapping, fixed: dict[str, Entrant]) -> None:
+    conditions = Conditions(replace(plan.game, team_spaces={}), config.pipeline, seed=0)
+    for opponent in config.evaluation.opponents:
+        if len(set(plan.game.sides)) < 2 or None in mapping.seating().values():
+            raise MarlError("evaluation.opponents needs two or more sides, and a trainable policy that fits each.")
+        for cast in pairings(conditions.game, Entrant(RANDOM), find_player(opponent)).values():
+            Seating.of(conditions, cast)
+    sight = config.pipeline.sight()
+    for entrant in fixed.values():
+        if entrant.lineup:
+            own = entrant.lineup.pipeline
+            differences = [key for key, value in own.sight().items() if value != sight[key]]
+            sizes = {view.spaces: view.codec.sizes for view in plan.views}
+            views = [network.view for network in entrant.lineup.networks.values()]
+            if any(sizes.get(view.spaces, view.codec.sizes) != view.codec.sizes for view in views):
+                differences += ["actions", "bins"]
+            if differences:
+                needs = ", ".join(f"pipeline.{key} = {getattr(own, key)!r}" for key in differences)
+                raise MarlError(f"a fixed player must see as the learners do, and {entrant.name} needs {needs}.")
