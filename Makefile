@@ -9,7 +9,7 @@ train: .venv/installed
 	$(BIN)/marl train pong $(ARGS)
 
 test: .venv/installed-for-tests
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

@@ -4,13 +4,10 @@ Both pipelines take the maximum of 2 frames, skip 4, turn grey, resize, stack 4 
 Targets: 7 times SuperSuit's rate, and 70% of the emulator's. All three take turns, and each reports its median round.
 """
 
-import ctypes
-
 import numpy as np
 import supersuit
 from common import machine
-from multi_agent_ale_py.ale_python_interface import ale_lib
-from timing import RandomTable, rates
+from timing import RandomTable, bare_emulator, rates
 
 from marl.env.catalog import make_env
 from marl.env.settings import EnvSettings
@@ -24,24 +21,6 @@ OURS = {
     "frame_stack": 4,
     "perspective": "indicator",
 }
-
-
-def bare_emulator():
-    """Nothing but the emulator's C function, four times a step."""
-    env = make_env(EnvSettings(id="pong"), []).unwrapped
-    env.reset(seed=1)
-    handle, rewards = env.ale.obj, (ctypes.c_int * 2)()
-    moves = [(ctypes.c_int * 2)(*rng.choice(env.action_mapping, 2)) for _ in range(100)]
-
-    def play():
-        for move in moves:
-            for _ in range(4):
-                ale_lib.actMulti(handle, move, rewards)
-            if ale_lib.game_over(handle):
-                env.reset()
-        return len(moves)
-
-    return play
 
 
 def supersuit_pipeline():

@@ -1,8 +1,13 @@
 """What the speed benchmarks share."""
 
+import ctypes
 import time
 from statistics import median
 
+import numpy as np
+from multi_agent_ale_py.ale_python_interface import ale_lib
+
+from marl.env.catalog import make_env
 from marl.env.plan import Plan
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spec import inspect_env
@@ -22,6 +27,35 @@ def rates(*contenders, rounds=7, seconds=0.7):
                 done += work()
             own.append(done / elapsed)
     return [median(own) for own in measured]
+
+
+def bare_emulator():
+    """Nothing but the emulator's C function, four times a step."""
+    env = make_env(EnvSettings(id="pong"), []).unwrapped
+    env.reset(seed=1)
+    rng = np.random.default_rng(0)
+    handle, rewards = env.ale.obj, (ctypes.c_int * 2)()
+    moves = [(ctypes.c_int * 2)(*rng.choice(env.action_mapping, 2)) for _ in range(100)]
+
+    def play():
+        for move in moves:
+            for _ in range(4):
+                ale_lib.actMulti(handle, move, rewards)
+            if ale_lib.game_over(handle):
+                env.reset()
+        return len(moves)
+
+    return play
+
+
+def stepping(trainer):
+    """A trainer as a contender."""
+
+    def step():
+        trainer.step()
+        return trainer.config.env.copies
+
+    return step
 
 
 class _LookingPolicy(RandomPolicy):

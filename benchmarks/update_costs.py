@@ -14,7 +14,7 @@ from marl.env.games import ACTING
 from marl.env.settings import PipelineSettings
 from marl.env.spaces import AgentSpaces
 from marl.env.vector import Report
-from marl.env.view import View
+from marl.env.view import AgentView
 from marl.replay.prioritized import PrioritizedReplay
 from marl.replay.streams import Streams
 
@@ -31,7 +31,7 @@ def updates(algo, precision, **learner):
 
 def priority_work():
     """All that priorities do around one update: add 4 items, draw a batch, weigh it, and set its priorities."""
-    view = View(AgentSpaces.of(spaces.Discrete(1), spaces.Discrete(1)), PipelineSettings(), 1)
+    view = AgentView(AgentSpaces.of(spaces.Discrete(1), spaces.Discrete(1)), PipelineSettings(), 1)
     streams, rng = Streams([view], np.arange(SEATS), ITEMS // SEATS), np.random.default_rng(0)
     replay, zeros = PrioritizedReplay(streams, rng, 0.5), np.zeros((SEATS, 4), np.uint8)
     report = Report(np.arange(SEATS), np.full(SEATS, ACTING), zeros[:, 0], zeros[:, 0], zeros[:, :1] + 1, zeros)

@@ -1,6 +1,7 @@
 """The fast path against the stock env, and our picture steps against SuperSuit's."""
 
 from contextlib import closing
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ USUAL = {"sticky_actions": 0.25, "frame_skip": 4, "max_pool": True, "grayscale":
 @pytest.mark.parametrize(
     ("game", "pipeline", "kwargs", "steps"),
     [
-        ("pong", USUAL, {}, 1700),
+        ("pong", USUAL, {}, 1000),
         ("boxing", USUAL | {"noop_starts": 5}, {"max_cycles": 402}, 220),
         ("warlords", USUAL, {}, 900),
         ("entombed_competitive", USUAL, {"max_cycles": 800}, 210),
@@ -37,7 +38,7 @@ def test_the_fast_path_gives_what_the_stock_env_gives(game, pipeline, kwargs, st
     assert [plan.shares_screen for plan in plans] == [True, False]
     rng, endings = np.random.default_rng(0), 0
     with closing(VectorEnv(plans[0])) as fast, closing(VectorEnv(plans[1])) as stock:
-        for _ in range(steps):
+        for _ in takewhile(lambda step: step < steps or not endings, range(5000)):
             ours, theirs = fast.finish_step(), stock.finish_step()
             assert ours.episodes == theirs.episodes
             for mine, other in ((ours.outcome, theirs.outcome), (ours.opening, theirs.opening)):
@@ -48,8 +49,8 @@ def test_the_fast_path_gives_what_the_stock_env_gives(game, pipeline, kwargs, st
                 assert (other.frames[compared] == mine.frames[0]).all()
             endings += np.count_nonzero(ours.outcome.status >= TERMINATED)
             actions = rng.integers(plans[0].views[0].action_count, size=len(plans[0].views))
-            fast.start_step(actions)
-            stock.start_step(actions)
+            fast.start_step(actions[:, None])
+            stock.start_step(actions[:, None])
     assert endings
 
 
@@ -133,9 +134,9 @@ def test_points_are_the_pixels_that_are_not_background(top, limit):
 
 def test_a_million_steps_of_pong_fit_in_8_gb_with_both_seats():
     plan = plan_for("pong", USUAL | {"frame_stack": 4, "perspective": "mirror"}, copies=32)
-    assert 84 * 84 * 1e6 < Streams.bytes_needed(plan.views, plan.sources, 1_000_000 // 32) < 8e9
+    assert 84 * 84 * 1e6 < Streams.bytes_needed(plan, 1_000_000 // 32) < 8e9
     held = sum(getattr(array, "nbytes", 0) for array in vars(Streams.of(plan, 1000)).values())
-    assert held == pytest.approx(Streams.bytes_needed(plan.views, plan.sources, 1000), rel=0.01)
+    assert held == pytest.approx(Streams.bytes_needed(plan, 1000), rel=0.01)
 
 
 def test_a_lost_life_ends_the_return_but_not_the_game():

@@ -125,7 +125,7 @@ def test_a_file_as_windows_saves_it_with_paths_from_its_own_folder():
         (NIM, {"set": ["env.id=[pong]"]}, "bad setting 'env.id'"),
         (NIM, {"init": "random"}, "needs a trained policy"),
         ("CartPole-v1", {"set": {"env.kwargs.render_mode": None}}, "env.kwargs.render_mode cannot be saved"),
-        ("CartPole-v1", {"set": ["evaluation.opponents=[random]"]}, "needs two or more agents"),
+        ("CartPole-v1", {"set": ["evaluation.opponents=[random]"]}, "needs two or more sides"),
         ("pong", {"set": ["network.filters=[[8,3,1]]"]}, "Set pipeline.points=0"),
         (toy_envs.Toy(), {}, "a function that makes the env"),
         (NIM, {"set": ["env.kwargs.stones=3"]}, "unexpected keyword argument 'stones'"),
@@ -133,7 +133,7 @@ def test_a_file_as_windows_saves_it_with_paths_from_its_own_folder():
         (NIM, {"set": ["pipeline.grayscale=true"]}, "pipeline.grayscale works on uint8 pictures"),
         ("ALE/Pong-v5", {"set": ["pipeline.frame_skip=4"]}, "frame skip is applied twice"),
         ("CartPole-v1", {"selfplay": "latest"}, "has only one agent"),
-        (NIM, {"set": ["learner.replay_steps=1e13"]}, r"replay needs [\d,.]+ GB"),
+        (NIM, {"set": ["learner.replay_steps=1e13"]}, r"[\d,.]+ GB, is for replay"),
         (toy_envs.Misshapen, {}, r"has shape \(1,\) where its space has \(2,\)"),
     ],
 )

@@ -25,7 +25,7 @@ def network_and_inputs(pipeline=None, **head):
 
 
 def test_dueling_adds_centred_advantages_to_the_value():
-    head = ValueHead(1, 2, HeadSettings(dueling=True))
+    head = ValueHead(1, (2,), HeadSettings(dueling=True))
     head.dense.bias.data = tensor([10.0, 1, 5])
     assert head(torch.zeros(1, 1)).tolist() == [[8, 12]]
 

@@ -21,7 +21,7 @@ def keyboard(monkeypatch):
     script, pictures, clock, frames = {}, [], [0.0], itertools.count()
 
     def events():
-        pictures.append(pygame.surfarray.array3d(pygame.display.get_surface())[::6, ::4])
+        pictures.append(pygame.surfarray.array3d(pygame.transform.scale(pygame.display.get_surface(), (160, 210))))
         return [pygame.Event(kind, key=key, unicode=chr(key % 128)) for kind, key in script.get(next(frames), [])]
 
     monkeypatch.setattr(pygame.event, "get", events)

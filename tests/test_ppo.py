@@ -63,7 +63,7 @@ def test_a_transform_in_a_file_changes_what_is_learned():
 
 
 def test_real_and_masked_parts_are_learned_together_and_the_scales_are_saved():
-    run = train(toy_envs.Archery, steps=10_000)
+    run = train(toy_envs.Archery, steps=20_000)
     lineup = marl.load(run.path / "policy.safetensors")
     for distance in (3, 5, 7):
         action = lineup.player("b").act(np.float32([100 * distance]), toy_envs.Archery().info("b"))
@@ -86,7 +86,7 @@ def test_rescaling_the_critic_keeps_its_values():
     critic.rescale(returns)
     assert critic(features).tolist() == pytest.approx(before.tolist(), abs=1e-4)
     assert (critic.scale.mean.item(), critic.scale.spread.item()) == pytest.approx(
-        (returns.mean(), returns.std()), rel=0.01
+        (returns.mean().item(), returns.std().item()), rel=0.01
     )
 
 

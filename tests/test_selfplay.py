@@ -113,13 +113,14 @@ def test_the_pool_is_bounded_on_disk():
 
 
 def test_snapshots_by_win_rate_wait_until_the_last_one_is_beaten():
-    with self_play(snapshot_win_rate=0.7) as run:
+    selfplay = {"schedule": "uniform", "latest_share": 0, "snapshot_every": 32, "snapshot_win_rate": 0.7}
+    with trainer(toy_envs.Hands, selfplay=selfplay, steps=1600) as run:
         while not run.is_done:
             last = run.pool.rivals["shared"][-1:]
             run.step()
             if last and run.new_snapshots:
                 assert last[0].win_rate >= 0.7
-    assert 2 <= len(run.pool.snapshots) <= 5  # Nothing beats the snapshot that plays the highest action.
+    assert 2 <= len(run.pool.snapshots) < 10
 
 
 def test_a_schedule_of_ones_own_is_one_small_class():

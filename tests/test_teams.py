@@ -64,6 +64,10 @@ def test_qmix_never_values_a_team_less_for_a_member_valued_more():
     assert (values.grad > 0).all()
 
 
+class TwoDials(toy_envs.Dials):
+    count = 2
+
+
 def own_loop(lineup, as_team):
     env, total = lineup.make_env(), 0
     for episode in range(20):
@@ -87,8 +91,8 @@ def own_loop(lineup, as_team):
     ],
 )
 def test_teams_learn_composite_actions_and_play_in_a_plain_loop(algo, settings):
-    lineup = marl.load(train(toy_envs.Dials, algo=algo, steps=5000, set=settings, learner={"learning_rate": 0.003}))
-    assert own_loop(lineup, as_team=True) > 5.5
+    lineup = marl.load(train(TwoDials, algo=algo, steps=4000, set=settings))
+    assert own_loop(lineup, as_team=True) > 3.7
     if algo in ("vdn", "mappo"):
         assert own_loop(lineup, as_team=False) == own_loop(lineup, as_team=True)
     else:

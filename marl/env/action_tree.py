@@ -29,7 +29,7 @@ def ranges(space: "spaces.Discrete[Any] | spaces.MultiDiscrete") -> tuple[tuple[
     return tuple(np.ravel(sizes).tolist()), tuple(np.ravel(space.start).tolist())
 
 
-class ActionTree(BaseModel, frozen=True):
+class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     """Turns dials [..., dials] into the env's own actions and back. Discrete dials count from 0."""
 
     kind: Literal["number", "array", "box", "dict", "tuple"]

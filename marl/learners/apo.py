@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from marl.arrays import Array
-from marl.learners.base import Context
+from marl.learners.base import Context, Workload
 from marl.learners.ppo import PPO, PPOSettings
 from marl.learners.transforms import WholeBatch
 from marl.settings import Share
@@ -16,6 +16,8 @@ class APOSettings(PPOSettings):
 
     discount: float = Field(1.0, ge=1, le=1)
     """Always 1."""
+    trace_decay: Share = 0.99
+    """With no discount, this alone decides how far credit reaches before the critic has learned."""
     rate_step: float = Field(0.1, gt=0, le=1)
     """How far the reward rate and the mean value move toward those of each batch; 1 takes the batch's own."""
     value_constraint: Share = 0.1
@@ -32,6 +34,11 @@ class APO(PPO):
         super().__init__(settings, context)
         self.reward_rate = self.mean_value = 0.0
         self.transforms.append(("of apo", self._subtract_rate))
+
+    @classmethod
+    def suggest(cls, workload: Workload) -> dict[str, Any]:
+        """Long rollouts, so that a late reward is seen before the policy has settled for an early one."""
+        return super().suggest(workload) | {"discount": 1.0, "rollout_steps": min(max(workload.steps // 300, 32), 128)}
 
     def _subtract_rate(self, batch: WholeBatch) -> None:
         step = self.settings.rate_step if self.updates else 1.0  # The first batch is all that is known.

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -57,6 +57,9 @@ class DQNSettings(QSettings):
     """The lowest and highest atom, in rewards after `pipeline.reward_scale`."""
     widen_support: bool = True
     """Double the support at a target copy if targets have fallen outside it, so that large returns are not cut off."""
+    branch_fit: Literal["mean", "each"] = "mean"
+    """With branches, what is fitted to their one target: the mean of their values (Seyde et al. 2023), or each
+    (Tavakoli et al. 2018), to which the other branches' choices are noise. With `atoms` it is always each."""
     noisy: bool = False
     """Give the dense layers learned noise, which explores."""
     noisy_share: Share = 0.5
@@ -167,12 +170,15 @@ class DQN(QLearner):
             with self.network.learning():
                 taken = pick(self.network(batch.observations), batch.actions, atoms=settings.atoms > 0)
                 taken = self.network.mix(taken, batch.observations, batch.legal)
-        if self._is_branched:  # Every branch is fitted to the one target.
+        fits_each = self._is_branched and (settings.branch_fit == "each" or settings.atoms > 0)
+        if fits_each:
             targets = targets.unsqueeze(-2 if settings.atoms else -1).expand_as(taken)
+        elif self._is_branched:
+            taken = mean_of_branches(taken, batch.legal)
         losses = categorical_losses(taken, targets) if settings.atoms else td_losses(taken, targets, settings.huber)
         values = self.network.values(taken.detach())
         errors = losses.detach() if settings.atoms else (values - targets).abs()
-        if self._is_branched:
+        if fits_each:
             losses, values, errors = (mean_of_branches(each, batch.legal) for each in (losses, values, errors))
         self.descent.step(weighted_loss(losses, self.weights(decisions)), **self.figures(values))
         if settings.prioritized:

@@ -1,0 +1,32 @@
+"""A tournament of a Pong run's snapshots, against the bare emulator on as many cores. Target: half its rate."""
+
+import argparse
+import multiprocessing
+import tempfile
+import time
+
+from common import machine, marl
+from timing import bare_emulator, rates
+
+from marl.env.forks import usable_cores
+
+
+def emulator_rate(_):
+    return rates(bare_emulator(), rounds=5)[0]
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("run", help="a run of the `pong` preset")
+parser.add_argument("--games", type=int, default=2)
+options = parser.parse_args()
+
+with multiprocessing.get_context("fork").Pool(usable_cores()) as pool:
+    limit = sum(pool.map(emulator_rate, range(usable_cores()), chunksize=1))
+with tempfile.TemporaryDirectory() as out:
+    start = time.perf_counter()
+    results = marl("tournament", options.run, "--games", options.games, "--out", out)
+    seconds = time.perf_counter() - start
+rate = results["env_steps"] / seconds
+print(machine())
+print(f"{len(results['players'])} players, {results['games']} games, {results['env_steps']:,} steps in {seconds:.0f} s")
+print(f"{rate:,.0f} env steps/s from launch to result: {rate / limit:.0%} of the emulators' {limit:,.0f}")
