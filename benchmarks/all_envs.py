@@ -9,7 +9,6 @@ from common import HERE
 from marl.env.catalog import pettingzoo_ids
 from marl.env.settings import EnvSettings
 from marl.env.spec import inspect_env
-from marl.errors import MarlError
 
 sys.path.append(str(HERE.parent / "tests"))
 from legal_play import train_and_play
@@ -26,15 +25,11 @@ That shows that the env runs; [results.md](results.md) has the envs that were sh
 
 rows = []
 for env_id in sorted(pettingzoo_ids()):
-    try:
-        game = inspect_env(EnvSettings(id=env_id), [])
-    except MarlError as error:
-        rows.append(f"| {env_id} | | | | | refused: {error} |")
-    else:
-        with tempfile.TemporaryDirectory() as out:
-            run, played = train_and_play(env_id, Path(out))
-        assert all(run.updates.values())
-        spaces, console = game.seats[game.agents[0]].describe(), "yes" if game.has_console else ""
-        rows.append(f"| {env_id} | {len(game.agents)} | {game.kind} | {spaces} | {console} | {played} legal actions |")
+    game = inspect_env(EnvSettings(id=env_id), [])
+    with tempfile.TemporaryDirectory() as out:
+        run, played = train_and_play(env_id, Path(out))
+    assert all(run.updates.values())
+    spaces, console = game.seats[game.agents[0]].describe(), "yes" if game.has_console else ""
+    rows.append(f"| {env_id} | {len(game.agents)} | {game.kind} | {spaces} | {console} | {played} legal actions |")
     print(rows[-1], flush=True)
 (HERE.parent / "docs" / "supported-envs.md").write_text(INTRODUCTION + "\n".join(rows) + "\n")

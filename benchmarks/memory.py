@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
 from common import machine
 
@@ -30,7 +31,7 @@ def megabytes(pid):
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--minutes", type=float, default=33)
+parser.add_argument("--minutes", type=float, default=34)
 parser.add_argument("--out", type=Path, default=Path(tempfile.mkdtemp(prefix="marl-")))
 options, extra = parser.parse_known_args()
 command = [sys.executable, "-m", "marl", "train", "pong", "--minutes", str(options.minutes), "--out", options.out]
@@ -43,4 +44,6 @@ with subprocess.Popen([*command, *extra]) as process:
 times, sizes = zip(*samples[:-1], strict=True)
 print(machine())
 print(f"over {(times[-1] - times[0]) / 60:.1f} minutes with replay full: {sizes[0]:.0f} MB to {sizes[-1]:.0f} MB")
-print(f"lowest {min(sizes):.0f} MB, highest {max(sizes):.0f} MB: {max(sizes) / min(sizes) - 1:.1%} apart")
+medians = [median(sizes[first : first + 12]) for first in range(0, len(sizes) - 11, 12)]
+for name, values in {"samples, with evaluation's short-lived process": sizes, "medians of 2 minutes": medians}.items():
+    print(f"{name}: {min(values):.0f} MB to {max(values):.0f} MB, {max(values) / min(values) - 1:.1%} apart")

@@ -5,12 +5,15 @@ import json
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+from marl.learners.apo import APOSettings
 from marl.learners.base import LearnerSettings
 from marl.learners.bootstrap import BootstrapSettings
 from marl.learners.dqn import DQNSettings
+from marl.learners.ppo import PPOSettings
 from marl.learners.pqn import PQNSettings
 from marl.learners.q_learner import QSettings
 from marl.learners.rainbow import RainbowSettings
+from marl.learners.team_dqn import VDNSettings
 from marl.training.config import Config, RunSettings
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -30,11 +33,14 @@ Time is counted in **env steps**: one decision of every acting seat in one env c
 """
 LEARNERS = {
     "all algorithms": LearnerSettings,
-    "dqn, rainbow, bootstrap and pqn": QSettings,
-    "dqn, rainbow and bootstrap": DQNSettings,
+    "the Q-learners": QSettings,
+    "the Q-learners but pqn": DQNSettings,
     "rainbow": RainbowSettings,
     "bootstrap": BootstrapSettings,
     "pqn": PQNSettings,
+    "vdn and qmix": VDNSettings,
+    "ppo, mappo and apo": PPOSettings,
+    "apo": APOSettings,
 }
 
 

@@ -9,6 +9,7 @@ def train_and_play(env_id, out, turns=100):
     """Returns the run and how many actions were played. An illegal one fails an assertion."""
     learner = {"learning_starts": 40, "update_every": 16, "batch_size": 16}
     options = {
+        "algo": "dqn",
         "steps": 120,
         "workers": 0,
         "threads": 1,

@@ -1,7 +1,6 @@
 """The fast path against the stock env, and our picture steps against SuperSuit's."""
 
 from contextlib import closing
-from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -38,7 +37,9 @@ def test_the_fast_path_gives_what_the_stock_env_gives(game, pipeline, kwargs, st
     assert [plan.shares_screen for plan in plans] == [True, False]
     rng, endings = np.random.default_rng(0), 0
     with closing(VectorEnv(plans[0])) as fast, closing(VectorEnv(plans[1])) as stock:
-        for _ in takewhile(lambda step: step < steps or not endings, range(5000)):
+        for step in range(5000):
+            if step >= steps and endings:
+                break
             ours, theirs = fast.finish_step(), stock.finish_step()
             assert ours.episodes == theirs.episodes
             for mine, other in ((ours.outcome, theirs.outcome), (ours.opening, theirs.opening)):

@@ -17,6 +17,7 @@ from marl.policies.policy import RandomPolicy
         "rps",
         "knights_archers_zombies",
         "pursuit",
+        "multiwalker",
         "simple_speaker_listener",
     ],
 )
