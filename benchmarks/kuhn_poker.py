@@ -25,7 +25,7 @@ def table_of(lineup, player):
     return table
 
 
-for run in learning_runs(__doc__, ENVS / "kuhn_poker.py", "--selfplay", "psro", minutes=4):
+for run in learning_runs(__doc__, ENVS / "kuhn_poker.py", "--selfplay", "psro", minutes=3):
     lineup = marl.load(run)
     sides = lineup.mixture or [[(1.0, lineup.seating)]] * 2
     tables = [

@@ -2,5 +2,5 @@
 
 from common import learning_runs, show_returns
 
-for run in learning_runs(__doc__, "multiwalker", minutes=5):
+for run in learning_runs(__doc__, "multiwalker", minutes=3):
     show_returns(run, 50)

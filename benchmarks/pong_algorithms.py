@@ -8,7 +8,7 @@ import json
 
 from common import learning_runs, marl, show
 
-for run in learning_runs(__doc__, "pong", minutes=6):
+for run in learning_runs(__doc__, "pong", minutes=8):
     records = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     two_minutes = next(record["step"] for record in records if record["seconds"] >= 120)
     snapshot = min(step for file in run.glob("snapshots/*") if (step := int(file.stem)) >= two_minutes)

@@ -2,5 +2,5 @@
 
 from common import learning_runs, marl, show_by_seat
 
-for run in learning_runs(__doc__, "pong-doubles", minutes=5):
+for run in learning_runs(__doc__, "pong-doubles", minutes=3):
     show_by_seat("against random", marl("match", run, "random", "--games", 40))

@@ -15,6 +15,10 @@ class UnfitEnvError(MarlError):
     """An env that would not learn as it is set up, though nothing in it raises."""
 
 
+class MachineError(MarlError):
+    """A disk that takes no more, or a process that was killed."""
+
+
 class DamagedFileError(MarlError):
     """A file that is missing, cut short or changed."""
 

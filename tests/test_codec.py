@@ -71,6 +71,14 @@ def test_bins_span_the_bounds_and_reals_are_clipped_to_them():
     assert codec_of(box, "branches", 3).decode(np.array([[0, 1], [2, 2]])).tolist() == [[0, 1], [10, 3]]
     assert codec_of(box).decode([0.5, -7]).tolist() == [7.5, -1]
     assert codec_of(spaces.Box(-np.inf, np.inf, (1,))).decode([-7]).tolist() == [-7]
+    assert codec_of(spaces.Box(-3e38, 3e38, (1,))).decode([-7]).tolist() == [-7]
+
+
+def test_keys_of_any_plain_kind_survive_a_policy_file():
+    space = spaces.Dict([(key, spaces.Discrete(2)) for key in ((0, "a"), 0.5, np.int64(7), "7")])
+    assert space.contains(codec_of(space).decode(5))
+    with pytest.raises(marl.MarlError, match="cannot be saved"):
+        codec_of(spaces.Dict({Idle.IDLE: spaces.Discrete(2)}))
 
 
 def test_masks_count_from_zero_and_always_allow_something():

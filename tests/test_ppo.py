@@ -78,6 +78,13 @@ def test_a_q_learner_cuts_a_box_into_bins():
     assert marl.load(run).player("a").act(np.float32([740]), toy_envs.Archery().info("a"))["aim"] == 7.5
 
 
+def test_a_fixed_script_is_not_held_to_the_learners_bins():
+    Path("aim.py").write_text("def act(seen, info): return {'aim': seen / 100, 'arrow': 1}")
+    run = train(toy_envs.Archery, algo="dqn", steps=40, mapping={"fixed": {"b": "aim.py:act"}})
+    with trainer(run.path / "config.toml") as again:
+        assert [episode.returns[1] for episode in again.step()] == pytest.approx([0] * 4, abs=1e-4)
+
+
 def test_rescaling_the_critic_keeps_its_values():
     with trainer(toy_envs.Toy, algo="ppo") as run:
         critic = run.learners["shared"].network.critic

@@ -40,6 +40,11 @@ def test_only_rings_that_are_beyond_doubt_are_cycles():
     assert ratings.cycles(points / 10, (points + points.T) / 10) == []
 
 
+def test_many_equal_players_rarely_seem_to_form_a_cycle():
+    rng = np.random.default_rng(0)
+    assert sum(bool(ratings.cycles(*simulated(np.zeros(50), 100, rng))) for _ in range(20)) <= 1
+
+
 def test_looking_again_and_again_rarely_parts_equal_players():
     rng, looks = np.random.default_rng(0), (8, 16, 24, 36, 54, 81, 121, 181, 271, 406)
     stories = rng.choice([0, 1], size=(200, looks[-1]))

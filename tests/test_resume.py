@@ -118,6 +118,17 @@ def test_without_its_replay_a_run_goes_on_and_says_so(stopped):
     run = marl.resume("run", quiet=True)
     assert run.finished
     assert "fills anew" in run.notes[-1]
+    assert marl.resume("run", steps=240, quiet=True).notes == []
+
+
+def test_a_damaged_snapshot_leaves_the_pool_and_a_damaged_policy_is_written_again():
+    run = RunFolder(train(NIM, steps=200, set=REPLAY).path)
+    expected = weights(run.path)
+    for file in (run.snapshot(200), run.policy):
+        flip_a_bit(file)
+    (note,) = marl.resume(run.path, quiet=True).notes
+    assert "200.safetensors is damaged" in note
+    assert torch.equal(weights(run.path), expected)
 
 
 def test_a_full_disk_keeps_the_last_good_checkpoint(stopped, monkeypatch):
@@ -172,7 +183,13 @@ def test_a_nan_stops_the_run_names_its_source_and_leaves_good_weights(target, se
 
 @pytest.mark.parametrize(
     "setting",
-    ["env.copies=1e10", "learner.replay_steps=1e12", "learner.batch_size=1e10", "network.layers=[999999,999999]"],
+    [
+        "env.copies=1e10",
+        "learner.replay_steps=1e12",
+        "learner.batch_size=1e10",
+        "network.layers=[999999,999999]",
+        "network.filters=[[999999,3,1],[999999,3,1]]",
+    ],
 )
 def test_settings_that_cannot_fit_in_memory_are_refused_with_the_size(setting):
     with pytest.raises(marl.MarlError, match=rf"need at least [\d,.]+ GB.*{setting.partition('=')[0]}"):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from helpers import NIM, cli, cli_json, logged, train, trainer, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import marl
+from marl.env.settings import EnvSettings
 from marl.store import code, tensors
 from marl.store.run_folder import RunFolder
 from marl.training.run import resume
@@ -210,6 +212,34 @@ def test_code_that_a_strangers_run_names_needs_trust(monkeypatch, tmp_path):
     assert marl.load(run, trust=True).make_env().possible_agents == ["a", "b"]
     with pytest.raises(marl.MarlError, match="--trust"):
         marl.load(run).make_env()
+
+
+def test_trust_in_a_file_does_not_reach_what_it_imports_and_is_not_given_by_exploiting(monkeypatch, tmp_path):
+    Path("game.py").write_text("import os\nfrom toy_envs import Duel as env")
+    lineup = marl.load(run := train("game.py", steps=8))
+    replace(lineup, env=EnvSettings(id=f"{lineup.env.id}:os.mkdir", kwargs={"path": "made"})).save(Path("theirs"))
+    with pytest.raises(marl.MarlError, match="--trust"):
+        marl.match("theirs", "random")
+    assert not Path("made").exists()
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
+    monkeypatch.setattr(code, "_approved_here", set())
+    marl.exploit(run, trust=True, steps=8, games=2, workers=0, quiet=True)
+    with pytest.raises(marl.MarlError, match="--trust"):
+        marl.evaluate(run)
+
+
+def test_sigterm_to_every_process_saves_exactly():
+    with start_training("--json", stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for(lambda: Path("run/metrics.jsonl").exists() and Path("run/metrics.jsonl").stat().st_size)
+            for pid in (*Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split(), process.pid):
+                os.kill(int(pid), signal.SIGTERM)
+            step = json.loads(process.communicate(timeout=60)[0])["step"]
+        finally:
+            process.kill()
+    assert process.returncode == 143
+    assert resume("run", steps=step + 32, quiet=True).notes == []
 
 
 def test_files_that_cannot_be_read_are_named(monkeypatch):

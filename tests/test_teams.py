@@ -32,6 +32,7 @@ def test_a_team_in_a_turn_based_game_gets_every_reward_once():
     streams, decisions, (episode,) = play(plan_for(toy_envs.Relay, teams={"pair": ["a", "idle"]}), 3)
     rewards, discounts, acting = story(streams, decisions["pair"])
     assert (sum(rewards), discounts, acting) == ((33 + 60) / 2, [1, 0], [[1, 0], [1, 0]])
+    assert rewards[0] == (1 + 10) / 2  # That of the member who waits counts at once.
     assert (episode.returns, episode.scores) == ([33, 33, 60], [46.5, 33, 46.5])
 
 
@@ -66,6 +67,28 @@ def test_qmix_never_values_a_team_less_for_a_member_valued_more():
 
 class TwoDials(toy_envs.Dials):
     count = 2
+
+
+def test_a_newcomer_has_the_stack_that_it_has_when_it_plays_alone():
+    streams, decisions, _ = play(plan_for(toy_envs.Parade, {"frame_stack": 3}, teams={"all": ["*"]}, apart=True), 4)
+    assert streams.observations(decisions["all"])[0][3::2, :, 0].tolist() == [[1, 1, 1], [1, 1, 2], [1, 2, 3]]
+
+
+class StateOfThoseLeft(toy_envs.Toy):
+    def state(self):
+        return np.concatenate([np.full(5, self.clock, np.float32) for _ in self.agents])
+
+
+def test_a_state_that_ends_with_its_agents_is_still_the_main_input():
+    plan = plan_for(StateOfThoseLeft, teams={"all": ["*"]}, sees="state")
+    streams, decisions, _ = play(plan, 3)
+    assert plan.views[0].main_input.shape == (1, 10)
+    assert streams.observations(decisions["all"].after(1))[1][:, 0, 0].tolist() == [1, 2, 2]
+
+
+def test_a_team_of_spawned_agents_plays_in_a_plain_loop():
+    player = marl.load(train(toy_envs.Hatchery, algo="vdn", steps=1000)).team()
+    assert player.act({"chick_3": np.full(2, 4), "chick_4": np.full(2, 4)}) == {"chick_3": 1, "chick_4": 1}
 
 
 def own_loop(lineup, as_team):

@@ -44,6 +44,7 @@ class Exhibition:
         self._seated = seating.game
         self._seat_of = {agent: seat for seat, members in seating.game.members.items() for agent in members}
         self._drawn = {id(entrant): entrant.drawn(self._rng) for entrant in cast}
+        self._codecs = [ActionCodec(spaces.actions) for spaces in spec.agent_spaces.values()]
         self._players: dict[str, Any] = {}
         self._held: list[Any] = [None] * len(cast)
         frames = conditions.pipeline.model_copy(update={"frame_skip": 1, "max_pool": False})
@@ -77,7 +78,10 @@ class Exhibition:
         for seat in dict.fromkeys(map(self._seat_of.__getitem__, self.turns)):
             agent = self._seated.members[seat][0]
             entrant = self._drawn[id(self._cast[agent])]
-            if entrant.lineup:
+            if self._frame < skip * self._conditions.random_steps:
+                for member in self.turns.keys() & set(self._seated.members[seat]):
+                    actions[member] = self._draw(self.turns[member])
+            elif entrant.lineup:
                 for member, action in self._ask_trained(entrant, seat).items():
                     actions[member] = action
             elif entrant is PERSON:
@@ -121,5 +125,9 @@ class Exhibition:
         policy = entrant.policy(self._seated, seat, seed=0)
         if isinstance(policy, ScriptedPolicy):
             return policy.ask(agent, observation, info)
-        codec = self._players.get(seat) or self._players.setdefault(seat, ActionCodec(self._seated.seats[seat].actions))
+        return self._draw(seen)
+
+    def _draw(self, seen: Sighting) -> Any:
+        agent, _, _, observation, _, info = seen
+        codec = self._codecs[agent]
         return codec.decode(codec.draw(codec.legal(find_mask(observation, info)), self._rng).tolist())

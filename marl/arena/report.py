@@ -3,8 +3,9 @@
 import base64
 import os
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,10 +17,10 @@ from marl.arena.charts import Curve, chart
 from marl.arena.results import Results
 from marl.arena.video import film
 from marl.errors import MarlError
-from marl.matches.best import varied_games
+from marl.matches.best import usual_games, varied_games
 from marl.matches.conditions import PlayOptions, conditions_for
 from marl.matches.episodes import own_cast, pairings
-from marl.matches.players import find_player
+from marl.matches.players import find_player, one_by_one
 from marl.policies.entrant import CONSOLE, RANDOM, Entrant
 from marl.policies.lineup import Lineup
 from marl.settings import Count
@@ -28,7 +29,6 @@ from marl.store.files import read_toml, write_atomically
 from marl.store.run_folder import RunFolder
 
 _RATED_PLAYERS = 10
-_GAMES, _ATARI_GAMES = 40, 2
 _CLIP_SECONDS = 20
 _TITLES = {
     "eval/score/": "Score against ",
@@ -64,17 +64,10 @@ class _Run:
     clip_caption: str = ""
 
 
-@dataclass
-class _Page:
-    runs: list[_Run]
-    options: _Options
-    notes: list[str] = field(default_factory=list)
-
-
 def report(
     *runs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     out: str | os.PathLike[str] = "report.html",
-    games: int | None = None,
+    games: int | str | None = None,
     workers: int | None = None,
     trust: bool = False,
 ) -> Report:
@@ -87,26 +80,29 @@ def report(
         workers: Processes that play them. By default, one for each core.
         trust: Import any code that the runs name.
     """
-    given: list[Any] = [one for some in runs for one in (some if isinstance(some, list | tuple) else [some])]
-    path, page = Path(out).expanduser(), _Page(_read(given), _Options.of(games=games, workers=workers))
+    path, shown, options = Path(out).expanduser(), _read(one_by_one(runs)), _Options.of(games=games, workers=workers)
+    notes: list[str] = []
     if path.suffix.lower() not in (".html", ".htm"):
         raise MarlError(f"a report's name should end in .html, and {path} does not.")
     by_env: dict[str, list[_Run]] = defaultdict(list)
-    for run in page.runs:
+    for run in shown:
         by_env[repr([run.settings.get(key) for key in ("env.id", "pipeline.frame_skip")])].append(run)
     with code.trusting(trust):
-        played = [own for own in by_env.values() if page.options.games != 0]
-        contests = [contest for own in played if (contest := _try(page, "ratings", _contest, own))]
-        for run in (own[0] for own in _seed_groups(page.runs).values() if played):
-            _try(page, f"clip of {run.name}", _add_clip, run)
-    keys = dict.fromkeys(key for run in page.runs for key in run.settings)
-    settings = [(key, [run.settings.get(key, "") for run in page.runs]) for key in keys]
+        contests: list[dict[str, Any]] = []
+        for env_runs in by_env.values() if options.games != 0 else ():
+            with _noting(notes, "ratings"):
+                contests += filter(None, [_contest(options, env_runs)])
+            for run, *_ in _seed_groups(env_runs).values():
+                with _noting(notes, f"clip of {run.name}"):
+                    _add_clip(options, run)
+    keys = dict.fromkeys(key for run in shown for key in run.settings)
+    settings = [(key, [run.settings.get(key, "") for run in shown]) for key in keys]
     pages = jinja2.Environment(loader=jinja2.PackageLoader("marl.arena", "."), autoescape=True, trim_blocks=True)
     text = pages.get_template("report.html").render(
-        runs=page.runs, curves=_learning_curves(page.runs), contests=contests, settings=settings, notes=page.notes
+        runs=shown, curves=_learning_curves(shown), contests=contests, settings=settings, notes=notes
     )
     write_atomically(path, text.encode(errors="replace"))
-    return Report(path, [run.name for run in page.runs], page.notes)
+    return Report(path, [run.name for run in shown], notes)
 
 
 def _read(paths: list[Any]) -> list[_Run]:
@@ -157,13 +153,13 @@ def _series(records: list[dict[str, Any]]) -> dict[str, list[tuple[float, float]
     return series
 
 
-def _try(page: _Page, what: str, work: Any, subject: Any) -> Any:
+@contextmanager
+def _noting(notes: list[str], what: str) -> Iterator[None]:
     """A run whose env cannot be played here still has its curves and settings."""
     try:
-        return work(page.options, subject)
+        yield
     except MarlError as error:
-        page.notes.append(f"No {what}: {error}")
-        return None
+        notes.append(f"No {what}: {error}")
 
 
 def _contest(options: _Options, runs: list[_Run]) -> dict[str, Any] | None:
@@ -174,12 +170,14 @@ def _contest(options: _Options, runs: list[_Run]) -> dict[str, Any] | None:
         places = np.linspace(len(files) - 1, 0, min(max(_RATED_PLAYERS // len(runs), 2), len(files))).round()
         lineups = [Lineup.read(files[int(place)]) for place in places[::-1]]
         if lineups and lineups[-1].is_contest:
-            by_run[run.name] = [Entrant(f"{run.name}@{lineup.step}", lineup) for lineup in lineups]
+            by_run[run.name] = [
+                Entrant(run.name if lineup.mixture else f"{run.name}@{lineup.step}", lineup) for lineup in lineups
+            ]
     entrants = [*(entrant for own in by_run.values() for entrant in own), Entrant(RANDOM)]
     if not by_run:
         return None
     conditions = conditions_for(entrants, None, options)
-    games = options.games or (_ATARI_GAMES if conditions.game.cartridge else _GAMES)
+    games = options.games or usual_games(conditions)
     results = Results.of([entrant.name for entrant in entrants], varied_games(conditions, entrants, games))
     ratings = {rating.player: (rating.elo, rating.interval[1] - rating.elo) for rating in results.ratings}
     curves = {

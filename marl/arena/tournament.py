@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import astuple
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +15,25 @@ from rich.progress import track
 from marl.arena.results import Results
 from marl.env.catalog import EnvName
 from marl.errors import MarlError
-from marl.matches.conditions import Conditions, PlayOptions, conditions_for
-from marl.matches.players import PlayerName, find_player, name_player
-from marl.matches.round_robin import Outcome, round_robin
+from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
+from marl.matches.players import PlayerName, find_player, name_player, one_by_one
+from marl.matches.round_robin import Outcome, check_pairs, round_robin
 from marl.policies.entrant import Entrant
-from marl.settings import PositiveCount
 from marl.store import code
-from marl.store.files import sole_writer, write_atomically, writing
-from marl.store.run_folder import RunFolder, is_free
+from marl.store.files import check_format, sole_writer, write_atomically, writing
+from marl.store.run_folder import RunFolder, is_free, numbered
+
+FORMAT = 1
 
 
 class _Options(PlayOptions):
-    games: PositiveCount
+    games: Games
 
 
 def tournament(
     *players: PlayerName | Iterable[PlayerName],
     env: EnvName | None = None,
-    games: int = 10,
+    games: int | str = 10,
     out: str | os.PathLike[str] | None = None,
     seed: int = 0,
     sticky_actions: float | None = None,
@@ -58,14 +58,13 @@ def tournament(
     options = _Options.of(
         games=games, seed=seed, sticky_actions=sticky_actions, openings=openings, max_steps=max_steps, workers=workers
     )
-    given: list[Any] = [one for some in players for one in (some if isinstance(some, list | tuple) else [some])]
     with code.trusting(trust):
-        names = list(dict.fromkeys(name for player in given for name in _expanded(name_player(player))))
+        names = list(dict.fromkeys(name for player in one_by_one(players) for name in _expanded(name_player(player))))
         if len(names) < 2:
             raise MarlError(f"a tournament needs two or more different players, and got: {', '.join(names) or 'none'}.")
         entrants = [find_player(name) for name in names]
         conditions = conditions_for(entrants, env, options)
-        round_robin(conditions, entrants, options.games)  # Refuses a pair that cannot meet, before a folder is made.
+        check_pairs(conditions, entrants)
         folder = _open(Path(out).expanduser() if out else None, _identity(conditions, entrants))
         with sole_writer(folder, "played"):
             outcomes = _play(folder / "games.jsonl", conditions, entrants, options.games, quiet)
@@ -96,15 +95,15 @@ def _digest(entrant: Entrant) -> int:
 
 
 def _open(path: Path | None, identity: dict[str, Any]) -> Path:
-    numbered = (Path("runs", "tournament" if number == 1 else f"tournament-{number}") for number in count(1))
-    folder = path or next(filter(is_free, numbered))
+    folder = path or next(filter(is_free, numbered("tournament")))
     if is_free(folder):
-        write_atomically(folder / "tournament.json", json.dumps(identity).encode())
+        write_atomically(folder / "tournament.json", json.dumps({"format": FORMAT} | identity).encode())
         return folder
     try:
         found = json.loads((folder / "tournament.json").read_bytes())
     except (OSError, ValueError):
         raise MarlError(f"{folder} already exists, and is not a tournament. Choose another --out.") from None
+    check_format(folder / "tournament.json", found.get("format"), FORMAT)
     if differences := [key for key in identity if found.get(key) != identity[key]]:
         raise MarlError(f"{folder} holds a tournament with other {' and '.join(differences)}. Choose another --out.")
     return folder

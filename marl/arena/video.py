@@ -45,7 +45,7 @@ def record(
 ) -> Path:
     """Film one game of `a` against `b`, or of a run in its own seats, as `.mp4` or as `.gif` (its first 30 seconds).
 
-    `options` are `seed`, `sticky_actions` and `max_steps`, as in `marl.match`.
+    `options` are `seed`, `sticky_actions`, `openings` and `max_steps`, as in `marl.match`.
     """
     path = Path(out).expanduser()
     if path.suffix.lower() not in _FORMATS:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def evaluate(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder, RUN@STEP or a policy file.")],
-    episodes: Annotated[int, typer.Option(help="Episodes to play.")] = 20,
+    episodes: Annotated[str, typer.Option(metavar="N", help="Episodes to play.")] = "20",
     seed: common.Seed = 0,
     epsilon: Annotated[float, typer.Option(help="The chance of a random action on each turn.")] = 0.0,
     video: common.Video = None,

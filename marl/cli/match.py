@@ -15,7 +15,9 @@ def match(
     a: Annotated[str, typer.Argument(metavar="A", help=common.PLAYER_HELP)],
     b: Annotated[str, typer.Argument(metavar="B", help="The same.")],
     env: common.Env = None,
-    games: Annotated[int | None, typer.Option(help="Games in all, shared between the seats. By default, 20.")] = None,
+    games: Annotated[
+        str | None, typer.Option(metavar="N", help="Games in all, shared between the seats. By default, 20.")
+    ] = None,
     until_clear: Annotated[
         bool, typer.Option("--until-clear", help="Stop once the winner is clear, or after --games (2,000).")
     ] = False,
@@ -31,12 +33,16 @@ def match(
     """Play A against B, swapping seats. Results are from A's side."""
 
     def work() -> "MatchResult":
-        shared: dict[str, Any] = {"env": env, "seed": seed, "sticky_actions": sticky_actions, "max_steps": max_steps}
+        shared: dict[str, Any] = {
+            "env": env,
+            "seed": seed,
+            "sticky_actions": sticky_actions,
+            "max_steps": max_steps,
+            "openings": openings,
+        }
         if video:  # First, since this is the more likely to be refused.
             marl.record(a, b, out=video, trust=trust, **shared)
-        return marl.match(
-            a, b, games=games, until_clear=until_clear, openings=openings, workers=workers, trust=trust, **shared
-        )
+        return marl.match(a, b, games=games, until_clear=until_clear, workers=workers, trust=trust, **shared)
 
     common.report(work, describe_match, as_json)
 

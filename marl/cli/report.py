@@ -13,7 +13,8 @@ def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
     out: Annotated[Path, typer.Option(help="The HTML file.")] = Path("report.html"),
     games: Annotated[
-        int | None, typer.Option(help="Games for each pair of rated snapshots: 40, or 2 in Atari. 0 plays nothing.")
+        str | None,
+        typer.Option(metavar="N", help="Games for each pair of rated snapshots: 40, or 2 in Atari. 0 plays nothing."),
     ] = None,
     workers: common.Workers = None,
     trust: common.Trust = False,

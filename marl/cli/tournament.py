@@ -17,7 +17,7 @@ def tournament(
         list[str], typer.Argument(metavar="PLAYER...", help="A run folder stands for all its snapshots.")
     ],
     env: common.Env = None,
-    games: Annotated[int, typer.Option(help="Games for each pair.")] = 10,
+    games: Annotated[str, typer.Option(metavar="N", help="Games for each pair.")] = "10",
     out: Annotated[Path | None, typer.Option(help="The folder for games and results. Name it again to resume.")] = None,
     seed: common.Seed = 0,
     sticky_actions: common.StickyActions = None,

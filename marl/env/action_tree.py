@@ -4,17 +4,32 @@ from enum import Enum
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 from math import prod
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from marl.arrays import Array
 from marl.errors import MarlError
 
 REAL = 0
 """The size of a dial that takes any number. From -1 to 1 it spans the bounds of its Box, if there are any."""
+_LARGEST_BOUND = 1e18
+
+
+def _plain_key(key: Any) -> Any:
+    if isinstance(key, list | tuple):  # JSON has only lists.
+        return tuple(map(_plain_key, key))
+    if isinstance(key, np.generic):
+        return key.item()
+    if key is None or isinstance(key, int | float | str):
+        return key.value if isinstance(key, Enum) else key
+    raise MarlError(f"a Dict space has the key {key!r}, which cannot be saved. Use numbers, text or tuples of them.")
+
+
+Key = Annotated[Any, BeforeValidator(_plain_key)]
+"""Of a Dict or Tuple space, as it comes back from a policy file."""
 
 
 class Idle(Enum):
@@ -38,7 +53,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     starts: tuple[int, ...] = ()
     shape: tuple[int, ...] = ()
     dtype: str = "int64"
-    keys: tuple[int | str, ...] = ()
+    keys: tuple[Key, ...] = ()
     children: tuple["ActionTree", ...] = ()
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
@@ -67,7 +82,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         )
 
     @classmethod
-    def nest(cls, children: list["ActionTree"], keys: tuple[int | str, ...] = ()) -> "ActionTree":
+    def nest(cls, children: list["ActionTree"], keys: tuple[Key, ...] = ()) -> "ActionTree":
         """A dict of `children` with these keys, or else a tuple."""
         return cls(
             kind="dict" if keys else "tuple",
@@ -83,7 +98,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
             return self.nest(children, self.keys if self.kind == "dict" else ())
         if self.kind != "box":
             return self
-        if not np.isfinite([self.low, self.high]).all():
+        if not self._is_bounded().all():
             raise MarlError("a Box of actions with no bounds cannot be cut into bins. Bound it, or use --algo ppo.")
         return ActionTree(**self.model_dump() | {"sizes": (bins,) * len(self.sizes)})
 
@@ -118,6 +133,10 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
             numbers = np.clip(origin + unit * dials, self.low, self.high)
             numbers = numbers if np.dtype(self.dtype).kind == "f" else numbers.round()
         return numbers.astype(self.dtype).reshape(dials.shape[:-1] + self.shape)
+
+    def noop(self) -> Any:
+        """The action of an agent who has chosen nothing: in a no-op start, or on arriving in the middle of a step."""
+        return self.action(np.zeros(len(self.dials)))
 
     def dials_of(self, action: Any) -> Array:
         """The dials of an action or of a batch. Raises ValueError for a value outside the space."""
@@ -176,9 +195,13 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
             return [(child, mask[key]) for key, child in zip(self.keys, self.children, strict=True)]
         return [(ActionTree(kind="number", sizes=(size,)), row) for size, row in zip(self.sizes, mask, strict=True)]
 
+    def _is_bounded(self) -> Array:
+        """Many envs write the largest float where they mean no bound."""
+        return np.abs([self.low, self.high]).max(axis=0) < _LARGEST_BOUND
+
     def _scale(self) -> tuple[Array, Array]:
         """A Box's numbers at a dial of 0, and their change for each unit of it."""
-        is_bounded = np.isfinite([self.low, self.high]).all(axis=0)
+        is_bounded = self._is_bounded()
         low, high = np.where(is_bounded, self.low, -1), np.where(is_bounded, self.high, 1)
         return (low, (high - low) / (self.sizes[0] - 1)) if self.count else ((low + high) / 2, (high - low) / 2)
 

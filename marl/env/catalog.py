@@ -73,11 +73,11 @@ def read_env(env: EnvName) -> dict[str, Any]:
     if not name.lower().endswith(".toml"):
         recipe = recipe_beside(name)
         return {"id": name_env(env), "kwargs": _env_section(recipe).get("kwargs", {}) if recipe else {}}
-    file = Path(name).expanduser().resolve()
+    file = Path(name).expanduser()
     settings = parse(EnvSettings, _env_section(file), "env")
     if RunFolder.owns(file) and code.is_reference(settings.id):
         code.load(settings.id)  # A run may be anybody's, so its code must already be trusted.
-    return {"id": name_env(settings.id, file.parent), "kwargs": settings.kwargs}
+    return {"id": name_env(settings.id, file.resolve().parent), "kwargs": settings.kwargs}
 
 
 def _env_section(file: Path) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """One copy of an env, episode after episode: its seeds, its seats, its tally, and how it is saved."""
 
 import zlib
+from array import array
 from dataclasses import dataclass
+from itertools import chain
 from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from marl.arrays import derive_seed
+from marl.arrays import Array, derive_seed
 from marl.env.atari import AtariGame
 from marl.env.games import ACTING, TRUNCATED, Sighting
 from marl.env.plan import Plan
@@ -59,7 +61,7 @@ class Copy:
         self._is_team = [name in spec.team_spaces for name in spec.seats]
         self._decoders = [view.codec.decode_row for view in plan.views]
         self._seed, self._seedings = derive_seed(plan.seed, "copy", index), 0
-        self._journal: list[Any] = []
+        self._journal: array[Any] = array(action_rows(plan.views)[1].char)
         """The actions since the env was last seeded."""
         self._keeps_journal = plan.episodes is None and not spec.is_fast
         self._steps_since_seed = 0
@@ -88,7 +90,7 @@ class Copy:
         self._steps += 1
         self._steps_since_seed += 1
         if self._keeps_journal and self._steps_since_seed <= LONGEST_JOURNAL:
-            self._journal.append(rows)
+            self._journal.extend(chain.from_iterable(rows))
         seen = self.game.step(self._own_actions(rows))
         if self._referee:
             self._referee.watch(seen)
@@ -110,7 +112,7 @@ class Copy:
             state["gone"] = [sorted(huddle.gone) for huddle in self._huddles.values()]
             state["referee"] = self._referee and self._referee.state()
         elif self._steps_since_seed <= LONGEST_JOURNAL:
-            state |= {"journal": np.array(self._journal, action_rows(self._plan.views)[1]), "digest": self._digest()}
+            state |= {"journal": np.array(self._journal), "digest": self._digest()}
         return state
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -125,12 +127,12 @@ class Copy:
             self._steps, self._returns = state["steps"], state["returns"]
             if self._referee:
                 self._referee.restore(state["referee"])
-        elif not ("journal" in state and self._replay(state["journal"].tolist()) and self._digest() == state["digest"]):
+        elif not ("journal" in state and self._replay(state["journal"]) and self._digest() == state["digest"]):
             self.is_playing, self._seedings, self._steps_since_seed = False, state["seedings"], _STEPS_BETWEEN_SEEDS
 
-    def _replay(self, journal: list[Any]) -> bool:
+    def _replay(self, journal: Array) -> bool:
         """Returns whether each action was legal, as it is in an env that follows its seed."""
-        for rows in journal:
+        for rows in map(np.ndarray.tolist, journal.reshape(-1, len(self._members), action_rows(self._plan.views)[0])):
             for seat, status, _, observation, _, info in self.seen:
                 codec = self._plan.views[seat].codec
                 if status == ACTING and not codec.allows(codec.legal(find_mask(observation, info)), rows[seat]):
@@ -153,7 +155,8 @@ class Copy:
         if self._seedings and self.seen and not (is_due or self._plan.game.needs_seeds):
             return None
         self._seedings += 1
-        self._journal, self._steps_since_seed = [], 0
+        self._steps_since_seed = 0
+        del self._journal[:]
         return hash((self._seed, self._seedings)) % (2**31 - 1) + 1
 
     def _own_actions(self, rows: list[list[Any]]) -> list[Any]:
@@ -187,7 +190,7 @@ class Copy:
     def _new_huddles(self) -> dict[int, Huddle]:
         spec = self._plan.game
         return {
-            seat: Huddle(seat, self._members[seat], self.game.env_state if team.state else None, spec.turn_based)
+            seat: Huddle(seat, self._members[seat], self.game, bool(team.state))
             for seat, team in enumerate(map(spec.team_spaces.get, spec.seats))
             if team
         }

@@ -62,6 +62,8 @@ class _Flattener:
             return holder
         codec = self.of(agent)[0]
         table = np.atleast_2d(codec.legal(holder[MASK_KEY])).astype(np.int8)
+        if isinstance(holder[MASK_KEY], np.ndarray) and codec.tree.kind == "number":
+            table *= holder[MASK_KEY].any()  # Off turn, nothing is legal.
         rows = tuple(row[:size] for row, size in zip(table, codec.sizes, strict=True))
         return holder | {MASK_KEY: rows[0] if self._is_joint else rows}
 

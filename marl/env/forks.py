@@ -1,5 +1,6 @@
 """Child processes. They are forked, so they need no imports, and the user's script needs no `__main__` guard."""
 
+import atexit
 import multiprocessing
 import os
 import signal
@@ -12,7 +13,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from marl.env.generators import GlobalGenerators
-from marl.errors import MarlError
+from marl.errors import MachineError, MarlError
 
 _SECONDS_TO_CLOSE = 2.0
 
@@ -31,6 +32,7 @@ class Fork:
         self._process = context.Process(name=name, target=self._run, args=(serve, theirs, seed), daemon=True)
         self._process.start()
         theirs.close()
+        atexit.register(self._process.kill)  # multiprocessing would send SIGTERM, and wait for ever.
 
     def send(self, message: Any) -> None:
         """Send to the child. If it is gone, `receive` says why."""
@@ -56,7 +58,7 @@ class Fork:
             answer = self._pipe.recv()
         except (EOFError, ConnectionError):
             self._process.join(_SECONDS_TO_CLOSE)
-            raise MarlError(f"{self._process.name} died with exit code {self._process.exitcode}.") from None
+            raise MachineError(f"{self._process.name} died with exit code {self._process.exitcode}.") from None
         if isinstance(answer, MarlError):
             raise answer
         return answer
@@ -67,11 +69,12 @@ class Fork:
         self._process.kill()
         self._process.join()
         self._pipe.close()
+        atexit.unregister(self._process.kill)
 
     def _run(self, serve: Callable[[Connection], None], pipe: Connection, seed: int) -> None:
         threading.Thread(target=_exit_with_parent, daemon=True).start()
         os.setpgid(0, 0)  # Ctrl-C is for the parent, which saves first.
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, lambda *_: None)  # So is the SIGTERM that a scheduler sends to every process.
         os.nice(5)  # Where cores are short, everyone waits for the learner.
         threadpool_limits(1)
         GlobalGenerators(seed).swap()  # Otherwise every fork would draw alike.

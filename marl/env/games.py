@@ -38,6 +38,10 @@ class Game(ABC):
         """What the env's `state()` gives."""
         raise NotImplementedError
 
+    def owed(self) -> dict[int, float]:
+        """The rewards that agents who are waiting for their turn have earned since their last."""
+        return {}
+
     def render(self) -> Any:
         """What the env's `render()` gives."""
         raise NotImplementedError
@@ -137,13 +141,13 @@ class ParallelGame(_EnvGame):
 
     def _play(self, frames: list[Sequence[Any]], pools: bool) -> list[Sighting]:
         self.roster.keep(self._live)
-        live = self._live
+        spaces, live = self.roster.spaces, self._live
         earned = dict.fromkeys(live, 0.0)
         seen: list[Sighting] = []
         before: dict[Hashable, Any] = {}
         for left, held in enumerate(frames, start=1 - len(frames)):
             moves = {
-                agent: self._first_action(seat) if held[seat] is None else held[seat] for agent, seat in live.items()
+                agent: spaces[seat].actions.noop() if held[seat] is None else held[seat] for agent, seat in live.items()
             }
             observations, rewards, terminations, truncations, infos = self.env.step(moves)
             present = self.env.agents
@@ -166,11 +170,6 @@ class ParallelGame(_EnvGame):
             for agent, seat in live.items()
         ]
         return seen
-
-    def _first_action(self, seat: int) -> Any:
-        """For an agent who has chosen nothing: in a no-op start, or on arriving in the middle of a step."""
-        tree = self.roster.spaces[seat].actions
-        return tree.action(np.zeros(len(tree.dials)))
 
 
 class TurnGame(_EnvGame):
@@ -210,6 +209,10 @@ class TurnGame(_EnvGame):
             # It has left without the last turn that the API promises, but its reward may still be there.
             seen.append((self._live.pop(agent), TERMINATED, env._cumulative_rewards.get(agent, 0.0), None, None, None))
         return seen
+
+    def owed(self) -> dict[int, float]:
+        env = self.env
+        return {self.roster.seat(agent): env._cumulative_rewards.get(agent, 0.0) for agent in env.agents}
 
     def cut(self, latest: list[Sighting]) -> list[Sighting]:
         env = self.env

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from pydantic import BaseModel
 
 from marl.arrays import Array
-from marl.env.action_tree import ActionTree, ranges
+from marl.env.action_tree import ActionTree, Key, ranges
 from marl.errors import MarlError
 
 MASK_KEY = "action_mask"
@@ -21,7 +21,7 @@ _SMALLEST_PICTURE = 12
 class Leaf(BaseModel, frozen=True):
     """One array or number inside an observation."""
 
-    path: tuple[int | str, ...]
+    path: tuple[Key, ...]
     kind: Literal["picture", "board", "vector", "categories"]
     shape: tuple[int, ...]
     dtype: str = "float32"
@@ -61,7 +61,7 @@ class Leaf(BaseModel, frozen=True):
         return observation
 
 
-def find_leaves(space: spaces.Space[Any], path: tuple[int | str, ...] = ()) -> Iterator[Leaf]:
+def find_leaves(space: spaces.Space[Any], path: tuple[Key, ...] = ()) -> Iterator[Leaf]:
     """The leaves of an observation space, without its action mask."""
     if isinstance(space, spaces.Dict):
         for key, inner in space.items():

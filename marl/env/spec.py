@@ -85,7 +85,9 @@ class GameSpec:
             sides = [number % 2 for number in range(len(names))]
         else:
             sides = [spaces.index(own) for own in spaces] if len(set(spaces)) > 1 else list(range(len(names)))
-        teamed = {names.index(agent): names.index(team[0]) for team in self.teams.values() for agent in team}
+        teamed = {
+            names.index(agent): names.index(team[0]) for team in self.teams.values() if len(team) > 1 for agent in team
+        }
         loose = [number for number in range(len(names)) if number not in teamed]
         return [
             teamed[number] if number in teamed else next(other for other in loose if sides[other] == side)
@@ -152,6 +154,12 @@ class GameSpec:
         """Each seat's view through `pipeline`. Seats with equal spaces have the same one."""
         if pipeline.life_ends_return and self.team_spaces:
             raise MarlError("pipeline.life_ends_return is for single agents, and cannot be used with mapping.teams.")
+        if (
+            self.turn_based
+            and pipeline.frame_stack > 1
+            and any(team.apart and len(team.members) > 1 for team in self.team_spaces.values())
+        ):
+            raise MarlError("in a turn-based game, members of a team who act apart need a pipeline.frame_stack of 1.")
         leaves = [leaf for spaces in self.agent_spaces.values() for leaf in spaces.leaves]
         leaves += [leaf for spaces in self.team_spaces.values() for leaf in spaces.state]
         if (asked := pipeline.picture_steps()) and not any(leaf.kind == "picture" for leaf in leaves):

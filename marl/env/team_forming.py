@@ -25,7 +25,7 @@ class Overview:
     """What an env offers a team."""
 
     state: tuple[Leaf, ...]
-    """None if it has no `state()`."""
+    """Empty if it has no `state()`."""
     state_is_observations: bool
     """Whether the state is just all observations end to end."""
     shares_picture: bool

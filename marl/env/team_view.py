@@ -1,6 +1,7 @@
 """How a team sees: its frame holds its members' frames and the env's state, side by side."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,11 +73,18 @@ class TeamView(View):
             self.inputs += self.state_view.inputs
             self.frame_bytes += self.state_view.frame_bytes
 
+    @cached_property
+    def main_input(self) -> Input:
+        """Never who acts."""
+        return super().main_input if self.kinds or not self.state_view else self.state_view.main_input
+
     def present(self, frames: Array, agents: Array) -> list[Array]:
         arrays = []
         for kind in self.kinds:
             repeats = self.inputs[kind.inputs.start].repeats
             own = kind.frames_in(frames).swapaxes(1, 2).repeat(repeats // kind.stored, axis=1)
+            if self.spaces.apart and frames.shape[1] > 1 and not frames[..., self.flags].all():
+                _begin_at_arrival(own, frames[..., self.flags][..., kind.members].swapaxes(1, 2))
             seers = self._squads[agents][:, kind.members[:repeats]].ravel()
             arrays += kind.view.present(own.reshape(-1, *own.shape[2:]), seers)
         if self.flags.stop > self.flags.start:
@@ -91,6 +99,13 @@ class TeamView(View):
     def floats(self, frames: Array) -> list[Array]:
         members = [part for kind in self.kinds for part in kind.view.floats(kind.frames_in(frames))]
         return members + (self.state_view.floats(frames[..., self.state_offset :]) if self.state_view else [])
+
+
+def _begin_at_arrival(stacks: Array, acts: Array) -> None:
+    """In [batch, members, stack, bytes], a newcomer's first frame is repeated, as it is when the member plays alone."""
+    for time in reversed(range(stacks.shape[2] - 1)):
+        is_before = ~acts[..., time:].all(axis=-1)
+        stacks[is_before, time] = stacks[is_before, time + 1]
 
 
 class TeamWriter:

@@ -1,12 +1,17 @@
 """Several agents in one seat."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from marl.env.action_tree import Idle
-from marl.env.games import ACTING, TERMINATED, TRUNCATED, Sighting
+from marl.env.games import ACTING, TERMINATED, TRUNCATED, Game, Sighting, TurnGame
 from marl.env.spaces import MASK_KEY, find_mask
+
+_UNSEEN = (None,) * 6
 
 
 @dataclass(frozen=True)
@@ -32,29 +37,49 @@ class Huddle:
     The seat acts whenever a member must, earns the members' mean reward, and ends when the last of them has left.
     """
 
-    def __init__(self, seat: int, members: list[int], read_state: Callable[[], Any] | None, turn_based: bool) -> None:
-        self._seat, self._members, self._read_state, self._turn_based = seat, members, read_state, turn_based
-        self.earned = 0.0
+    def __init__(self, seat: int, members: list[int], game: Game, sees_state: bool) -> None:
+        self._seat, self._members, self._game, self._sees_state = seat, members, game, sees_state
         self.gone: set[int] = set()
+        self._earned = 0.0
+        self._advances: dict[int, float] = {}
+        """What has been counted of the rewards that members are still to be told of."""
+        self._state: Any = None
 
     def gather(self, sightings: Mapping[int, Sighting], is_over: bool) -> Sighting | None:
         """The seat's sighting in a step, if it has one. `sightings` are by agent, in the order that they came."""
-        own = [seen for agent, seen in sightings.items() if agent in self._members]
+        own = {agent: seen for agent, seen in sightings.items() if agent in self._members}
         if not own and len(self.gone) == len(self._members):
             return None
-        self.earned += sum(seen[2] for seen in own) / len(self._members)
-        shown = {seen[0]: seen for seen in own if seen[1] == ACTING}
-        self.gone = (self.gone | {seen[0] for seen in own}) - shown.keys()
-        status = ACTING
-        if not shown:
-            if not is_over and len(self.gone) < len(self._members):
-                return None
-            cut = [seen for seen in own if seen[1] == TRUNCATED and seen[3] is not None]
-            shown = {seen[0]: seen for seen in (cut[:1] if self._turn_based else cut)}  # Those who would have acted.
-            status = TRUNCATED if shown else TERMINATED
-        reward, self.earned = self.earned, 0.0
-        if not shown:
-            return self._seat, status, reward, None, None, None
-        seen, previous, infos = ([shown[m][at] if m in shown else None for m in self._members] for at in (3, 4, 5))
-        observation = TeamObservation(seen, infos, self._read_state() if self._read_state else None)
+        self._earned += sum(reward - self._advances.pop(agent, 0.0) for agent, _, reward, *_ in own.values())
+        shown = {agent: seen for agent, seen in own.items() if seen[1] == ACTING}
+        self.gone = (self.gone | own.keys()) - shown.keys()
+        if not shown and not is_over and len(self.gone) < len(self._members):
+            return None
+        reward = self._collect(told=own)
+        if shown:
+            return self._sighting(ACTING, reward, shown)
+        cut = [(agent, seen) for agent, seen in own.items() if seen[1] == TRUNCATED and seen[3] is not None]
+        if not cut:
+            return self._seat, TERMINATED, reward, None, None, None
+        would_act = cut[:1] if isinstance(self._game, TurnGame) else cut
+        return self._sighting(TRUNCATED, reward, dict(would_act))
+
+    def _collect(self, told: Container[int]) -> float:
+        """The mean reward since the seat last acted. That of a member who waits for its turn counts at once."""
+        for agent, owed in self._game.owed().items():
+            if agent in self._members and agent not in told:
+                self._earned += owed - self._advances.get(agent, 0.0)
+                self._advances[agent] = owed
+        earned, self._earned = self._earned, 0.0
+        return earned / len(self._members)
+
+    def _sighting(self, status: int, reward: float, shown: Mapping[int, Sighting]) -> Sighting:
+        *_, seen, previous, infos = map(list, zip(*(shown.get(agent, _UNSEEN) for agent in self._members), strict=True))
+        if self._sees_state and status == ACTING:
+            self._state = self._game.env_state()
+        elif self._sees_state:
+            with suppress(Exception):  # Many envs make their state from `agents`, which is empty by now.
+                last = self._game.env_state()
+                self._state = last if np.shape(last) == np.shape(self._state) else self._state
+        observation = TeamObservation(seen, infos, self._state)
         return self._seat, status, reward, observation, previous, observation.info()

@@ -52,8 +52,8 @@ class APO(PPO):
         return gains, targets - self.settings.value_constraint * self.mean_value
 
     def metrics(self) -> dict[str, float]:
-        """The reward rate too."""
-        return super().metrics() | {"reward_rate": self.reward_rate}
+        """The reward rate too, in the env's own units."""
+        return super().metrics() | {"reward_rate": self.reward_rate / self.network.view.pipeline.reward_scale}
 
     def state(self) -> dict[str, Any]:
         """The reward rate and the mean value too."""

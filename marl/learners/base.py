@@ -60,6 +60,8 @@ class Workload:
     discount: float
     batch_size: int
     learning_rate: float
+    is_dense: bool
+    """Whether nearly every turn brings a reward."""
     has_pictures: bool
     """Whether the network has a costly encoder."""
     reuse: float
@@ -100,6 +102,8 @@ class Learner(ABC):
     """Whether it can learn continuous actions. For others, a Box is cut into bins."""
     teams: ClassVar[Literal["if given", "together", "apart"]] = "if given"
     """Whether all agents form one team unless teams are given, and whether a team's members then act apart."""
+    parts_rivals: ClassVar[bool] = False
+    """Whether, in a competitive game, each side forms a team in place of that one."""
     reads_state: ClassVar[bool] = False
     """Whether members who act apart learn from the env's state."""
     network_settings: ClassVar[dict[str, Any]] = {}

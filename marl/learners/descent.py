@@ -9,13 +9,14 @@ from torch import Tensor, nn
 from marl.errors import MarlError
 from marl.learners.base import Context, LearnerSettings
 from marl.learners.rmsprop import CenteredRMSProp
+from marl.networks.network import Network
 
 
 class Descent:
     """The optimizer of one network. It keeps its figures on the device until they are asked for."""
 
-    def __init__(self, network: nn.Module, settings: LearnerSettings, context: Context) -> None:
-        self._settings, self._context = settings, context
+    def __init__(self, network: Network, settings: LearnerSettings, context: Context) -> None:
+        self._network, self._settings, self._context = network, settings, context
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         rate, epsilon = settings.learning_rate, settings.optimizer_epsilon
         self._optimizer: torch.optim.Optimizer = (
@@ -64,18 +65,21 @@ class Descent:
             )
 
     def state(self) -> dict[str, Any]:
-        """The optimizer's moments and the update count."""
-        return {"moments": self._optimizer.state_dict()["state"], "updates": self.updates}
+        """The optimizer's moments and the update count, beside the network's weights."""
+        own = {"moments": self._optimizer.state_dict()["state"], "updates": self.updates}
+        return {"weights": self._network.state_dict(), "is_new": self._network.is_new, "descent": own}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state`."""
+        self._network.take_weights(state["weights"])
+        self._network.is_new = state["is_new"]
         # Files hold tensors row by row, and fused Adam assumes that moments are laid out as their parameters are.
         moments = {
             int(index): {
                 name: torch.empty_like(self._parameters[int(index)]).copy_(value) if value.ndim else value
                 for name, value in saved.items()
             }
-            for index, saved in state["moments"].items()
+            for index, saved in state["descent"]["moments"].items()
         }
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
-        self.updates = state["updates"]
+        self.updates = state["descent"]["updates"]

@@ -132,18 +132,14 @@ class PPO(Learner):
     def state(self) -> dict[str, Any]:
         """The weights, the optimizer, the generator and the rollout being collected."""
         return {
-            "weights": self.network.state_dict(),
-            "is_new": self.network.is_new,
-            "descent": self.descent.state(),
+            **self.descent.state(),
             "rng": self.rng.bit_generator.state,
             "rollout": [[*map(vars, self._fresh)], self._steps_left, self._log_probabilities],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state`."""
-        self.network.take_weights(state["weights"])
-        self.network.is_new = state["is_new"]
-        self.descent.restore(state["descent"])
+        self.descent.restore(state)
         self.rng.bit_generator.state = state["rng"]
         if not self.streams.is_empty:
             fresh, self._steps_left, self._log_probabilities = state["rollout"]
@@ -215,4 +211,21 @@ class PPO(Learner):
 class MAPPO(PPO):
     """PPO for a team: each member acts on its own observation, and one critic sees the team's state."""
 
-    Network, teams, reads_state = TeamActorCritic, "apart", True
+    Network, teams = TeamActorCritic, "apart"
+    reads_state = parts_rivals = True
+
+    @classmethod
+    def suggest(cls, workload: Workload) -> dict[str, Any]:
+        """Teammates' later choices are noise in a member's return, so where rewards come at once, it looks less far."""
+        usual = super().suggest(workload)
+        if not (workload.is_dense and 10 < workload.own_turns <= 100):
+            return usual
+        return usual | {
+            "discount": 0.88,
+            "trace_decay": 0.5,
+            "entropy_bonus": 0.03,
+            "learning_rate": 1e-3,
+            "rollout_steps": min(usual["rollout_steps"], 32),
+            "epochs": 8,
+            "batch_size": 2 * usual["batch_size"],
+        }

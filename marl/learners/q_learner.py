@@ -128,15 +128,17 @@ class QLearner(Learner):
 
     def metrics(self) -> dict[str, float]:
         """The mean loss, value and epsilon."""
-        rate = {"reward_rate": self.reward_rate} if self.settings.center_rewards else {}
+        rate = (
+            {"reward_rate": self.reward_rate / self.network.view.pipeline.reward_scale}
+            if self.settings.center_rewards
+            else {}
+        )
         return self.descent.metrics() | {"epsilon": float(self.epsilons().mean())} | rate
 
     def state(self) -> dict[str, Any]:
         """The weights, the optimizer and the generators."""
         return {
-            "weights": self.network.state_dict(),
-            "is_new": self.network.is_new,
-            "descent": self.descent.state(),
+            **self.descent.state(),
             "handicaps": self._handicaps.tolist(),
             "rng": self.rng.bit_generator.state,
             "noise": {self.noise.device.type: self.noise.get_state()},
@@ -145,10 +147,8 @@ class QLearner(Learner):
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state`."""
-        self.network.take_weights(state["weights"])
-        self.network.is_new = state["is_new"]
         self._handicaps = np.array(state["handicaps"])
-        self.descent.restore(state["descent"])
+        self.descent.restore(state)
         self.rng.bit_generator.state = state["rng"]
         if self.noise.device.type in state["noise"]:  # Each kind of device has its own kind of generator.
             self.noise.set_state(state["noise"][self.noise.device.type])

@@ -15,7 +15,7 @@ class CentralDQN(DQN):
 class Branching(DQN):
     """DQN with a branch of values for each part of an action, for when joint actions are too many."""
 
-    teams, forms = "together", ("branches", "joint")
+    teams, forms = "together", ("branches",)
 
 
 class VDNSettings(DQNSettings):

@@ -23,7 +23,6 @@ from marl.store.run_folder import RunFolder
 
 _FINALISTS = 4
 _SHORTEST_OPENED_GAME = 5
-_GAMES, _ATARI_GAMES = 40, 2
 
 
 def best_policy(run: RunFolder, find: Callable[[str], Entrant]) -> Path:
@@ -49,11 +48,16 @@ def _choose(entrants: list[Entrant], find: Callable[[str], Entrant]) -> int:
     lineup = entrants[-1].lineup
     assert lineup
     conditions = conditions_for(entrants, None, PlayOptions.of())
-    games = _ATARI_GAMES if conditions.game.cartridge else _GAMES
+    games = usual_games(conditions)
     measure = _ratings if lineup.is_contest else partial(_returns, find)
     leaders = np.sort(np.argsort(measure(conditions, entrants, games), kind="stable")[-_FINALISTS:])
     final = measure(conditions, [entrants[leader] for leader in leaders], 5 * games)
     return int(leaders[np.argsort(final.round(6), kind="stable")[-1]])
+
+
+def usual_games(conditions: Conditions) -> int:
+    """For each pair of snapshots, for a rough rating. One Atari game is long, and says much."""
+    return 2 if conditions.game.cartridge else 40
 
 
 def varied_games(conditions: Conditions, entrants: list[Entrant], games: int) -> list[Outcome]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt
 
@@ -17,6 +17,7 @@ from marl.settings import Count, PositiveCount, Settings, parse
 
 MOST_STEPS = 27_000
 """The default cap on an episode: half an hour of Atari at a frame skip of 4."""
+Games = Annotated[PositiveCount, Field(le=10**7)]
 
 
 class PlayOptions(Settings):

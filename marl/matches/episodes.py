@@ -137,7 +137,8 @@ def play_episodes(conditions: Conditions, cast: Cast, count: int) -> list[Episod
 
 def own_cast(entrant: Entrant, find: Callable[[str], Entrant]) -> Cast:
     """A trained entrant in its own seats, beside the fixed players that it was trained with."""
-    assert entrant.lineup
+    if not entrant.lineup:
+        raise MarlError(f"'{entrant.name}' is not a trained policy, so it needs an opponent.")
     fixed = entrant.lineup.fixed
     players = {player: find(player) for player in fixed.values()}
     return [players[fixed[agent]] if agent in fixed else entrant for agent in entrant.lineup.agents]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from marl.env.spec import inspect_env
-from marl.matches.conditions import Conditions, PlayOptions
+from marl.matches.conditions import Conditions, Games, PlayOptions
 from marl.matches.episodes import own_cast, play_episodes
 from marl.matches.players import find_player, load
 from marl.matches.scoring import mean_interval
 from marl.policies.entrant import CONSOLE, Entrant
 from marl.policies.lineup import Lineup
-from marl.settings import PositiveCount, Share
+from marl.settings import Share
 from marl.store import code
 
 
@@ -36,14 +36,14 @@ class Evaluation:
 
 
 class _Options(PlayOptions):
-    episodes: PositiveCount
+    episodes: Games
     epsilon: Share
 
 
 def evaluate(
     run: str | os.PathLike[str],
     *,
-    episodes: int = 20,
+    episodes: int | str = 20,
     seed: int = 0,
     epsilon: float = 0.0,
     max_steps: int | str | None = None,

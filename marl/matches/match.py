@@ -9,12 +9,11 @@ from marl.arrays import derive_seed
 from marl.env.catalog import EnvName
 from marl.env.copy import Episode
 from marl.matches import scoring
-from marl.matches.conditions import Conditions, PlayOptions, conditions_for
+from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
 from marl.matches.episodes import pairings, play_episodes
 from marl.matches.players import PlayerName, find_player, name_player
 from marl.matches.sequential import running_interval
 from marl.policies.entrant import Entrant
-from marl.settings import PositiveCount
 from marl.store import code
 
 _GAMES, _MOST_GAMES_UNTIL_CLEAR = 20, 2000
@@ -68,7 +67,7 @@ class MatchResult(Tally):
 
 
 class _Options(PlayOptions):
-    games: PositiveCount
+    games: Games
 
 
 def match(
@@ -76,7 +75,7 @@ def match(
     b: PlayerName,
     *,
     env: EnvName | None = None,
-    games: int | None = None,
+    games: int | str | None = None,
     until_clear: bool = False,
     seed: int = 0,
     sticky_actions: float | None = None,

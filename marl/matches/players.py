@@ -1,7 +1,7 @@
 """Finds the player that a name stands for: a run, a snapshot, a policy file, a script, `random` or `console`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,6 +20,13 @@ PlayerName: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 def find_player(name: str) -> Entrant:
     """The player with a name that `name_player` has settled."""
     return Entrant(name, None if name in (RANDOM, CONSOLE) or code.is_reference(name) else load(name))
+
+
+def one_by_one(given: Iterable[Any]) -> list[Any]:
+    """Arguments that are each a name, a path or a function, or a collection of them."""
+    return [
+        one for some in given for one in (some if isinstance(some, Iterable) and not isinstance(some, str) else [some])
+    ]
 
 
 def name_player(player: PlayerName, folder: Path | None = None) -> str:

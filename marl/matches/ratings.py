@@ -54,10 +54,14 @@ def nash_mixture(payoffs: Array) -> Array:
 
 
 def cycles(points: Array, games: Array) -> list[list[int]]:
-    """Rings of players who each beat the next, beyond doubt at 95%: the shortest ring through each player in one."""
+    """Rings of players who each beat the next, beyond doubt: the shortest ring through each player in one.
+
+    Three players need 95% for each step. More have more rings to find by chance, and so need more.
+    """
+    risk = 0.05 / max(len(points) - 2, 1)
     beats = np.zeros(points.shape)
     for a, b in zip(*np.nonzero(games), strict=True):
-        beats[a, b] = score_interval(points[a, b] / games[a, b], games[a, b])[0] > 0.5
+        beats[a, b] = score_interval(points[a, b] / games[a, b], games[a, b], risk)[0] > 0.5
     distances, before = shortest_path(beats, unweighted=True, return_predecessors=True)
     rings: list[list[int]] = []
     for first in range(len(beats)):

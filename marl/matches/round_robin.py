@@ -44,19 +44,12 @@ class _Fixture:
 def round_robin(
     conditions: Conditions, entrants: Sequence[Entrant], games: int, played: Container[tuple[int, int, int]] = ()
 ) -> Iterator[Outcome]:
-    """`games` games for each pair, but for the (a, b, game) that are already `played`. They come as they end.
-
-    A pair that cannot meet is refused before anything is played.
-    """
+    """`games` games for each pair, but for the (a, b, game) that are already `played`. They come as they end."""
     by_kind: dict[Any, list[_Fixture]] = defaultdict(list)
     for a, b in combinations(range(len(entrants)), 2):
-        try:
-            casts = list(pairings(conditions.game, entrants[a], entrants[b]).items())
-            kinds = [Seating.of(conditions, cast).kind for _, cast in casts]
-        except MarlError as error:
-            raise MarlError(f"{entrants[a].name} and {entrants[b].name} cannot meet: {error}") from None
+        casts, kinds = _meeting(conditions, entrants[a], entrants[b])
         for game in (game for game in range(games) if (a, b, game) not in played):
-            turn = (game + (a + b) * (games % len(casts) > 0)) % len(casts)  # Odd games must not all favour one seat.
+            turn = (game + a + b) % len(casts)  # So that odd games do not all favour one seat.
             by_kind[kinds[turn]].append(_Fixture((a, b, game), *casts[turn]))
     # Each process takes a run of neighbouring fixtures, so that few players are in play and their batches are large.
     count = max(conditions.workers, 1)
@@ -67,6 +60,21 @@ def round_robin(
     if not conditions.workers:
         return _play(conditions, shares[0])
     return _play_in_forks(conditions, [share for share in shares if any(share)])
+
+
+def check_pairs(conditions: Conditions, entrants: Sequence[Entrant]) -> None:
+    """Refuse a pair that cannot meet."""
+    for a, b in combinations(entrants, 2):
+        _meeting(conditions, a, b)
+
+
+def _meeting(conditions: Conditions, a: Entrant, b: Entrant) -> tuple[list[tuple[int, Cast]], list[Any]]:
+    """The pair's casts, and the kind of seating of each."""
+    try:
+        casts = list(pairings(conditions.game, a, b).items())
+        return casts, [Seating.of(conditions, cast).kind for _, cast in casts]
+    except MarlError as error:
+        raise MarlError(f"{a.name} and {b.name} cannot meet: {error}") from None
 
 
 def totals(outcomes: Iterable[Outcome], players: int) -> tuple[Array, Array]:

@@ -29,9 +29,9 @@ def result(episode: Episode, agent: int) -> float:
     return DRAW if episode.capped else lead(episode, agent)
 
 
-def score_interval(score: float, games: int) -> tuple[float, float]:
-    """Wilson's 95% interval. Draws lower the true variance, so with draws it errs on the wide side."""
-    weight = NormalDist().inv_cdf(0.975) ** 2 / games
+def score_interval(score: float, games: int, risk: float = 0.05) -> tuple[float, float]:
+    """Wilson's interval, at 95% by default. Draws lower the true variance, so with draws it errs on the wide side."""
+    weight = NormalDist().inv_cdf(1 - risk / 2) ** 2 / games
     reach = (weight * score * (1 - score) + weight**2 / 4) ** 0.5
     low, high = ((score + weight / 2 + side * reach) / (1 + weight) for side in (-1, 1))
     return (low if score > 0 else 0.0), (high if score < 1 else 1.0)

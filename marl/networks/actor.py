@@ -91,9 +91,10 @@ class ActorCritic(Actor):
 
     def build(self) -> None:
         super().build()
-        widths = [self.encoders.width, *self.settings.layers]
-        is_shared = self.head_settings.shared_torso
-        self.critic = Critic(widths[-1], None) if is_shared else Critic(widths[0], self.settings)
+        if self.head_settings.shared_torso:
+            self.critic = Critic(self.last.weight.shape[1], None)
+        else:
+            self.critic = Critic(self.encoders.width, self.settings)
 
     def judge(self, observations: Sequence[Array | Tensor]) -> tuple[Tensor, Tensor]:
         """The actor's outputs, and the critic's values."""

@@ -61,6 +61,7 @@ class Entrant:
         is_team = seat in game.team_spaces
         network = self.lineup.network_of(self.lineup.seat_of(agent) if is_team else agent, whole_team=is_team)
         if network.view.spaces != game.seats[seat]:
+            hint = " Leave its agents out of mapping.teams." if is_team and not self.lineup.teams else ""
             trained, here = network.view.spaces.describe(), game.seats[seat].describe()
-            raise MarlError(f"{refusal}: it was trained on ({trained}), and this seat has ({here}).")
+            raise MarlError(f"{refusal}: it was trained on ({trained}), and this seat has ({here}).{hint}")
         return network

@@ -1,6 +1,6 @@
 """A trained policy in somebody else's env loop."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.env.games import ACTING
+from marl.env.roster import family_of
 from marl.env.spaces import AgentSpaces, TeamSpaces, find_mask
 from marl.env.teams import TeamObservation
 from marl.env.vector import Report
@@ -79,6 +80,7 @@ class TeamPlayer(_Seat):
     def __init__(self, network: Network, first_agent: int, members: list[str]) -> None:
         super().__init__(network, first_agent)
         self._members = members
+        self._places: dict[Any, int] = {}
 
     def act(
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None, state: Any = None
@@ -87,9 +89,8 @@ class TeamPlayer(_Seat):
 
         Other agents in it are ignored. `state` is the env's `state()`, if the team was trained to act on it.
         """
-        spaces, keys = self._view.spaces, {str(agent): agent for agent in observations}
+        spaces, acting = self._view.spaces, self._seat(observations)
         assert isinstance(spaces, TeamSpaces)
-        acting = {place: keys[member] for place, member in enumerate(self._members) if member in keys}
         if not acting:
             return {}
         if state is None and spaces.state and not spaces.apart:
@@ -102,6 +103,17 @@ class TeamPlayer(_Seat):
         together = TeamObservation(seen, told, state)
         actions = self._act(together, find_mask(None, together.info()), seen)
         return {agent: actions[place] for place, agent in acting.items()}
+
+    def _seat(self, agents: Iterable[Any]) -> dict[int, Any]:
+        """The members among `agents`, by place. A spawned one takes the first free place of its family."""
+        self._places = {agent: self._places[agent] for agent in agents if agent in self._places}
+        for agent in (agent for agent in agents if agent not in self._places):
+            for place, member in enumerate(self._members):
+                is_kin = member.startswith(f"{family_of(agent)}#") and place not in self._places.values()
+                if member == str(agent) or is_kin:
+                    self._places[agent] = place
+                    break
+        return {place: agent for agent, place in self._places.items()}
 
 
 def _check_form(spaces: AgentSpaces, observation: Any) -> None:

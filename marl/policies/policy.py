@@ -93,7 +93,7 @@ class ScriptedPolicy:
             (observation, info), members = turn.raw[seat], self._members[seat % len(self._members)]
             if isinstance(observation, TeamObservation):
                 action = tuple(
-                    tree.action(np.zeros(len(tree.dials))) if seen is None else self.ask(agent, seen, told)
+                    tree.noop() if seen is None else self.ask(agent, seen, told)
                     for agent, seen, told, tree in zip(
                         members, observation.members, observation.infos, codec.tree.children, strict=True
                     )

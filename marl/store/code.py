@@ -43,13 +43,13 @@ def approve(code: str | os.PathLike[str] | Callable[..., Any], folder: Path | No
         if source.endswith(".py"):
             source = str(((folder or Path.cwd()) / Path(source).expanduser()).resolve())
         reference = f"{source}:{name}" if name else source
-        if "<" not in reference:  # A closure has no other way of being found.
-            _live.pop(reference, None)
-    record = _record(reference)
-    _approved_here.add(record.name)
-    with suppress(OSError):  # With a read-only home, later commands ask for --trust.
-        record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text(reference, encoding="utf-8")
+        _live.pop(reference, None)
+    for approved in {reference, _file_of(reference)}:
+        record = _record(approved)
+        _approved_here.add(record.name)
+        with suppress(OSError):  # With a read-only home, later commands ask for --trust.
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_text(approved, encoding="utf-8")
     return reference
 
 
@@ -84,19 +84,26 @@ def load(reference: str) -> Any:
         raise MarlError(
             f"'{reference}' was made inside another program. Only a top-level function or class can be found again."
         )
-    record = _record(reference)
+    _check_trusted(_file_of(reference), reference)
+    with user_code(f"importing {source}"):
+        module = _import(source)
+    try:
+        found = reduce(getattr, name.split("."), module) if name else module
+    except AttributeError:
+        defined = [f"{source}:{key}" for key, value in vars(module).items() if callable(value)]
+        raise unknown("function or class", reference, defined) from None
+    if name and ("__" in name or getattr(found, "__module__", None) != module.__name__):
+        _check_trusted(reference, reference)  # Trust in a file does not extend to all that it imports.
+    return found
+
+
+def _check_trusted(approved: str, reference: str) -> None:
+    record = _record(approved)
     if not (_trusting.get() or record.name in _approved_here or record.exists()):
         raise MarlError(
             f"this would run the code '{reference}', which you have not named in a command before. "
             "If you trust it, pass --trust (trust=True from Python)."
         )
-    with user_code(f"importing {source}"):
-        module = _import(source)
-    try:
-        return reduce(getattr, name.split("."), module) if name else module
-    except AttributeError:
-        defined = [f"{source}:{key}" for key, value in vars(module).items() if callable(value)]
-        raise unknown("function or class", reference, defined) from None
 
 
 def _split(reference: str) -> tuple[str, str | None]:
@@ -106,10 +113,13 @@ def _split(reference: str) -> tuple[str, str | None]:
     return found["file"] or found["module"], found["member"] or found["name"]
 
 
-def _record(reference: str) -> Path:
+def _file_of(reference: str) -> str:
     """A file is approved as a whole. A module may be anybody's library, so there it is just the one name."""
     source = _split(reference)[0]
-    approved = source if source.endswith(".py") else reference
+    return source if source.endswith(".py") else reference
+
+
+def _record(approved: str) -> Path:
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     return state / "marl" / "trusted" / hashlib.sha256(approved.encode()).hexdigest()
 

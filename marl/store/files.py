@@ -9,13 +9,13 @@ from typing import Any
 
 import filelock
 
-from marl.errors import MarlError
+from marl.errors import MachineError, MarlError
 
 
 def write_atomically(path: Path, content: bytes, keep_as: Path | None = None) -> None:
     """Replace `path` in one step, so that a crash or a full disk leaves the old file whole. It moves to `keep_as`."""
     with writing(path):
-        draft = path.with_name(f".{path.name}.draft")
+        draft = path.parent / f".{path.name}.draft"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
@@ -35,7 +35,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise MarlError(f"cannot write {path}: {error.strerror}.") from error
+        raise MachineError(f"cannot write {path}: {error.strerror}.") from error
 
 
 @contextmanager
@@ -62,7 +62,9 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise MarlError(f"{path} is not valid TOML: {error}.") from error
 
 
-def check_format(path: Path, found: int, newest: int) -> None:
+def check_format(path: Path, found: Any, newest: int) -> None:
     """Refuse a file that a later release wrote."""
+    if not isinstance(found, int):
+        raise MarlError(f"{path} should have a whole number as its format, and has {found!r}.")
     if found > newest:
         raise MarlError(f"{path} has format {found}, and this marl reads up to format {newest}. Upgrade marl.")

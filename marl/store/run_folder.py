@@ -47,14 +47,13 @@ class RunFolder:
 
     @classmethod
     def owns(cls, file: Path) -> bool:
-        """Whether `file` lies in a run folder."""
-        return cls(file.parent).about.exists()
+        """Whether `file` lies in a run folder, or links into one."""
+        return any(cls(own.parent).about.exists() for own in (file, file.resolve()))
 
     @classmethod
     def create(cls, path: Path | None, name: str, config: bytes) -> "RunFolder":
         """A new run at `path`, or else at the first free one of runs/NAME, runs/NAME-2 and so on."""
-        numbered = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
-        for candidate in [path.expanduser()] if path else numbered:
+        for candidate in [path.expanduser()] if path else numbered(name):
             folder = cls(candidate)
             if is_free(candidate) and folder._claim(config):
                 return folder
@@ -129,9 +128,14 @@ class RunFolder:
                 yield json.loads(line)
 
 
+def numbered(name: str) -> Iterator[Path]:
+    """runs/NAME, runs/NAME-2 and so on."""
+    return (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
+
+
 def is_free(path: Path) -> bool:
     """Whether a new run can go to `path` without touching anything."""
-    return not path.exists() or (path.is_dir() and not any(path.iterdir()))
+    return not path.exists() or (path.is_dir() and all(file.match(".*.draft") for file in path.iterdir()))
 
 
 def taken(path: Path) -> MarlError:

@@ -60,6 +60,8 @@ def load_state(path: Path, kind: Kind) -> dict[str, Any]:
             )
 
         return json.loads(metadata["state"], object_hook=lower_tensor)
+    except FileNotFoundError:
+        raise DamagedFileError(f"{path} is missing.") from None
     except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
         raise DamagedFileError(f"{path} is damaged, or is not a marl {kind} file: {str(error).rstrip('.')}.") from error
 

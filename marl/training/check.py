@@ -9,8 +9,8 @@ from marl.env.faults import find_faults
 from marl.env.plan import Plan
 from marl.env.vector import VectorEnv
 from marl.errors import UnfitEnvError, UserCodeError
-from marl.policies.entrant import RANDOM, Entrant
 from marl.policies.mapping import Mapping
+from marl.policies.policy import RandomPolicy
 from marl.policies.table import FixedDealer, Table
 from marl.replay.streams import Streams
 from marl.store import code
@@ -45,15 +45,15 @@ def check(target: Target, *, trust: bool = False, **settings: Any) -> Checkup:
             return Checkup({}, None, [str(error)], [])
         mapping = Mapping(config.mapping, game)
         fixed = fixed_players(config, mapping)
-        plan = training_plan(config, game, fixed)
+        plan = training_plan(config, game, mapping, fixed)
         check_feasible(config, plan, mapping, fixed)
         speed = None if findings.faults else _time_random_play(replace(plan, copies=min(plan.copies, _COPIES_TIMED)))
     return Checkup(describe(config, plan, mapping), speed, findings.faults, findings.notes)
 
 
 def _time_random_play(plan: Plan) -> float:
-    entrant = Entrant(RANDOM)
-    dealer = FixedDealer([entrant.policy(plan.game, agent, plan.seed) for agent in plan.game.agents])
+    policies = {view: RandomPolicy(plan.seed) for view in plan.views}
+    dealer = FixedDealer([policies[view] for view in plan.views])
     with closing(VectorEnv(plan)) as vector:
         table = Table(vector, Streams.of(plan), dealer)
         steps, start = 0, time.perf_counter()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from marl.arrays import Array
 from marl.env.action_tree import REAL
 from marl.env.codec import MOST_ACTIONS
 from marl.env.probe import Probe
@@ -38,7 +39,7 @@ def usual_algorithm(game: GameSpec, probe: Probe, given: dict[str, Any]) -> str:
 
 def usual_actions(game: GameSpec, probe: Probe, algorithm: type[Learner]) -> dict[str, Any]:
     """The pipeline's settings for actions."""
-    keeps_masks_whole = algorithm.takes_reals and probe.has_masks
+    keeps_masks_whole = probe.has_masks and "joint" in algorithm.forms[1:]
     needs_bins = _has_reals(game) and not algorithm.takes_reals
     return {"actions": "auto" if keeps_masks_whole else algorithm.forms[0], "bins": _BINS * needs_bins}
 
@@ -52,7 +53,7 @@ def usual_teams(
     teamed = {agent for members in teams.values() for agent in members}
     free = [agent for agent in game.agent_spaces if agent not in teamed and fold(agent) not in fixed]
     if "teams" not in given and is_asked_for and algorithm.teams != "if given":
-        if algorithm.takes_reals and is_competitive(game, probe):
+        if algorithm.parts_rivals and (is_competitive(game, probe) or _cancel_out(probe.returns)):
             side_of = dict(zip(game.agent_spaces, game.sides, strict=True))
             sides = [[agent for agent in free if side_of[agent] == side] for side in sorted(set(game.sides))]
             teams, free = {members[0]: members for members in sides if members}, []
@@ -77,10 +78,12 @@ def is_competitive(game: GameSpec, probe: Probe) -> bool:
     if game.is_pong:
         return True  # Fines for not serving make its returns lopsided.
     returns = np.stack([probe.returns[:, np.equal(game.sides, side)].mean(axis=1) for side in sides], axis=1)
-    stakes = np.abs(returns).sum()
-    if not stakes:
-        return game.turn_based or game.cartridge is not None
-    return bool(np.abs(returns.sum(axis=1)).sum() < 0.5 * stakes)
+    return _cancel_out(returns) if returns.any() else game.turn_based or game.cartridge is not None
+
+
+def _cancel_out(returns: Array) -> bool:
+    """Whether most of what anyone gains, in [episodes, players], is the others' loss."""
+    return bool(np.abs(returns.sum(axis=1)).sum() < 0.5 * np.abs(returns).sum())
 
 
 def _has_reals(game: GameSpec) -> bool:

@@ -145,6 +145,7 @@ def _workload(
         discount=discount,
         batch_size=batch_size,
         learning_rate=scale.learning_rate,
+        is_dense=len(rewards) > 0.9 * probe.turns,
         has_pictures=has_pictures,
         reuse=scale.reuse,
     )

@@ -1,9 +1,11 @@
 """Refuses settings that are each valid, but cannot work together or on this machine."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from math import prod
+from pathlib import Path
 
 import torch
 
@@ -26,7 +28,7 @@ _MOST_WORKERS = 1024
 def check_feasible(config: Config, plan: Plan, mapping: Mapping, fixed: dict[str, Entrant]) -> None:
     """Raises MarlError. Nothing large has been allocated by then."""
     _check_machine(config, plan, mapping)
-    _check_learner(config, plan)
+    _check_learner(config, plan, mapping)
     _check_selfplay(config, plan, mapping)
     _check_players(config, plan, mapping, fixed)
 
@@ -40,16 +42,19 @@ def _check_machine(config: Config, plan: Plan, mapping: Mapping) -> None:
     inputs = max(sum(prod(shown.shape) * shown.repeats for shown in view.inputs) for view in plan.views)
     outputs = max(view.action_count for view in plan.views)
     outputs *= max(getattr(learner, "atoms", 1), 1) * getattr(learner, "heads", 1)
-    weights = sum(before * after for before, after in pairwise([1, *layers, outputs])) * len(mapping.policies)
+    vectors = max(sum(prod(s.shape) * s.repeats for s in view.inputs if s.kind == "vector") for view in plan.views)
+    filters = [(1, 1, 1), *config.network.filters]
+    weights = sum(before[0] * width * kernel**2 for before, (width, kernel, _) in pairwise(filters))
+    weights += sum(before * after for before, after in pairwise([vectors + filters[-1][0], *layers, outputs]))
+    networks = len(mapping.policies) * (5 + _snapshots_kept(config))  # 5: also a gradient, two moments and a target.
     per_copy = _BYTES_PER_EMULATOR if plan.game.is_atari else _BYTES_PER_ENV
     needs = {
         "env copies (env.copies)": plan.copies * (per_copy + 4 * inputs * len(plan.views)),
         "replay (learner.replay_steps, pipeline.resize)": memory_needed(config, plan),
-        # Each weight has a gradient, two moments and a target, and is in each snapshot.
-        "networks (network.layers, selfplay.pool_size)": 4 * weights * (5 + _snapshots_kept(config)),
+        "networks (network.layers, network.filters, selfplay.pool_size)": 4 * weights * networks,
         "a batch (learner.batch_size)": 8 * learner.batch_size * (inputs + sum(layers) + outputs),
     }
-    present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    present = _memory()
     if sum(needs.values()) > present:
         largest = max(needs, key=needs.__getitem__)
         raise MarlError(
@@ -58,15 +63,23 @@ def _check_machine(config: Config, plan: Plan, mapping: Mapping) -> None:
         )
 
 
+def _memory() -> int:
+    """The machine's bytes, or its container's."""
+    present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with suppress(OSError, ValueError):
+        return min(present, int(Path("/sys/fs/cgroup/memory.max").read_bytes()))
+    return present
+
+
 def _snapshots_kept(config: Config) -> int:
     selfplay = config.selfplay
     taken = config.steps // selfplay.snapshot_every if selfplay.snapshot_every else selfplay.snapshots
     return min(taken, selfplay.pool_size)
 
 
-def _check_learner(config: Config, plan: Plan) -> None:
+def _check_learner(config: Config, plan: Plan, mapping: Mapping) -> None:
     name, algorithm = config.learner.algo, load_algorithm(config.learner.algo)
-    for view in plan.views:
+    for view in (plan.views[plan.game.agents.index(seat)] for seat in mapping.policies.values()):
         if view.codec.is_real.any() and not algorithm.takes_reals:
             raise MarlError(f"{name} cannot learn continuous actions. Use --algo ppo, or set pipeline.bins.")
         if not (view.codec.is_index or "branches" in algorithm.forms):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from marl.env.catalog import EnvName, name_env, read_env, recipe_beside
+from marl.env.settings import EnvSettings
 from marl.errors import MarlError, choose, fold
 from marl.learners.registry import algorithm_names, load_algorithm, name_algorithm
 from marl.matches.players import name_player
@@ -20,7 +21,7 @@ from marl.store.run_folder import RunFolder
 from marl.training.config import Config
 
 Table: TypeAlias = dict[str, Any]
-Target: TypeAlias = EnvName
+Target: TypeAlias = EnvName | EnvSettings
 
 PRESETS = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 _SHORTHANDS = {"env": "id", "selfplay": "schedule", "mapping": "mode", "learner": "algo"}
@@ -42,6 +43,8 @@ _SETTLERS: dict[tuple[str, str], Callable[[Any, Path], str]] = {
 
 def target_layers(target: Target) -> tuple[Table, list[Table]]:
     """The preset that TARGET names, if any, and else the user's own layers that it stands for."""
+    if isinstance(target, EnvSettings):  # It comes from a saved player, so it approves no code.
+        return {}, [{"env": target.model_dump(include={"id", "kwargs"})}]
     if callable(target):
         return {}, [_layer({"env": target})]
     if not isinstance(target, str | os.PathLike):
@@ -59,10 +62,8 @@ def target_layers(target: Target) -> tuple[Table, list[Table]]:
 
 def file_layer(path: Path) -> Table:
     """A TOML file. Its paths start from its folder. A run's config may be anybody's, so it approves no code."""
-    path = path.expanduser().resolve()
-    if RunFolder.owns(path):
-        return _spelled(read_toml(path))
-    return _layer(read_toml(path), path.parent)
+    table = read_toml(path := path.expanduser())
+    return _spelled(table) if RunFolder.owns(path) else _layer(table, path.resolve().parent)
 
 
 def option_layer(options: Mapping[str, Any], assignments: Iterable[str] | Mapping[str, Any]) -> Table:
@@ -153,25 +154,22 @@ def _spelled(table: Mapping[str, Any]) -> Table:
 def _layer(table: Mapping[str, Any], folder: Path | None = None) -> Table:
     """Settings in the user's own words: the code that they name is approved, and paths are made absolute."""
     layer = _spelled(table)
-    homes = {
-        "": [layer],
-        "learner": [layer["learner"], *(own for own in layer["learner"].values() if isinstance(own, dict))],
-    }
-    for (section, key), settler, home in (
-        (place, settler, home)
-        for place, settler in _SETTLERS.items()
-        for home in homes.get(place[0], [layer.get(place[0], {})])
-    ):
-        if key not in home:
-            continue
+    for (section, key), settler in _SETTLERS.items():
         settle = partial(_settle, settler, f"{section}.{key}".lstrip("."), folder or Path.cwd())
-        if isinstance(home[key], Mapping) and key in ("fixed", "players"):
-            home[key] = {name: settle(item) for name, item in home[key].items()}
-        elif isinstance(home[key], list | tuple) and key in ("opponents", "transforms"):
-            home[key] = [settle(item) for item in home[key]]
-        else:
-            home[key] = settle(home[key])
+        for home in (home for home in _homes(layer, section) if key in home):
+            if isinstance(home[key], Mapping) and key in ("fixed", "players"):
+                home[key] = {name: settle(item) for name, item in home[key].items()}
+            elif isinstance(home[key], list | tuple) and key in ("opponents", "transforms"):
+                home[key] = [settle(item) for item in home[key]]
+            else:
+                home[key] = settle(home[key])
     return layer
+
+
+def _homes(layer: Table, section: str) -> list[Table]:
+    """The tables that hold a section's settings: for `learner`, each `[learner.NAME]` too."""
+    table = layer.get(section, {}) if section else layer
+    return [table, *(inner for inner in table.values() if section == "learner" and isinstance(inner, dict))]
 
 
 def _settle(settler: Callable[[Any, Path], str], key: str, folder: Path, value: Any) -> Any:

@@ -13,7 +13,7 @@ from marl.selfplay.schedules import load_schedule
 from marl.training.config import Config
 
 
-def game_of(config: Config) -> GameSpec:
+def teamed_game(config: Config) -> GameSpec:
     """The env, with the config's teams."""
     apart = load_algorithm(config.learner.algo).teams == "apart"
     game = inspect_env(config.env, config.pipeline.wrappers)
@@ -26,12 +26,17 @@ def fixed_players(config: Config, mapping: Mapping) -> dict[str, Entrant]:
     return {name: find_player(player) for name, player in (mapping.players | opponent).items()}
 
 
-def training_plan(config: Config, game: GameSpec, fixed: dict[str, Entrant], step: int = 0) -> Plan:
-    """The plan for training from `step`. Envs that start anew in a resumed run get new seeds."""
+def training_plan(config: Config, game: GameSpec, mapping: Mapping, fixed: dict[str, Entrant], step: int = 0) -> Plan:
+    """The plan for envs that start at `step`. Its seeds depend on that, so that no episodes are played twice."""
+    views = game.views(config.pipeline)
+    if config.pipeline.bins and not (config.mapping.rotate or config.mapping.function):
+        unbinned = game.views(config.pipeline.model_copy(update={"bins": 0, "actions": "auto"}))
+        is_scripted = [name in fixed and fixed[name].is_scripted for name in mapping.names(0)]
+        views = [plain if is_so else view for view, plain, is_so in zip(views, unbinned, is_scripted, strict=True)]
     return Plan(
         game,
         config.pipeline,
-        game.views(config.pipeline),
+        views,
         copies=config.env.copies,
         seed=derive_seed(config.seed, "training", step),
         episode_steps=config.env.episode_steps,

@@ -87,7 +87,10 @@ def _inherited(lineup: Lineup, env: EnvSettings, given: Table) -> Table:
         "learner": {"algo": lineup.algo} | head.model_dump(include={*known}),
     }
     if lineup.env.id == env.id:
-        settings["env"], settings["mapping"] = {"kwargs": lineup.env.kwargs}, {"teams": lineup.teams}
+        settings["env"], settings["mapping"] = (
+            {"kwargs": lineup.env.kwargs},
+            {"teams": lineup.teams} if lineup.teams else {},
+        )
         for spaces in (network.view.spaces for network in lineup.networks.values()):
             if isinstance(spaces, TeamSpaces) and spaces.state:
                 settings["mapping"]["team_sees"] = "both" if spaces.sees_members else "state"

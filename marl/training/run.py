@@ -8,16 +8,18 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from marl.errors import MarlError
+from marl.env.settings import EnvSettings
+from marl.errors import DamagedFileError, MarlError
 from marl.settings import parse
 from marl.store import code
 from marl.store.files import read_toml, sole_writer, write_atomically
 from marl.store.run_folder import RunFolder, is_free, taken
+from marl.store.tensors import load_state
 from marl.training.checkpoints import Saved
 from marl.training.config import Config, RunSettings
 from marl.training.layers import Target
 from marl.training.monitor import Monitor
-from marl.training.plan import game_of
+from marl.training.plan import teamed_game
 from marl.training.resolve import resolve
 from marl.training.signals import StopRequest
 from marl.training.supervisor import Run, Supervisor
@@ -103,12 +105,9 @@ def resume(
                 )
             total_minutes = asked.minutes and asked.minutes + state["seconds"] / 60
             config = config.model_copy(update={"steps": asked.steps, "minutes": total_minutes})
-        elif state["finished"] and state.get("budget", [config.steps, config.minutes]) == [
-            config.steps,
-            config.minutes,
-        ]:
-            return Run(folder.path, state["step"], state["seconds"], state["updates"], finished=True, evaluation={})
-        game = game_of(config)
+        elif saved and _is_complete(saved, config):
+            return Run(folder.path, state["step"], state["seconds"], state["updates"], True, evaluation={})
+        game = teamed_game(config)
         with (
             Trainer.of(config, game, launched, saved) as trainer,
             closing(Monitor(trainer)) as monitor,
@@ -120,6 +119,21 @@ def resume(
             return Supervisor(trainer, folder, monitor, stop, saved).run(quiet)
 
 
+def _is_complete(saved: Saved, config: Config) -> bool:
+    """Whether the run has spent the budget that it has now, and its policy file is whole."""
+    budget = [config.steps, config.minutes]
+    try:
+        return (
+            saved.state["finished"]
+            and saved.state.get("budget", budget) == budget
+            and bool(load_state(saved.folder.policy, "policy"))
+        )
+    except DamagedFileError:
+        return False
+
+
 def _name_of(target: Target) -> str:
+    if isinstance(target, EnvSettings):
+        return f"{_name_of(target.id)}-response"
     name = getattr(target, "__name__", "env") if callable(target) else os.fspath(target)
     return re.sub(r"[^\w-]+", "-", Path(name.partition(":")[0]).stem).strip("-") or "run"

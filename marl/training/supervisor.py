@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from marl.errors import MarlError
+from marl.errors import MachineError, MarlError
 from marl.store.run_folder import RunFolder
 from marl.training.checkpoints import Checkpoints, Saved
 from marl.training.display import Display
@@ -70,13 +70,16 @@ class Supervisor:
         topics |= {"note": " ".join(trainer.notes)} if trainer.notes else {}
         with closing(Logs(folder, trainer.clock.step)) as self._logs, closing(Display(topics, quiet)) as self._display:
             try:
-                finished = self._train()
-            except MarlError:
+                finished = (not self._is_new and trainer.is_done) or self._train()
+            except MarlError as error:
                 with suppress(MarlError):  # The first error is the one to report.
-                    self._save(finished=False)
+                    trainer.lineup().save(folder.policy)
+                    if not isinstance(error, MachineError):  # Then the last checkpoint leads back here exactly.
+                        self._checkpoint(finished=False)
                 raise
             self._save(finished)
-            self._log(trainer.metrics() | (self._last_evaluation() if finished else {}), finished)
+            if trainer.clock.step > self._logged_step:
+                self._log(trainer.metrics() | (self._last_evaluation() if finished else {}), finished)
         run = Run(
             folder.path, trainer.clock.step, self._logged_at, trainer.updates, finished, self._evaluation, trainer.notes
         )

@@ -10,7 +10,7 @@ from marl.arrays import derive_seed
 from marl.env.copy import LONGEST_JOURNAL, Episode
 from marl.env.spec import GameSpec
 from marl.env.vector import VectorEnv
-from marl.errors import MarlError
+from marl.errors import DamagedFileError, MarlError
 from marl.learners.base import Clock, Context, Learner
 from marl.learners.registry import load_algorithm
 from marl.matches.conditions import Conditions
@@ -142,6 +142,7 @@ class Trainer:
                 "streams": self.streams.state(),
                 "dealer": self._dealer.state(),
                 "acting": self._table.acting,
+                "envs_began": self._envs_began,
                 "envs": None if self._is_mid_step else self._vector.state(),
             },
         }
@@ -165,7 +166,8 @@ class Trainer:
             experience = None
         envs = experience["envs"] if experience else None
         fixed = fixed_players(config, self.mapping)
-        self.plan = plan = training_plan(config, game, fixed, 0 if envs else self.clock.step)
+        self._envs_began = experience["envs_began"] if experience and envs else self.clock.step
+        self.plan = plan = training_plan(config, game, self.mapping, fixed, self._envs_began)
         check_feasible(config, plan, self.mapping, fixed)
         payoffs = PayoffTable(self.conditions(derive_seed(config.seed, "payoffs")), config.selfplay.payoff_games)
         self.pool = Pool(config.selfplay, self.mapping.policies, plan.copies, derive_seed(config.seed, "pool"), payoffs)
@@ -235,10 +237,11 @@ class Trainer:
 
         @cache
         def read_snapshot(name: str) -> Entrant | None:
-            if (file := saved.folder.snapshot(name)).exists():
-                return Entrant(name, Lineup.read(file).to(self.config.device))
-            self.notes.append(f"{file} has been deleted, so it leaves the pool.")
-            return None
+            try:
+                return Entrant(name, Lineup.read(saved.folder.snapshot(name)).to(self.config.device))
+            except DamagedFileError as error:
+                self.notes.append(f"{error} It leaves the pool.")
+                return None
 
         self.pool.restore(state["pool"], read_snapshot)
         self._dealer.episodes, self.transitions = state["episodes"], state["transitions"]
