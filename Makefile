@@ -6,7 +6,8 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 # Options go through ARGS, as in: make train ARGS="--minutes 2"
 train: .venv/installed
-	$(BIN)/marl train pong $(ARGS)
+	run=$$($(BIN)/marl train pong --json $(ARGS) | $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)["path"])') \
+		&& $(BIN)/marl match "$$run" console
 
 test: .venv/installed-for-tests
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)

@@ -1,7 +1,7 @@
 """Kills training at random moments, and resumes it. Target: after 100 SIGKILLs, the weights of an unbroken run.
 
-Checkpoints are written several times a second, so that many kills land inside one. Each launch is forked from this
-process, which has torch loaded, so that the kills land in marl's work and not in Python's imports.
+Checkpoints are written several times a second, and every third kill waits for one to begin.
+Each launch is forked from this process, which has torch loaded, so that kills land in marl's work and not in imports.
 """
 
 import multiprocessing
@@ -48,6 +48,8 @@ def kill_and_resume(config, run, longest):
     while True:
         process = launch(resume_exactly, run) if run.exists() else launch(marl.train, config, out=run)
         process.join(random.uniform(0.05, longest) if kills < KILLS_EACH else None)
+        while kills % 3 == 2 and process.is_alive() and not any(run.glob(".*.draft")):
+            pass
         if not process.is_alive():
             assert process.exitcode == 0
             return kills, torn
@@ -66,6 +68,6 @@ for name, (target, steps, settings) in CASES.items():
         launch(marl.train, target, steps=steps, set=OFTEN | settings, out=unbroken).join()
         seconds = marl.resume(unbroken).seconds
         start_up = time.perf_counter() - start - seconds
-        kills, torn = kill_and_resume(unbroken / "config.toml", broken, start_up + 2.5 * seconds / KILLS_EACH)
+        kills, torn = kill_and_resume(unbroken / "config.toml", broken, start_up + seconds / KILLS_EACH)
         is_equal = all(torch.equal(a, b) for a, b in zip(weights(unbroken), weights(broken), strict=True))
         print(f"{name}: {kills} kills, {torn} inside a write; weights {'equal' if is_equal else 'DIFFER'}", flush=True)

@@ -128,3 +128,9 @@ def test_eval_reports_unclipped_returns_by_agent():
     result = marl.evaluate(run, episodes=3, workers=0)
     assert {agent: own.mean for agent, own in result.returns.items()} == {"a": 3, "b": 9, "c": 10}
     assert (result.episodes, result.mean_steps, result.returns["a"].interval) == (3, 4, (3, 3))
+
+
+def test_the_shipped_policy_scores_against_the_console():
+    assert marl.match("pretrained:pong", "console", games=2, max_steps=1000, workers=0).mean_margin > 0
+    with pytest.raises(marl.MarlError, match="Did you mean 'pretrained:pong'"):
+        marl.load("pretrained:pnog")

@@ -216,12 +216,11 @@ class MAPPO(PPO):
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
-        """Teammates' later choices are noise in a member's return, so where rewards come at once, it looks less far."""
+        """Where rewards come at once, it leans on the critic, and makes more of each rollout."""
         usual = super().suggest(workload)
-        if not (workload.is_dense and 10 < workload.own_turns <= 100):
+        if not workload.pays_at_once:
             return usual
         return usual | {
-            "discount": 0.88,
             "trace_decay": 0.5,
             "entropy_bonus": 0.03,
             "learning_rate": 1e-3,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from marl.errors import MarlError, fold, unknown
+from marl.errors import MarlError, choose, fold, unknown
 from marl.matches.best import best_policy
 from marl.policies.entrant import CONSOLE, RANDOM, Entrant
 from marl.policies.lineup import Lineup
@@ -15,11 +15,13 @@ from marl.store import code
 from marl.store.run_folder import RunFolder
 
 PlayerName: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
+PRETRAINED = Path(__file__).with_name("pretrained")
+_SHIPPED = "pretrained:"
 
 
 def find_player(name: str) -> Entrant:
     """The player with a name that `name_player` has settled."""
-    return Entrant(name, None if name in (RANDOM, CONSOLE) or code.is_reference(name) else load(name))
+    return Entrant(name, None if name in (RANDOM, CONSOLE) or _is_script(name) else load(name))
 
 
 def one_by_one(given: Iterable[Any]) -> list[Any]:
@@ -34,8 +36,10 @@ def name_player(player: PlayerName, folder: Path | None = None) -> str:
     if callable(player):
         return code.approve(player)
     name = os.fspath(player)
-    if code.is_reference(name):
+    if _is_script(name):
         return code.approve(name, folder)
+    if fold(name).startswith(_SHIPPED):
+        return name
     if fold(name) in (RANDOM, CONSOLE):
         return fold(name)
     return str(folder / Path(name).expanduser()) if folder else name
@@ -54,8 +58,15 @@ def load(player: str | os.PathLike[str], *, trust: bool = False) -> Lineup:
     return lineup.only(policy) if policy else lineup
 
 
+def _is_script(name: str) -> bool:
+    return code.is_reference(name) and not fold(name).startswith(_SHIPPED)
+
+
 def _split(name: str) -> tuple[Path, str, str]:
     """The path is the longest start of `name` that exists, since folders can have @ and # in their names."""
+    if fold(name).startswith(_SHIPPED):
+        shipped = {_SHIPPED + file.stem: file for file in PRETRAINED.glob("*.safetensors")}
+        return shipped[choose("player", name, shipped)], "", ""
     for end in reversed([index for index, letter in enumerate(name + "#") if letter in "@#" and index]):
         if (path := Path(name[:end]).expanduser()).exists():
             moment, _, policy = name[end:].partition("#")

@@ -125,7 +125,8 @@ def _workload(
     clip, agents = views[0].pipeline.reward_clip or np.inf, len(game.agent_spaces)
     rewards = probe.rewards.clip(-clip, clip) * reward_scale
     own_turns = probe.turns / len(probe.returns) / agents
-    discount = _discount(game, rewards, own_turns, rivalry.is_competitive)
+    pays_at_once = len(rewards) > 0.9 * probe.turns and 10 < own_turns <= 100
+    discount = _discount(game, rewards, own_turns, rivalry.is_competitive, pays_at_once)
     if rivalry.is_competitive:
         usual_value = np.abs(probe.returns).max() * reward_scale
     else:
@@ -145,7 +146,7 @@ def _workload(
         discount=discount,
         batch_size=batch_size,
         learning_rate=scale.learning_rate,
-        is_dense=len(rewards) > 0.9 * probe.turns,
+        pays_at_once=pays_at_once,
         has_pictures=has_pictures,
         reuse=scale.reuse,
     )
@@ -182,7 +183,9 @@ def _reward_scale(probe: Probe) -> float:
     return float(10.0 ** -max(np.round(np.log10(size)), 0))
 
 
-def _discount(game: GameSpec, rewards: Array, own_turns: float, is_contest: bool) -> float:
+def _discount(game: GameSpec, rewards: Array, own_turns: float, is_contest: bool, pays_at_once: bool) -> float:
+    if pays_at_once and game.team_spaces:
+        return 0.88  # Teammates' later choices are noise in the return, and little is lost by looking less far.
     if is_contest and game.is_board_game and len(np.unique(np.abs(rewards))) <= 1:
         # Where a game is only won or lost, a late win is still a win, and a short horizon sharpens tactics.
         return round(float(np.clip(1 - 2 / own_turns, 0.8, 0.99)), 2)
