@@ -23,7 +23,7 @@ ROWS = {
     "connect-four-dqn": ("Connect Four, masked DQN", "Tianshou", "tianshou_connect_four.py", 3),
     "simple-spread-mappo": ("simple_spread, MAPPO", "BenchMARL", "benchmarl_spread.py", 3),
 }
-HEADER = """| Same work | Peer | Samples a step: peer, marl | Peer's env steps/s | marl's | Ratio | With bf16 off | Target |
+HEADER = """| Same work | Peer | Samples a step | Peer's steps/s | marl's | Ratio | With bf16 off | Target |
 |---|---|---|---|---|---|---|---|
 """
 

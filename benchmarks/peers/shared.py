@@ -21,7 +21,7 @@ def pong():
 
 
 def measure(advance):
-    """`advance` trains for a while, and gives the env steps and the samples trained on so far. The first is a warm-up."""
+    """`advance` trains a while, and gives the env steps and the samples trained on so far. The first warms up."""
     first, start = advance(), time.perf_counter()
     last = advance()
     while time.perf_counter() - start < SECONDS:

@@ -165,10 +165,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
             return np.arange(self.count) == 0
         if self.kind != "number" and (pieces := self._pieces(mask)):
             return reduce(np.logical_and.outer, [tree.joint_mask(piece) for tree, piece in pieces]).ravel()
-        allowed = np.asarray(mask, bool).ravel()
-        if len(allowed) != self.count:
-            raise MarlError(f"the env's action_mask has {len(allowed)} values, and there are {self.count} actions.")
-        return allowed if np.count_nonzero(allowed) else ~allowed
+        return flat_mask(mask, self.count)
 
     def dial_masks(self, mask: Any) -> list[Array]:
         """What an env's mask allows of each dial. A real dial has one value, and an idle member allows nothing."""
@@ -204,6 +201,14 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         is_bounded = self._is_bounded()
         low, high = np.where(is_bounded, self.low, -1), np.where(is_bounded, self.high, 1)
         return (low, (high - low) / (self.sizes[0] - 1)) if self.count else ((low + high) / 2, (high - low) / 2)
+
+
+def flat_mask(mask: Any, count: int) -> Array:
+    """A mask with a value for each of `count` actions. One that allows nothing allows all."""
+    allowed = np.asarray(mask, bool).ravel()
+    if len(allowed) != count:
+        raise MarlError(f"the env's action_mask has {len(allowed)} values, and there are {count} actions.")
+    return allowed if np.count_nonzero(allowed) else ~allowed
 
 
 def _is_numbers(mask: Any) -> bool:

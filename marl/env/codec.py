@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from marl.arrays import Array
-from marl.env.action_tree import REAL, ActionTree, Idle
+from marl.env.action_tree import REAL, ActionTree, Idle, flat_mask
 from marl.errors import MarlError
 
 MOST_ACTIONS = 100_000
@@ -44,6 +44,8 @@ class ActionCodec:
         self._part_of_dial = np.repeat(np.arange(len(parts)), [len(dials) for dials in parts])
         self._strides = np.array([prod(dials[index + 1 :]) for dials in parts for index in range(len(dials))])
         self._start = tree.starts[0] if tree.kind == "number" else None
+        self.is_plain = self._start == 0
+        """Whether an index is the env's own action."""
         self._everything = self._table([np.ones(size or 1, bool) for size in self.sizes])
 
     def decode(self, actions: Any) -> Any:
@@ -73,7 +75,7 @@ class ActionCodec:
         if mask is None:
             return self._everything
         if self.is_index:
-            return self.tree.joint_mask(mask)
+            return self.tree.joint_mask(mask) if self._start is None else flat_mask(mask, self.sizes[0])
         rows: list[Array] = []
         for decider, is_joint, own in zip(
             self._deciders, self._are_joint, mask if self._apart else [mask], strict=True

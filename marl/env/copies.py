@@ -50,16 +50,16 @@ class Copies:
 
     def __init__(self, plan: Plan, slate: Slate, indices: range, saved: list[dict[str, Any]] | None = None) -> None:
         """`saved` has the state of each of the plan's copies, if they are to go on from there."""
-        self._plan, self._slate, self._saved = plan, slate, saved
+        self._plan, self._slate, self._saved, self._first = plan, slate, saved, indices.start
         self._seat_count, self._shares_screen = len(plan.views), plan.shares_screen
         self._seats = slice(indices.start * self._seat_count, indices.stop * self._seat_count)
         self._sources = plan.sources.tolist()
         self._writers = [{view: view.writer(frames) for view in dict.fromkeys(plan.views)} for frames in slate.frames]
         self._copies = {index: Copy(plan, index) for index in indices}
         self._rows = list(zip(slate.status, slate.rewards, slate.masks, strict=True))
-        self._unmasked = np.zeros((len(indices), self._seat_count, slate.masks.shape[2]), bool)
+        self._unmasked = np.zeros_like(slate.masks[0, self._seats])
         for place, view in enumerate(plan.views):
-            self._unmasked[:, place, : view.action_count] = view.codec.legal().ravel()
+            self._unmasked[place :: self._seat_count, : view.action_count] = view.codec.legal().ravel()
         self._queues = 1 if plan.first_come else plan.copies
         self._episodes_left = [
             inf if plan.episodes is None else len(range(queue, plan.episodes, self._queues))
@@ -71,14 +71,12 @@ class Copies:
         """Start or restore the first episodes, on the first call; afterwards, play the slate's actions."""
         news, slate = News(), self._slate
         slate.status[:, self._seats] = ABSENT
-        slate.masks[:, self._seats] = self._unmasked.reshape(-1, slate.masks.shape[2])
+        slate.masks[:, self._seats] = self._unmasked
         with user_code(f"the env {self._plan.game.env.id}"):
             if self._has_begun:
-                actions = slate.actions[self._seats].reshape(len(self._copies), self._seat_count, -1).tolist()
-                playing = {
-                    copy: rows for copy, rows in zip(self._copies.values(), actions, strict=True) if copy.is_playing
-                }
-                steps = (self._step(copy, rows, news) for copy, rows in playing.items())
+                actions = slate.actions[self._seats].reshape(len(self._copies), -1).tolist()
+                playing = [copy for copy in self._copies.values() if copy.is_playing]
+                steps = (self._step(copy, actions[copy.index - self._first], news) for copy in playing)
                 # Emulators run faster back to back. Other envs may share an array, so each is read at once.
                 for copy, sightings in zip(playing, list(steps) if self._shares_screen else steps, strict=True):
                     self._write(OUTCOME, copy.index, sightings, news)
@@ -111,10 +109,10 @@ class Copies:
                 if status == ACTING:
                     news.raw[index * self._seat_count + place] = (observation, info or {})
 
-    def _step(self, copy: Copy, rows: list[list[Any]], news: News) -> list[Sighting]:
+    def _step(self, copy: Copy, actions: list[Any], news: News) -> list[Sighting]:
         if not self._plan.pipeline.life_ends_return:
-            return copy.step(rows, news.episodes)
-        before, sightings = copy.game.lives(), copy.step(rows, news.episodes)
+            return copy.step(actions, news.episodes)
+        before, sightings = copy.game.lives(), copy.step(actions, news.episodes)
         first = copy.index * self._seat_count
         self._slate.lost_life[OUTCOME, first : first + len(before)] = np.less(copy.game.lives(), before)
         return sightings

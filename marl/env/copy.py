@@ -3,7 +3,6 @@
 import zlib
 from array import array
 from dataclasses import dataclass
-from itertools import chain
 from operator import itemgetter
 from statistics import fmean
 from typing import Any
@@ -59,7 +58,9 @@ class Copy:
         self.seen: list[Sighting] = []
         self._sides, self._is_pong, self._members = spec.sides, spec.is_pong, list(spec.members.values())
         self._is_team = [name in spec.team_spaces for name in spec.seats]
-        self._decoders = [view.codec.decode_row for view in plan.views]
+        self._decoders, self._width = [view.codec.decode_row for view in plan.views], action_rows(plan.views)[0]
+        # These games read only acting agents' actions, and an index from 0 needs no decoding.
+        self._takes_indices = (spec.is_fast or spec.turn_based) and all(view.codec.is_plain for view in plan.views)
         self._seed, self._seedings = derive_seed(plan.seed, "copy", index), 0
         self._journal: array[Any] = array(action_rows(plan.views)[1].char)
         """The actions since the env was last seeded."""
@@ -81,17 +82,21 @@ class Copy:
         self.is_playing = True
         return self._take(seen)
 
-    def step(self, rows: list[list[Any]], episodes: list[Episode]) -> list[Sighting]:
-        """Play a row of actions for each seat. If the episode ends, it is added to `episodes`."""
+    def step(self, actions: list[Any], episodes: list[Episode]) -> list[Sighting]:
+        """Play the seats' rows of actions, end to end. If the episode ends, it is added to `episodes`."""
         plan, forfeiter = self._plan, None
         if plan.refereed:
-            moves = [(seat, float(reward), *rows[seat]) for seat, status, reward, *_ in self.seen if status == ACTING]
+            moves = [
+                (seat, float(reward), *self._row(actions, seat))
+                for seat, status, reward, *_ in self.seen
+                if status == ACTING
+            ]
             self._fingerprint = hash((self._fingerprint, *moves))
         self._steps += 1
         self._steps_since_seed += 1
         if self._keeps_journal and self._steps_since_seed <= LONGEST_JOURNAL:
-            self._journal.extend(chain.from_iterable(rows))
-        seen = self.game.step(self._own_actions(rows))
+            self._journal.extend(actions)
+        seen = self.game.step(actions if self._takes_indices else self._own_actions(actions))
         if self._referee:
             self._referee.watch(seen)
             forfeiter = self._referee.staller if plan.refereed else None
@@ -132,12 +137,14 @@ class Copy:
 
     def _replay(self, journal: Array) -> bool:
         """Returns whether each action was legal, as it is in an env that follows its seed."""
-        for rows in map(np.ndarray.tolist, journal.reshape(-1, len(self._members), action_rows(self._plan.views)[0])):
+        for actions in map(np.ndarray.tolist, journal.reshape(-1, len(self._members) * self._width)):
             for seat, status, _, observation, _, info in self.seen:
                 codec = self._plan.views[seat].codec
-                if status == ACTING and not codec.allows(codec.legal(find_mask(observation, info)), rows[seat]):
+                if status == ACTING and not codec.allows(
+                    codec.legal(find_mask(observation, info)), self._row(actions, seat)
+                ):
                     return False
-            self.step(rows, [])
+            self.step(actions, [])
             if not self.is_playing:
                 self.begin()
         return True
@@ -159,13 +166,16 @@ class Copy:
         del self._journal[:]
         return hash((self._seed, self._seedings)) % (2**31 - 1) + 1
 
-    def _own_actions(self, rows: list[list[Any]]) -> list[Any]:
+    def _row(self, actions: list[Any], seat: int) -> list[Any]:
+        return actions[seat * self._width : (seat + 1) * self._width]
+
+    def _own_actions(self, chosen: list[Any]) -> list[Any]:
         """The env's own action for each agent that acts."""
         actions: list[Any] = [None] * len(self._sides)
         for seen in self.seen:
             if seen[1] == ACTING:
                 seat = seen[0]
-                action = self._decoders[seat](rows[seat])
+                action = self._decoders[seat](self._row(chosen, seat))
                 if not self._is_team[seat]:
                     actions[self._members[seat][0]] = action
                     continue

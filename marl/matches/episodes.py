@@ -23,7 +23,7 @@ from marl.policies.table import Table
 from marl.replay.streams import Streams
 
 _MOST_COPIES = 32
-_MOST_ATARI_COPIES = 16  # Each takes a tenth of a second to load its ROM.
+_MOST_ATARI_COPIES = 16  # Each takes a tenth of a second to load its ROM, which only many games repay.
 
 Cast: TypeAlias = Sequence[Entrant]
 """Who plays each of the env's agents."""
@@ -110,7 +110,10 @@ def play_casts(
         seating.game,
         conditions.pipeline,
         seating.views,
-        copies=min(len(casts), _MOST_ATARI_COPIES if seating.game.cartridge else _MOST_COPIES),
+        copies=min(
+            len(casts),
+            _MOST_COPIES if not seating.game.cartridge or len(casts) > 4 * _MOST_ATARI_COPIES else _MOST_ATARI_COPIES,
+        ),
         seed=conditions.seed,
         episode_steps=conditions.max_steps,
         episodes=len(casts),

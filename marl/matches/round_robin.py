@@ -19,6 +19,8 @@ from marl.matches.conditions import Conditions
 from marl.matches.episodes import Cast, Seating, pairings, play_casts
 from marl.policies.entrant import Entrant
 
+_TILE = 4
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -46,20 +48,25 @@ def round_robin(
 ) -> Iterator[Outcome]:
     """`games` games for each pair, but for the (a, b, game) that are already `played`. They come as they end."""
     by_kind: dict[Any, list[_Fixture]] = defaultdict(list)
-    for a, b in combinations(range(len(entrants)), 2):
+    # Tile by tile, so that few players are in play at a time and their batches are large. Later players are often
+    # stronger and their games longer, so they go first, and nobody waits for them at the end.
+    pairs = sorted(combinations(range(len(entrants)), 2), key=lambda pair: (-(pair[0] // _TILE), -(pair[1] // _TILE)))
+    for a, b in pairs:
         casts, kinds = _meeting(conditions, entrants[a], entrants[b])
         for game in (game for game in range(games) if (a, b, game) not in played):
             turn = (game + a + b) % len(casts)  # So that odd games do not all favour one seat.
             by_kind[kinds[turn]].append(_Fixture((a, b, game), *casts[turn]))
-    # Each process takes a run of neighbouring fixtures, so that few players are in play and their batches are large.
     count = max(conditions.workers, 1)
-    shares = [
-        [own[len(own) * part // count : len(own) * (part + 1) // count] for own in by_kind.values()]
-        for part in range(count)
-    ]
+    shares = [[_share(own, games, part, count) for own in by_kind.values()] for part in range(count)]
     if not conditions.workers:
         return _play(conditions, shares[0])
     return _play_in_forks(conditions, [share for share in shares if any(share)])
+
+
+def _share(fixtures: list[_Fixture], games: int, part: int, count: int) -> list[_Fixture]:
+    """Processes take turns at taking a pair's games, or fewer if there would not be enough pairs to go round."""
+    run = max(min(games, len(fixtures) // (4 * count)), 1)
+    return [fixture for number, fixture in enumerate(fixtures) if number // run % count == part]
 
 
 def check_pairs(conditions: Conditions, entrants: Sequence[Entrant]) -> None:

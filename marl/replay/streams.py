@@ -112,7 +112,7 @@ class Streams:
     def record_actions(self, moments: Moments, actions: Array) -> None:
         """Note the actions taken at `moments`."""
         rows = actions.reshape(len(moments), -1)
-        self._actions[moments.seats, moments.times % self._length, : rows.shape[1]] = rows
+        self._actions.reshape(self.cell_count, -1)[self.cells(moments), : rows.shape[1]] = rows
 
     def new_owner(self) -> int:
         """A number for a replay to mark its decisions with."""

@@ -16,7 +16,7 @@ from marl.learners.registry import load_algorithm
 from marl.networks.hardware import best_device, has_native_bf16
 from marl.policies.entrant import CONSOLE, RANDOM
 from marl.selfplay.schedules import load_schedule
-from marl.settings import carried_over
+from marl.settings import carried_over, parse
 from marl.training.config import RunSettings
 from marl.training.control import is_competitive
 
@@ -52,7 +52,7 @@ def choose_defaults(
     budget = {} if run.steps or run.minutes else scale.budget
     steps = _expected_steps(run.model_copy(update=budget), scale)
     rivalry = _Rivalry.of(game, probe, given)
-    machine = _machine(algorithm, given, run)
+    device = run.device if "device" in given else best_device()
     pipeline = views[0].pipeline
     is_scaled = pipeline.reward_clip or "reward_scale" in given["pipeline"]
     reward_scale = pipeline.reward_scale if is_scaled else _reward_scale(probe)
@@ -60,12 +60,13 @@ def choose_defaults(
     workload = _workload(game, views, probe, scale, steps, rivalry, reward_scale)
     adviser: Any = next(base for base in algorithm.__mro__ if "suggest" in vars(base))
     learner = carried_over(algorithm.suggest(workload), adviser.Settings, algorithm.Settings)
-    learner["precision"] = "bf16" if scale is not _TINY and has_native_bf16(machine["device"]) else "fp32"
+    learner["precision"] = "bf16" if scale is not _TINY and has_native_bf16(device) else "fp32"
     if run.init and "epsilon_high" in learner:
         learner["epsilon_start"] = learner["epsilon_high"] / 2
     return {
         **budget,
-        **machine,
+        "device": device,
+        **_cores(algorithm, scale, learner | given["learner"], run.workers if "workers" in given else None),
         "env": {"copies": int(np.clip(steps // 1000, 4, 32))},
         "pipeline": {"reward_scale": reward_scale},
         "network": {"filters": _filters(main), "global_pool": True, "layers": scale.layers}
@@ -101,12 +102,16 @@ class _Rivalry:
         return cls(competes, schedule, has_rivals, learners_meet, opponents if has_rivals and fills_every_seat else [])
 
 
-def _machine(algorithm: type[Learner], given: dict[str, Any], run: RunSettings) -> dict[str, Any]:
+def _cores(algorithm: type[Learner], scale: _Scale, learner: dict[str, Any], workers: int | None) -> dict[str, int]:
+    """Envs and updates get half of the cores each, unless they take turns or the updates are far more work."""
     cores = usable_cores()
-    usual_workers = cores if algorithm.learns_in_bursts and cores > 1 else cores // 2
-    workers = run.workers if "workers" in given else usual_workers
-    threads = cores if algorithm.learns_in_bursts else max(cores - workers, 1)
-    return {"device": run.device if "device" in given else best_device(), "workers": workers, "threads": threads}
+    if algorithm.learns_in_bursts:
+        return {"workers": cores if cores > 1 else 0, "threads": cores}
+    settings = parse(algorithm.Settings, learner, "learner")
+    samples_a_step = settings.batch_size * getattr(settings, "updates", 1) / getattr(settings, "update_every", np.inf)
+    if workers is None:
+        workers = cores // (4 if scale is _PICTURES and samples_a_step >= 8 else 2)
+    return {"workers": workers, "threads": max(cores - workers, 1)}
 
 
 def _selfplay(name: str, steps: int, probe: Probe) -> dict[str, Any]:
