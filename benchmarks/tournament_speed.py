@@ -4,11 +4,13 @@ import argparse
 import multiprocessing
 import tempfile
 import time
+from pathlib import Path
 
 from common import machine, marl
 from timing import bare_emulator, rates
 
 from marl.env.forks import usable_cores
+from marl.store.run_folder import RunFolder
 
 
 def emulator_rate(_):
@@ -17,14 +19,16 @@ def emulator_rate(_):
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("run", help="a run of the `pong` preset")
-parser.add_argument("--games", type=int, default=2)
+parser.add_argument("--games", type=int, default=10)
+parser.add_argument("--every", type=int, default=3, help="take only every so many snapshots, from the last")
 options = parser.parse_args()
 
+players = [f"{options.run}@{step}" for step in RunFolder(Path(options.run)).snapshot_steps()[:: -options.every][::-1]]
 with multiprocessing.get_context("fork").Pool(usable_cores()) as pool:
     limit = sum(pool.map(emulator_rate, range(usable_cores()), chunksize=1))
 with tempfile.TemporaryDirectory() as out:
     start = time.perf_counter()
-    results = marl("tournament", options.run, "--games", options.games, "--out", out)
+    results = marl("tournament", *players, "--games", options.games, "--out", out)
     seconds = time.perf_counter() - start
 rate = results["env_steps"] / seconds
 print(machine())

@@ -8,7 +8,8 @@ from torch import tensor
 
 from marl.env.settings import PipelineSettings
 from marl.env.spaces import AgentSpaces
-from marl.env.view import AgentView
+from marl.env.view import AgentView, Input
+from marl.networks.encoders import Convolutions
 from marl.networks.head import HeadSettings, ValueHead, vote
 from marl.networks.keypoints import Keypoints, MeanPosition
 from marl.networks.network import Network
@@ -85,3 +86,10 @@ def test_noise_is_on_only_while_exploring():
     with network.exploring(torch.Generator()):
         assert not torch.equal(network(inputs), network(inputs))
     assert torch.equal(network(inputs), quiet)
+
+
+def test_the_first_convolution_gives_the_same_on_blocks_of_pixels():
+    encoder = Convolutions(Input("picture", (4, 84, 84, 1), (84, 84)), NetworkSettings(standardize=False), members=0)
+    stack = torch.randint(256, (3, 4, 84, 84, 1), dtype=torch.uint8)
+    assert encoder._packs
+    assert torch.allclose(encoder(stack), encoder(stack.float()), atol=1e-5)

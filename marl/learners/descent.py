@@ -34,7 +34,8 @@ class Descent:
     def step(self, loss: Tensor, **figures: Tensor) -> None:
         """Descend on `loss`. It and `figures` are averaged for `metrics`."""
         settings = self._settings
-        self._optimizer.zero_grad()
+        for parameter in self._parameters:  # `zero_grad` takes ten times as long.
+            parameter.grad = None
         loss.backward()
         size = loss
         if settings.max_gradient_norm:

@@ -5,8 +5,9 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, groupby
 from multiprocessing.connection import Connection
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -50,23 +51,33 @@ def round_robin(
     by_kind: dict[Any, list[_Fixture]] = defaultdict(list)
     # Tile by tile, so that few players are in play at a time and their batches are large. Later players are often
     # stronger and their games longer, so they go first, and nobody waits for them at the end.
-    pairs = sorted(combinations(range(len(entrants)), 2), key=lambda pair: (-(pair[0] // _TILE), -(pair[1] // _TILE)))
+    pairs = sorted(combinations(range(len(entrants)), 2), key=_tile, reverse=True)
     for a, b in pairs:
         casts, kinds = _meeting(conditions, entrants[a], entrants[b])
         for game in (game for game in range(games) if (a, b, game) not in played):
             turn = (game + a + b) % len(casts)  # So that odd games do not all favour one seat.
             by_kind[kinds[turn]].append(_Fixture((a, b, game), *casts[turn]))
-    count = max(conditions.workers, 1)
-    shares = [[_share(own, games, part, count) for own in by_kind.values()] for part in range(count)]
+    split = (_share_out(own, max(conditions.workers, 1)) for own in by_kind.values())
+    shares = [list(share) for share in zip(*split, strict=True)] or [[]]
     if not conditions.workers:
         return _play(conditions, shares[0])
     return _play_in_forks(conditions, [share for share in shares if any(share)])
 
 
-def _share(fixtures: list[_Fixture], games: int, part: int, count: int) -> list[_Fixture]:
-    """Processes take turns at taking a pair's games, or fewer if there would not be enough pairs to go round."""
-    run = max(min(games, len(fixtures) // (4 * count)), 1)
-    return [fixture for number, fixture in enumerate(fixtures) if number // run % count == part]
+def _share_out(fixtures: list[_Fixture], count: int) -> list[list[_Fixture]]:
+    """Even shares for `count` processes, of whole tiles, or of pairs or single games if those would be too few."""
+    for group_of in (_tile, itemgetter(0, 1), tuple):
+        groups = [list(group) for _, group in groupby(fixtures, lambda fixture: group_of(fixture.key))]  # noqa: B023
+        if len(groups) >= 4 * count:
+            break
+    shares: list[list[_Fixture]] = [[] for _ in range(count)]
+    for group in groups:
+        min(shares, key=len).extend(group)
+    return shares
+
+
+def _tile(pair: tuple[int, ...]) -> tuple[int, int]:
+    return pair[0] // _TILE, pair[1] // _TILE
 
 
 def check_pairs(conditions: Conditions, entrants: Sequence[Entrant]) -> None:

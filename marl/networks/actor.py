@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from marl.arrays import Array
 from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
+from marl.networks.hardware import full_precision
 from marl.networks.head import HeadSettings, best_legal
 from marl.networks.members import Members
 from marl.networks.network import Network
@@ -40,7 +41,7 @@ class Critic(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """The values, in the rewards' own units."""
         features = self.torso(features)
-        with torch.autocast(features.device.type, enabled=False):
+        with full_precision(features):
             return self.last(features.float())[:, 0] * self.scale.spread + self.scale.mean
 
     @torch.no_grad()
@@ -73,7 +74,7 @@ class Actor(Network):
 
     def distribution(self, features: Tensor) -> Tensor:
         """The outputs for the torso's features."""
-        with torch.autocast(features.device.type, enabled=False):
+        with full_precision(features):
             outputs = self.last(features.float()).unflatten(1, self.view.codec.mask_shape)
         if self.log_spreads is None:
             return outputs

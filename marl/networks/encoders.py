@@ -1,6 +1,7 @@
 """Encoders turn one input, as the view presents it, into a flat batch of features."""
 
 from collections.abc import Sequence
+from itertools import islice
 from math import prod
 
 import torch
@@ -53,10 +54,14 @@ class Floats(nn.Module):
             return self._tame(stack.flatten(1).float())
         if self.kind == "board":
             return self._tame(_planes(stack).float())
-        device = stack.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
+        dtype = _float_type(stack)
         planes = _planes(stack).to(dtype, copy=True)
         return planes.sub_(self.mean.to(dtype)).mul_(self.gain) if self._standardizes else planes.div_(255)
+
+
+def _float_type(stack: Tensor) -> torch.dtype:
+    device = stack.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
 
 
 def _planes(stack: Tensor) -> Tensor:
@@ -69,6 +74,9 @@ class Convolutions(nn.Sequential):
     def __init__(self, shown: Input, settings: NetworkSettings, members: int) -> None:
         super().__init__(Floats(shown, settings))
         self._members, self._pools = members if settings.filters else 0, settings.global_pool
+        is_plain_gray = shown.kind == "picture" and shown.shape[-1] == 1 and not settings.standardize
+        self._packs = is_plain_gray and [kernel[1:] for kernel in settings.filters[:1]] == [(8, 4)]
+        self._packs &= min(shown.extent) >= 8 and not any(length % 4 for length in shown.extent)
         channels, side, groups = shown.shape[0] * shown.shape[-1], min(shown.extent), 1
         for width, kernel, stride in settings.filters:
             # The edge of a board matters as much as its middle, so an odd kernel is centred on every cell.
@@ -79,11 +87,22 @@ class Convolutions(nn.Sequential):
             channels, side = width * groups, (side + 2 * padding - kernel) // stride + 1
 
     def forward(self, stack: Tensor) -> Tensor:
-        planes = super().forward(stack)
+        is_packed = self._packs and stack.dtype == torch.uint8 and not torch.compiler.is_exporting()
+        planes = self._first_on_blocks(stack) if is_packed else stack
+        for layer in islice(self, 2 * is_packed, None):
+            planes = layer(planes)
         places = planes.permute(0, 2, 3, 1).flatten(1, 2)  # Memory order, so flattening needs no copy.
         if self._pools:
             places = torch.cat([places, functional.max_pool2d(planes, planes.shape[2:]).flatten(1)[:, None]], dim=1)
         return places.unflatten(2, (self._members, -1)).movedim(2, 0).flatten(2) if self._members else places.flatten(1)
+
+    def _first_on_blocks(self, stack: Tensor) -> Tensor:
+        """The first convolution, with each 4x4 block of pixels as channels. With only a few, it is twice as slow."""
+        batch, frames, height, width, _ = stack.shape
+        words = stack.reshape(batch, frames, height // 4, 4, width).view(torch.int32)
+        blocks = words.permute(0, 2, 4, 1, 3).contiguous().view(torch.uint8).flatten(3).permute(0, 3, 1, 2)
+        weight, bias = self[1].parameters()
+        return functional.conv2d(blocks.to(_float_type(stack)), functional.pixel_unshuffle(weight / 255, 4), bias)
 
 
 class CustomEncoder(nn.Module):

@@ -1,8 +1,10 @@
 """What the processor or GPU offers, and torch's share of the cores."""
 
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import Any
 
 import torch
+from torch import Tensor
 
 
 def has_native_bf16(device: str) -> bool:
@@ -10,6 +12,12 @@ def has_native_bf16(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def full_precision(tensor: Tensor) -> AbstractContextManager[Any]:
+    """Switches any autocast off. Entering that context costs as much as a small layer, so it is done only if needed."""
+    device = tensor.device.type
+    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
 
 
 def use_threads(count: int, undo: ExitStack) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from marl.networks.dense import Dense
+from marl.networks.hardware import full_precision
 from marl.settings import Settings
 
 
@@ -39,7 +40,7 @@ class ValueHead(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        with torch.autocast(features.device.type, enabled=False):  # Actions often differ by less than bf16 resolves.
+        with full_precision(features):  # Actions often differ by less than bf16 resolves.
             outputs = self.dense(features.float()).unflatten(-1, self._shape)
         value, outputs = outputs.split([int(self.settings.dueling), prod(self._actions)], dim=-2)
         if len(self._actions) > 1:
@@ -52,7 +53,7 @@ class ValueHead(nn.Module):
         """The expected value of each action."""
         if not self.settings.atoms:
             return outputs
-        with torch.autocast(outputs.device.type, enabled=False):
+        with full_precision(outputs):
             return outputs.softmax(dim=-1) @ self.support
 
 

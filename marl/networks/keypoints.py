@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from marl.env.view import Input
+from marl.networks.hardware import full_precision
 
 _SHARPNESS = 24.0
 _MOTION_GAIN = 8.0  # Sprites cross only a small share of the screen in a step.
@@ -40,7 +41,7 @@ class Keypoints(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         batch, frames = points.shape[:2]
-        with torch.autocast(points.device.type, enabled=False):  # bf16 would round positions by half a pixel.
+        with full_precision(points):  # bf16 would round positions by half a pixel.
             pixels = points.flatten(0, 1).permute(1, 2, 0).contiguous().float()
             padding = pixels[0].clamp(max=1).sub_(1).mul_(1e4)
             pixels = (pixels - self.centre).mul_(self.scale)

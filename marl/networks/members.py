@@ -11,6 +11,7 @@ from torch.nn import functional
 from marl.arrays import Array
 from marl.env.team_view import TeamView
 from marl.networks.encoders import Encoders
+from marl.networks.hardware import full_precision
 from marl.networks.network import Network
 
 _MIXER_WIDTH, _HYPER_WIDTH = 32, 64
@@ -69,7 +70,7 @@ class MixedMembers(Members):
 
     def mix(self, values: Tensor, observations: Sequence[Tensor], legal: Tensor) -> Tensor:
         for_first, for_second, for_offset = self.hidden(self.overview(observations)).float().chunk(3, dim=1)
-        with torch.autocast(values.device.type, enabled=False):
+        with full_precision(values):
             first = self.first(for_first).unflatten(1, (-1, _MIXER_WIDTH))
             weighted = ((values * legal.any(dim=-1))[..., None] * first[:, 1:].abs()).sum(dim=1)
             mixed = functional.elu(weighted + first[:, 0]) * self.second(for_second).abs()

@@ -12,6 +12,7 @@ from marl.env.view import View
 from marl.errors import MarlError
 from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
+from marl.networks.hardware import full_precision
 from marl.networks.head import HeadSettings, ValueHead, best_legal, vote
 from marl.networks.prior import Prior
 from marl.networks.settings import NetworkSettings
@@ -21,10 +22,12 @@ class Network(nn.Module):
     """Encoders, a dense torso and a head. For another design, subclass it and override `build` and `forward`."""
 
     Head: ClassVar[type[HeadSettings]] = HeadSettings
+    _anchor: Tensor
 
     def __init__(self, view: View, settings: NetworkSettings, head: HeadSettings, seed: int = 0) -> None:
         super().__init__()
         self.view, self.settings, self.head_settings = view, settings, head
+        self.register_buffer("_anchor", torch.empty(0), persistent=False)  # Tells the device faster than a parameter.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.build()
@@ -54,7 +57,7 @@ class Network(nn.Module):
             features = _average_gradient(features, head.heads)
         outputs = self.head(features)
         if self.prior:
-            with torch.autocast(outputs.device.type, enabled=False):  # Its rounding would be noise in every value.
+            with full_precision(outputs):  # Its rounding would be noise in every value.
                 outputs = outputs + self.prior(inputs).reshape(outputs.shape)
         return outputs
 
@@ -127,7 +130,7 @@ class Network(nn.Module):
     @property
     def device(self) -> torch.device:
         """Where the weights are."""
-        return next(self.parameters()).device
+        return self._anchor.device
 
 
 def _average_gradient(shared: Tensor, heads: int) -> Tensor:

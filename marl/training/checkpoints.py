@@ -10,7 +10,7 @@ from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
 from marl.store.tensors import encode_state, load_state, save_state
 
-_LARGEST_PIECE = 2**28  # Writing a piece takes a few times its size in memory.
+_LARGEST_PIECE = 2**24  # Its copies then fit in memory that is reused, which is several times faster than fresh.
 
 
 @dataclass
