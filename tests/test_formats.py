@@ -1,6 +1,7 @@
 """A run in each released format opens whole. Never regenerate a fixture: add one for a new format."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 from helpers import ROOT
@@ -16,3 +17,23 @@ def test_a_run_of_format_1_plays_and_resumes():
         assert (lineup.step, lineup.env.id, lineup.algo) == (step, "classic/tictactoe-v3", "dqn")
         assert lineup.player("player_2").act({"observation": board, "action_mask": np.eye(9)[7]}) == 7
     assert marl.resume("run", steps=400, quiet=True).updates == {"shared": 50 + 50}
+
+
+def test_a_run_of_format_2_plays_and_resumes_with_its_replay_and_envs():
+    shutil.copytree(ROOT / "tests" / "fixtures" / "format-2", "run")
+    lineup = marl.load("run")
+    assert (lineup.step, list(lineup.teams), len(lineup.mixture)) == (200, ["crosses", "noughts"], 2)
+    seen = {"player_2": {"observation": np.zeros((3, 3, 2), np.int8), "action_mask": np.eye(9)[7]}}
+    assert lineup.team("noughts").act(seen) == {"player_2": 7}
+    resumed = marl.resume("run", steps=260, quiet=True)
+    assert (resumed.notes, resumed.updates) == (
+        [],
+        {"shared": 120 - 2},
+    )  # Two rounds find the new period without replay.
+
+
+def test_a_tournament_of_format_1_resumes():
+    shutil.copytree(ROOT / "tests" / "fixtures", ".", dirs_exist_ok=True)
+    before = Path("tournament-1/games.jsonl").read_text()
+    assert marl.tournament("format-2@100", "random", games=3, out="tournament-1", quiet=True).games == 3
+    assert Path("tournament-1/games.jsonl").read_text().removeprefix(before).count("[") == 1
