@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+RUN_PATH := $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)["path"])'
 
 .PHONY: train test lint docs
 
 # Options go through ARGS, as in: make train ARGS="--minutes 2"
 train: .venv/installed
-	run=$$($(BIN)/marl train pong --json $(ARGS) | $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)["path"])') \
-		&& $(BIN)/marl match "$$run" console
+	result=$$($(BIN)/marl train pong --json $(ARGS)) && $(BIN)/marl match "$$(printf %s "$$result" | $(RUN_PATH))" console
 
 test: .venv/installed-for-tests
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)

@@ -20,7 +20,7 @@ def emulator_rate(_):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("run", help="a run of the `pong` preset")
 parser.add_argument("--games", type=int, default=10)
-parser.add_argument("--every", type=int, default=3, help="take only every so many snapshots, from the last")
+parser.add_argument("--every", type=int, default=2, help="take only every so many snapshots, from the last")
 options = parser.parse_args()
 
 players = [f"{options.run}@{step}" for step in RunFolder(Path(options.run)).snapshot_steps()[:: -options.every][::-1]]

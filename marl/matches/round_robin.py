@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, groupby
 from multiprocessing.connection import Connection
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -57,22 +56,22 @@ def round_robin(
         for game in (game for game in range(games) if (a, b, game) not in played):
             turn = (game + a + b) % len(casts)  # So that odd games do not all favour one seat.
             by_kind[kinds[turn]].append(_Fixture((a, b, game), *casts[turn]))
-    split = (_share_out(own, max(conditions.workers, 1)) for own in by_kind.values())
+    split = (_share_out(own, max(conditions.workers, 1), games) for own in by_kind.values())
     shares = [list(share) for share in zip(*split, strict=True)] or [[]]
     if not conditions.workers:
         return _play(conditions, shares[0])
     return _play_in_forks(conditions, [share for share in shares if any(share)])
 
 
-def _share_out(fixtures: list[_Fixture], count: int) -> list[list[_Fixture]]:
-    """Even shares for `count` processes, of whole tiles, or of pairs or single games if those would be too few."""
-    for group_of in (_tile, itemgetter(0, 1), tuple):
-        groups = [list(group) for _, group in groupby(fixtures, lambda fixture: group_of(fixture.key))]  # noqa: B023
-        if len(groups) >= 4 * count:
-            break
+def _share_out(fixtures: list[_Fixture], count: int, games: int) -> list[list[_Fixture]]:
+    """Shares for `count` processes. Parts of every pair's games take the most nearly equal time, but where those would
+    be small batches and there are enough tiles, each process gets whole tiles."""
+    tiles = [list(tile) for _, tile in groupby(fixtures, lambda fixture: _tile(fixture.key))]
+    if games >= 4 * count or len(tiles) < 4 * count:
+        tiles = [fixtures[first : first + 2] for first in range(0, len(fixtures), 2)]
     shares: list[list[_Fixture]] = [[] for _ in range(count)]
-    for group in groups:
-        min(shares, key=len).extend(group)
+    for tile in tiles:
+        min(shares, key=len).extend(tile)
     return shares
 
 
