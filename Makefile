@@ -10,7 +10,7 @@ train: .venv/installed
 	result=$$($(BIN)/marl train pong --json $(ARGS)) && $(BIN)/marl match "$$(printf %s "$$result" | $(RUN_PATH))" console
 
 test: .venv/installed-for-tests
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

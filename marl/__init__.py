@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from marl.arena.export import export
     from marl.arena.play import play
     from marl.arena.report import report
+    from marl.arena.sweeps.sweep import sweep
     from marl.arena.tournament import tournament
     from marl.arena.video import record
     from marl.env.flatten import flatten_actions
@@ -37,6 +38,7 @@ __all__ = [
     "record",
     "report",
     "resume",
+    "sweep",
     "tournament",
     "train",
 ]
@@ -58,6 +60,7 @@ _MODULES = {
     "record": "arena.video",
     "report": "arena.report",
     "resume": "training.run",
+    "sweep": "arena.sweeps.sweep",
     "tournament": "arena.tournament",
     "train": "training.run",
 }

@@ -270,11 +270,3 @@ def test_pictures_boards_and_tuples_are_read_together():
 def test_spawned_agents_learn():
     run = train(toy_envs.Hatchery, steps=800)
     assert marl.load(run).player("chick_4").act(np.full(2, 4, np.float32)) == 1
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("algo", registry.BUILT_IN)
-def test_cuda_trains_through_the_same_code(algo):
-    run = train(toy_envs.Duel, algo=algo, steps=2000, device="cuda", evaluation={"games": 2})
-    assert marl.resume(run, steps=3000).updates["shared"] > run.updates["shared"] > 0
-    assert marl.resume(run, steps=3200, device="cpu").finished

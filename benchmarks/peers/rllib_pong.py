@@ -1,6 +1,7 @@
 """RLlib's Rainbow on two-player Pong, with a policy for each seat."""
 
 import os
+from unittest.mock import patch
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Despite its name, this keeps Ray on loopback everywhere.
@@ -16,7 +17,8 @@ from shared import measure, pong
 
 SEATS = ("first_0", "second_0")
 
-ray.init(include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False)
+with patch("ray._private.node.Node.start_api_server"):  # It would ask cloud metadata services where it is running.
+    ray.init(include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False)
 register_env(
     "pong", lambda _: ParallelPettingZooEnv(supersuit.normalize_obs_v0(supersuit.dtype_v0(pong(), np.float32)))
 )

@@ -27,6 +27,7 @@ from marl.settings import Count
 from marl.store import code
 from marl.store.files import read_toml, write_atomically
 from marl.store.run_folder import RunFolder
+from marl.training.config import dotted
 
 _RATED_PLAYERS = 10
 _CLIP_SECONDS = 20
@@ -90,19 +91,29 @@ def report(
     with code.trusting(trust):
         contests: list[dict[str, Any]] = []
         for env_runs in by_env.values() if options.games != 0 else ():
-            with _noting(notes, "ratings"):
+            with noting(notes, "ratings"):
                 contests += filter(None, [_contest(options, env_runs)])
             for run, *_ in _seed_groups(env_runs).values():
-                with _noting(notes, f"clip of {run.name}"):
+                with noting(notes, f"clip of {run.name}"):
                     _add_clip(options, run)
-    keys = dict.fromkeys(key for run in shown for key in run.settings)
-    settings = [(key, [run.settings.get(key, "") for run in shown]) for key in keys]
+    _render(path, _seed_groups(shown), contests=contests, notes=notes)
+    return Report(path, [run.name for run in shown], notes)
+
+
+def write_page(path: Path, groups: dict[str, list[Path]], **parts: Any) -> None:
+    """A page about named groups of runs that differ only in their seed. Nothing is played."""
+    _render(path, {label: _read(runs) for label, runs in groups.items()}, **parts)
+
+
+def _render(path: Path, groups: dict[str, list[_Run]], **parts: Any) -> None:
+    runs = [run for group in groups.values() for run in group]
+    keys = dict.fromkeys(key for run in runs for key in run.settings)
+    settings = [(key, [run.settings.get(key, "") for run in runs]) for key in keys]
     pages = jinja2.Environment(loader=jinja2.PackageLoader("marl.arena", "."), autoescape=True, trim_blocks=True)
     text = pages.get_template("report.html").render(
-        runs=shown, curves=_learning_curves(shown), contests=contests, settings=settings, notes=notes
+        runs=runs, curves=_learning_curves(groups), settings=settings, **parts
     )
     write_atomically(path, text.encode(errors="replace"))
-    return Report(path, [run.name for run in shown], notes)
 
 
 def _read(paths: list[Any]) -> list[_Run]:
@@ -113,13 +124,7 @@ def _read(paths: list[Any]) -> list[_Run]:
     depth = 1
     while len(names := {"/".join(path.parts[-depth:]): folder for path, folder in folders.items()}) < len(folders):
         depth += 1
-    return [_Run(name, own, _dotted(read_toml(own.config)), list(own.records())) for name, own in names.items()]
-
-
-def _dotted(config: dict[str, Any]) -> dict[str, Any]:
-    sections = {f"{key}.": table for key, table in config.items() if isinstance(table, dict)}
-    sections = {"": {key: value for key, value in config.items() if not isinstance(value, dict)}} | sections
-    return {prefix + key: value for prefix, table in sections.items() for key, value in table.items()}
+    return [_Run(name, own, dotted(read_toml(own.config)), list(own.records())) for name, own in names.items()]
 
 
 def _seed_groups(runs: list[_Run]) -> dict[str, list[_Run]]:
@@ -129,9 +134,9 @@ def _seed_groups(runs: list[_Run]) -> dict[str, list[_Run]]:
     return {", ".join(run.name for run in group): group for group in groups.values()}
 
 
-def _learning_curves(runs: list[_Run]) -> dict[str, str]:
+def _learning_curves(groups: dict[str, list[_Run]]) -> dict[str, str]:
     charts: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))
-    for label, group in _seed_groups(runs).items():
+    for label, group in groups.items():
         for run in group:
             for title, points in _series(run.records).items():
                 charts[title][label].append(Curve(*np.array(points).T).thinned())
@@ -154,7 +159,7 @@ def _series(records: list[dict[str, Any]]) -> dict[str, list[tuple[float, float]
 
 
 @contextmanager
-def _noting(notes: list[str], what: str) -> Iterator[None]:
+def noting(notes: list[str], what: str) -> Iterator[None]:
     """A run whose env cannot be played here still has its curves and settings."""
     try:
         yield

@@ -77,13 +77,14 @@ class Results:
         """Write results.json, payoffs.csv and ratings.csv."""
         write_atomically(folder / "results.json", json.dumps(asdict(self), default=str, indent=1).encode())
         payoffs = ([player, *row] for player, row in zip(self.players, self.payoffs, strict=True))
-        _write_csv(folder / "payoffs.csv", [["player", *self.players], *payoffs])
+        write_csv(folder / "payoffs.csv", [["player", *self.players], *payoffs])
         rings = {player: number for number, ring in enumerate(self.cycles, start=1) for player in ring}
         rows = ([r.player, r.elo, *r.interval, r.score, r.nash, rings.get(r.player, "")] for r in self.ratings)
-        _write_csv(folder / "ratings.csv", [["player", "elo", "low", "high", "score", "nash", "cycle"], *rows])
+        write_csv(folder / "ratings.csv", [["player", "elo", "low", "high", "score", "nash", "cycle"], *rows])
 
 
-def _write_csv(path: Path, rows: Iterable[list[Any]]) -> None:
+def write_csv(path: Path, rows: Iterable[list[Any]]) -> None:
+    """Write a table in which text stays text."""
     text = io.StringIO()
     csv.writer(text).writerows(map(_cell, row) for row in rows)
     write_atomically(path, text.getvalue().encode())

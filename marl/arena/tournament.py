@@ -5,7 +5,7 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,17 @@ from rich.console import Console
 from rich.progress import track
 
 from marl.arena.results import Results
+from marl.cluster.connection import connected
+from marl.cluster.round_robin import round_robin_on_ray
 from marl.env.catalog import EnvName
 from marl.errors import MarlError
 from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
 from marl.matches.players import PlayerName, find_player, name_player, one_by_one
-from marl.matches.round_robin import Outcome, check_pairs, round_robin
+from marl.matches.round_robin import Key, Outcome, check_pairs, round_robin
 from marl.policies.entrant import Entrant
 from marl.store import code
-from marl.store.files import check_format, sole_writer, write_atomically, writing
-from marl.store.run_folder import RunFolder, is_free, numbered
+from marl.store.files import sole_writer, writing
+from marl.store.run_folder import RunFolder, claim
 
 FORMAT = 1
 
@@ -40,6 +42,7 @@ def tournament(
     openings: int = 0,
     max_steps: int | str | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     trust: bool = False,
     quiet: bool = False,
 ) -> Results:
@@ -52,22 +55,25 @@ def tournament(
         out: The folder for the games and the results; by default a new one in `runs/`. If it holds this same
             tournament, only the games that are missing are played.
         seed: As in `marl.match`, and so are `sticky_actions`, `openings`, `max_steps` and `trust`.
-        workers: Processes that play games. By default, one for each core.
+        workers: Processes that play games. By default, one for each core, or for each of Ray's CPUs.
+        ray: Play on Ray, as in `marl.train`.
         quiet: Print nothing.
     """
     options = _Options.of(
         games=games, seed=seed, sticky_actions=sticky_actions, openings=openings, max_steps=max_steps, workers=workers
     )
-    with code.trusting(trust):
+    with code.trusting(trust), connected(ray) as cluster_cpus:
         names = list(dict.fromkeys(name for player in one_by_one(players) for name in _expanded(name_player(player))))
         if len(names) < 2:
             raise MarlError(f"a tournament needs two or more different players, and got: {', '.join(names) or 'none'}.")
         entrants = [find_player(name) for name in names]
         conditions = conditions_for(entrants, env, options)
         check_pairs(conditions, entrants)
-        folder = _open(Path(out).expanduser() if out else None, _identity(conditions, entrants))
+        if cluster_cpus:
+            conditions = replace(conditions, workers=workers or cluster_cpus)
+        folder = _open(out, _identity(conditions, entrants))
         with sole_writer(folder, "played"):
-            outcomes = _play(folder / "games.jsonl", conditions, entrants, options.games, quiet)
+            outcomes = _play(folder / "games.jsonl", conditions, entrants, options.games, bool(ray), quiet)
             results = Results.of(names, outcomes, folder)
             results.save(folder)
     return results
@@ -94,23 +100,17 @@ def _digest(entrant: Entrant) -> int:
     return zlib.crc32(b"".join(weight.numpy().tobytes() for weight in weights))
 
 
-def _open(path: Path | None, identity: dict[str, Any]) -> Path:
-    folder = path or next(filter(is_free, numbered("tournament")))
-    if is_free(folder):
-        write_atomically(folder / "tournament.json", json.dumps({"format": FORMAT} | identity).encode())
-        return folder
-    try:
-        found = json.loads((folder / "tournament.json").read_bytes())
-    except (OSError, ValueError):
-        raise MarlError(f"{folder} already exists, and is not a tournament. Choose another --out.") from None
-    check_format(folder / "tournament.json", found.get("format"), FORMAT)
+def _open(out: str | os.PathLike[str] | None, identity: dict[str, Any]) -> Path:
+    folder, found = claim(out, "tournament", "tournament", {"format": FORMAT} | identity)
     if differences := [key for key in identity if found.get(key) != identity[key]]:
         raise MarlError(f"{folder} holds a tournament with other {' and '.join(differences)}. Choose another --out.")
     return folder
 
 
-def _play(log: Path, conditions: Conditions, entrants: list[Entrant], games: int, quiet: bool) -> list[Outcome]:
-    played: dict[tuple[int, int, int], Outcome] = {}
+def _play(
+    log: Path, conditions: Conditions, entrants: list[Entrant], games: int, on_ray: bool, quiet: bool
+) -> list[Outcome]:
+    played: dict[Key, Outcome] = {}
     for line in log.read_bytes().splitlines() if log.exists() else ():
         with suppress(ValueError, TypeError):  # A crash may have torn it.
             outcome = Outcome(*json.loads(line))
@@ -121,7 +121,7 @@ def _play(log: Path, conditions: Conditions, entrants: list[Entrant], games: int
     with writing(log):
         file = log.open("ab", buffering=0)
     with file:
-        fresh = round_robin(conditions, entrants, games, played)
+        fresh = (round_robin_on_ray if on_ray else round_robin)(conditions, entrants, games, played)
         for outcome in track(fresh, "", total - len(outcomes), auto_refresh=False, console=console, transient=True):
             outcomes.append(outcome)
             with writing(log):

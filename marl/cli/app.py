@@ -12,6 +12,7 @@ from marl.cli.match import match
 from marl.cli.play import play
 from marl.cli.report import report
 from marl.cli.resume import resume
+from marl.cli.sweep import sweep
 from marl.cli.tournament import tournament
 from marl.cli.train import train
 
@@ -26,5 +27,5 @@ app = typer.Typer(
 app.command()(train)
 app.command()(resume)
 app.command("eval")(evaluate)
-for command in (match, tournament, exploit, play, report, export, check, envs, algos):
+for command in (sweep, match, tournament, exploit, play, report, export, check, envs, algos):
     app.command()(command)

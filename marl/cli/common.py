@@ -24,6 +24,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Import code that a run names, though you never named it.")]
 Seed = Annotated[int, typer.Option(help="The source of all randomness.")]
 Workers = Annotated[int | None, typer.Option(help="Processes that step the envs; 0 steps them in this one.")]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="local|ADDRESS", help="Start Ray on this machine, or join the cluster at HOST:PORT."),
+]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda.")]
 Minutes = Annotated[float | None, typer.Option(help="Wall time from launch.")]
 ConfigFile = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
@@ -38,6 +42,8 @@ StickyActions = Annotated[float | None, typer.Option(help="By default, 0.25 in A
 Openings = Annotated[int, typer.Option(help="Env steps that open each game at random.")]
 Video = Annotated[Path | None, typer.Option(metavar="FILE", help="Also film one game, as .mp4 or .gif.")]
 Algo = Annotated[str | None, typer.Option(help="One of `marl algos`, or file.py:Class.")]
+SelfPlay = Annotated[str | None, typer.Option(help="none, latest, uniform, pfsp, league, psro or file.py:Class.")]
+PresetEnv = Annotated[str | None, typer.Option(help="Run the preset on this env.")]
 Steps = Annotated[str | None, typer.Option(metavar="N", help="Env steps, such as 200k or 1.5M.")]
 RunOut = Annotated[Path | None, typer.Option(help="The run folder. By default, a new one in runs/.")]
 Init = Annotated[str | None, typer.Option(metavar="PLAYER", help="Start from this saved policy.")]

@@ -16,13 +16,21 @@ def resume(
     minutes: common.Minutes = None,
     device: common.Device = None,
     workers: common.Workers = None,
+    ray: common.Ray = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
     """Go on with a run, for the rest of its budget or for a new one."""
     report_run(
         lambda: marl.resume(
-            run, steps=steps, minutes=minutes, device=device, workers=workers, trust=trust, launched=common.LAUNCHED
+            run,
+            steps=steps,
+            minutes=minutes,
+            device=device,
+            workers=workers,
+            ray=ray,
+            trust=trust,
+            launched=common.LAUNCHED,
         ),
         as_json,
     )

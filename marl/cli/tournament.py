@@ -24,6 +24,7 @@ def tournament(
     openings: common.Openings = 0,
     max_steps: common.MaxSteps = None,
     workers: Annotated[int | None, typer.Option(help="Processes that play games.")] = None,
+    ray: common.Ray = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
@@ -39,6 +40,7 @@ def tournament(
             openings=openings,
             max_steps=max_steps,
             workers=workers,
+            ray=ray,
             trust=trust,
         ),
         _describe,

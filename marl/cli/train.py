@@ -16,19 +16,18 @@ if TYPE_CHECKING:
 def train(
     target: common.Target,
     algo: common.Algo = None,
-    selfplay: Annotated[
-        str | None, typer.Option(help="none, latest, uniform, pfsp, league, psro or file.py:Class.")
-    ] = None,
+    selfplay: common.SelfPlay = None,
     steps: common.Steps = None,
     minutes: common.Minutes = None,
     seed: Annotated[int | None, typer.Option(help="The source of all randomness.")] = None,
     out: common.RunOut = None,
-    env: Annotated[str | None, typer.Option(help="Run the preset on this env.")] = None,
+    env: common.PresetEnv = None,
     init: common.Init = None,
     config: common.ConfigFile = None,
     assignments: common.Assignments = None,
     device: common.Device = None,
     workers: common.Workers = None,
+    ray: common.Ray = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
@@ -48,6 +47,7 @@ def train(
             set=assignments or (),
             device=device,
             workers=workers,
+            ray=ray,
             trust=trust,
             launched=common.LAUNCHED,
         ),

@@ -29,7 +29,7 @@ class Fork:
     def __init__(self, name: str, serve: Callable[[Connection], None], seed: int) -> None:
         context = multiprocessing.get_context("fork")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(name=name, target=self._run, args=(serve, theirs, seed), daemon=True)
+        self._process = context.Process(name=name, target=self._run, args=(serve, theirs, seed))
         self._process.start()
         theirs.close()
         atexit.register(self._process.kill)  # multiprocessing would send SIGTERM, and wait for ever.

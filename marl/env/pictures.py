@@ -41,11 +41,12 @@ def _halve_toward(picture: Array, height: int, width: int) -> Array:
         picture = cv2.resize(picture, (picture.shape[1] // across, picture.shape[0] // down))
 
 
-def to_points(batch: Array, limit: int, scenery: Array | None = None) -> Array:
+def to_points(batch: Array, limit: int, scenery: Array | None = None, corners: bool = False) -> Array:
     """Grey pictures as [count, 3, limit]: column, row and grey of each pixel that is not background.
 
     Columns and rows count from 1, and zeros pad the list. The background is `scenery`, or else one grey: the median
     of a coarse grid of the picture. A picture with more than `limit` such pixels keeps an evenly spread sample.
+    With `corners`, a pixel between two of its own grey, in its row or in its column, is left out.
     """
     count, height, width, _ = batch.shape
     pixels = batch.reshape(count, -1)
@@ -53,6 +54,8 @@ def to_points(batch: Array, limit: int, scenery: Array | None = None) -> Array:
         grid = np.sort(batch[:, :: max(1, height // 9), :: max(1, width // 9)].reshape(count, -1))
         scenery = grid[:, grid.shape[1] // 2, None]
     lit = np.flatnonzero(pixels != scenery)
+    if corners:
+        lit = lit[~(_is_between(pixels, lit, 1, width) | _is_between(pixels, lit, width, height))]
     picture, place = np.divmod(lit, height * width)
     totals = np.bincount(picture, minlength=count)
     rank = np.arange(len(lit)) - (totals.cumsum() - totals)[picture]
@@ -63,6 +66,12 @@ def to_points(batch: Array, limit: int, scenery: Array | None = None) -> Array:
     points = np.zeros((count, 3, limit), np.uint8)
     points[picture, :, rank] = np.stack([place % width + 1, place // width + 1, pixels[picture, place]], axis=1)
     return points
+
+
+def _is_between(pixels: Array, places: Array, stride: int, length: int) -> Array:
+    before, own, after = (pixels.take(places + step, mode="clip") for step in (-stride, 0, stride))
+    position = places // stride % length
+    return (before == own) & (after == own) & (position > 0) & (position < length - 1)
 
 
 def to_text(picture: Array) -> str:

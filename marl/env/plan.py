@@ -31,6 +31,13 @@ class Plan:
     console: bool = False
     keeps_raw: bool = False
     """Whether acting seats' raw observations and infos are passed on, as scripted players need."""
+    share: range | None = None
+    """The copies that are played here, if others are played elsewhere."""
+
+    @property
+    def own_copies(self) -> range:
+        """Those that are played here."""
+        return self.share or range(self.copies)
 
     @property
     def shares_screen(self) -> bool:

@@ -47,6 +47,8 @@ class PipelineSettings(Settings):
     """How to resize. `smooth` first averages pairs of pixels, and is the only one that keeps every one-pixel sprite."""
     points: NonNegativeInt = 0
     """Keep a grey picture as a list of at most this many pixels that differ from its background; 0 for off."""
+    corners: bool = False
+    """Of those pixels, keep only the corners of each patch of one grey. A rectangle is then four points at any size."""
     scenery: str = ""
     """That background as a packed picture, which marl finds for Atari games; empty for one plain grey."""
     frame_stack: int = Field(1, ge=1, le=255)
@@ -115,6 +117,7 @@ class PipelineSettings(Settings):
 
     def describe(self) -> str:
         """The steps that are switched on."""
+        points = "corners" if self.corners else "points"
         steps = {
             **{wrapper["name"]: True for wrapper in self.wrappers},
             f"sticky actions {self.sticky_actions:g}": self.sticky_actions,
@@ -124,7 +127,7 @@ class PipelineSettings(Settings):
             "grayscale": self.grayscale,
             "max of 2 frames": self.max_pool,
             f"resize {'x'.join(map(str, self.resize))} ({self.interpolation})": self.resize,
-            f"{self.points} points{' off the scenery' if self.scenery else ''}": self.points,
+            f"{self.points} {points}{' off the scenery' if self.scenery else ''}": self.points,
             f"frame stack {self.frame_stack}": self.frame_stack > 1,
             f"{self.perspective} perspective": self.perspective != "none",
             f"{self.bins} bins": self.bins,

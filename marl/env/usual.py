@@ -7,7 +7,7 @@ from marl.env.sprites import sprite_pipeline
 
 ATARI_STICKINESS = 0.25
 _PICTURE_PIXELS = 48 * 48
-_PICTURE_STEPS = {"crop", "grayscale", "resize", "interpolation", "points", "scenery"}
+_PICTURE_STEPS = {"crop", "grayscale", "resize", "interpolation", "points", "corners", "scenery"}
 
 
 def usual_pipeline(game: GameSpec, given: dict[str, Any], *, tries_points: bool = False) -> dict[str, Any]:

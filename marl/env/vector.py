@@ -43,6 +43,12 @@ class Step:
     raw: dict[int, tuple[Any, Any]]
 
 
+def split_evenly(copies: range, workers: int) -> list[range]:
+    """Each worker's copies. There is at least one share, and none is empty."""
+    edges = np.linspace(copies.start, copies.stop, min(max(workers, 1), len(copies)) + 1).astype(int).tolist()
+    return [range(*ends) for ends in pairwise(edges)]
+
+
 class VectorEnv:
     """Steps in two halves, so that the caller can learn while `workers` processes play.
 
@@ -60,11 +66,10 @@ class VectorEnv:
             for place, view in enumerate(plan.views[: by_place.shape[2]])
             for numbers in view.floats(by_place[:, :, place])
         ]
-        edges = np.linspace(0, plan.copies, min(max(workers, 1), plan.copies) + 1).astype(int).tolist()
         self._workers: list[LocalWorker | ProcessWorker] = []
-        for first, last in pairwise(edges):
-            make_copies = partial(Copies, plan, self._slate, range(first, last), saved)
-            seed = derive_seed(plan.seed, "worker", first)
+        for share in split_evenly(plan.own_copies, workers):
+            make_copies = partial(Copies, plan, self._slate, share, saved)
+            seed = derive_seed(plan.seed, "worker", share.start)
             if workers:
                 self._workers.append(ProcessWorker(make_copies, seed))
             else:

@@ -143,16 +143,27 @@ class AgentView(View):
         return [field.of(frames) for field in self._input_fields if field.dtype.kind == "f"]
 
     def present(self, frames: Array, agents: Array) -> list[Array]:
-        arrays = [field.of(frames) for field in self._input_fields]
-        if self._indicators is not None:
-            arrays.append(self._indicators[agents])
-        if self.pipeline.perspective in ("mirror", "both") and len(rows := np.flatnonzero(agents % 2)):
+        arrays = [field.of(frames) for field in self._input_fields] + self.indicators(agents)
+        if self.pipeline.perspective in ("mirror", "both") and len(rows := np.flatnonzero(self.mirrors(agents))):
             for array, shown in zip(arrays, self.inputs, strict=True):
                 if shown.kind == "picture":
                     array[rows] = pictures.mirror(array[rows])
                 elif shown.kind == "points":
                     array[rows] = pictures.mirror_points(array[rows], shown.extent[1])
         return arrays
+
+    def mirrors(self, agents: Array) -> Array:
+        """Whether each of these agents sees its pictures flipped."""
+        return (agents % 2 == 1) & (self.pipeline.perspective in ("mirror", "both"))
+
+    def indicators(self, agents: Array) -> list[Array]:
+        """The input that tells these agents who they are, if there is one."""
+        return [] if self._indicators is None else [self._indicators[agents]]
+
+    @property
+    def is_one_picture(self) -> bool:
+        """Whether a frame holds a picture and nothing else."""
+        return len(self._input_fields) == 1 and self.inputs[0].kind == "picture"
 
     def _add_input(self, kind: Any, field: _Field, extent: tuple[int, int], is_unit: bool) -> None:
         self.inputs.append(Input(kind, (self.pipeline.frame_stack, *field.shape), extent, is_unit))
@@ -217,7 +228,9 @@ class FrameWriter:
                 batch = pictures.resize(shots, pipeline.resize, pipeline.interpolation)
             else:
                 batch = np.stack(shots)
-            target[rows] = pictures.to_points(batch, pipeline.points, self._scenery) if pipeline.points else batch
+            if pipeline.points:
+                batch = pictures.to_points(batch, pipeline.points, self._scenery, pipeline.corners)
+            target[rows] = batch
         self._waiting.clear()
 
     def _develop(self, leaf: Leaf, observation: Any) -> Array:

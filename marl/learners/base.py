@@ -90,6 +90,8 @@ class Context:
     seed: int
     share: float = 1.0
     """About what share of the run's experience is this learner's. It is less than 1 for a league's exploiters."""
+    records: bool = True
+    """Whether updates may be recorded and replayed."""
 
 
 class Learner(ABC):
@@ -112,6 +114,8 @@ class Learner(ABC):
     """Whether it takes turns with the envs, so that each can have all cores, and does not learn beside them."""
     network: Network
     """What is saved, and played greedily, as the policy."""
+    notes: Array | None = None
+    """Whatever `act` notes down for `learn`, in a row for each of the streams' cells. Rollout workers send it back."""
 
     @abstractmethod
     def __init__(self, settings: Any, context: Context) -> None: ...
@@ -138,6 +142,11 @@ class Learner(ABC):
     def updates(self) -> int:
         """Gradient steps so far."""
 
+    @property
+    def steps_to_burst(self) -> int | None:
+        """If it `learns_in_bursts`: how many more calls of `learn` bring the next, for fragments to end with."""
+        return None
+
     @abstractmethod
     def act(self, turn: Turn) -> Array:
         """Legal actions to train on."""
@@ -157,6 +166,19 @@ class Learner(ABC):
     def start_from(self, network: Network) -> None:
         """Begin with the weights of a trained network."""
         self.network.take_weights(network.state_dict())
+
+    def briefing(self) -> dict[str, Any]:
+        """What a copy of this learner on a rollout worker needs in order to act as it does. The copy never learns."""
+        return {"weights": {name: weight.cpu() for name, weight in self.network.state_dict().items()}}
+
+    def take_briefing(self, briefing: dict[str, Any]) -> None:
+        """Act from now on as the learner that gave `briefing`."""
+        self.network.take_weights(briefing["weights"])
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is one of marl's own, which are known to keep the rules of recording."""
+        return type(self).__module__.startswith("marl.")
 
     def forget(self) -> None:  # noqa: B027
         """Drop the experience so far, since the opponents that gave it have been replaced."""

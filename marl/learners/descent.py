@@ -1,15 +1,42 @@
 """Gradient steps, with the precision, clipping and schedule that all learners share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import isfinite
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from marl.errors import MarlError
 from marl.learners.base import Context, LearnerSettings
-from marl.learners.rmsprop import CenteredRMSProp
+from marl.learners.optimizers import Adam, CenteredRMSProp
 from marl.networks.network import Network
+from marl.networks.recording import Recorded
+
+_UPDATES_BEFORE_RECORDING, _BATCH_SIZES_RECORDED = 4, 3
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How well a batch is fitted."""
+
+    loss: Tensor
+    figures: dict[str, Tensor]
+    """Averaged for the logs."""
+    errors: Tensor | None = None
+    """One for each sample, for priorities."""
+
+
+@dataclass(frozen=True)
+class _Slope:
+    columns: list[list[Tensor]]
+    """Of the parameters that have a gradient: themselves, their gradients, and both moments."""
+    excess: Tensor
+    """The gradient's length, as a multiple of the longest allowed. It is NaN if the loss is not finite."""
+    names: tuple[str, ...]
+    figures: Tensor
+    errors: Tensor | None
 
 
 class Descent:
@@ -18,45 +45,88 @@ class Descent:
     def __init__(self, network: Network, settings: LearnerSettings, context: Context) -> None:
         self._network, self._settings, self._context = network, settings, context
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        rate, epsilon = settings.learning_rate, settings.optimizer_epsilon
-        self._optimizer: torch.optim.Optimizer = (
-            torch.optim.Adam(self._parameters, rate, eps=epsilon, fused=True)
-            if settings.optimizer == "adam"
-            else CenteredRMSProp(self._parameters, rate, epsilon)
-        )
-        self._sums: dict[str, Tensor] = {}
+        self._optimizer = (Adam if settings.optimizer == "adam" else CenteredRMSProp)(settings.optimizer_epsilon)
+        self._moments = [{name: torch.zeros_like(p) for name in self._optimizer.moments} for p in self._parameters]
+        self._count = torch.zeros((), device=context.device)
+        self._sums: dict[tuple[str, ...], Tensor] = {}
         self._summed = self.updates = 0
 
     def autocast(self) -> torch.autocast:
         """The context for an update's forward passes."""
-        return torch.autocast(self._context.device, torch.bfloat16, enabled=self._settings.precision == "bf16")
+        is_on = self._settings.precision == "bf16"
+        return torch.autocast(self._context.device, torch.bfloat16, enabled=is_on, cache_enabled=False)
 
     def step(self, loss: Tensor, **figures: Tensor) -> None:
         """Descend on `loss`. It and `figures` are averaged for `metrics`."""
-        settings = self._settings
-        for parameter in self._parameters:  # `zero_grad` takes ten times as long.
-            parameter.grad = None
-        loss.backward()
-        size = loss
-        if settings.max_gradient_norm:
-            size = loss + nn.utils.clip_grad_norm_(self._parameters, settings.max_gradient_norm, foreach=True)
-        if size.is_cpu:  # Reading from a GPU would stall it, so there the loss is checked with the metrics.
-            self._check(size.item())
-        left = max(1 - self._context.clock.progress, 0)
-        fade = min(left / settings.learning_rate_decay, 1) if settings.learning_rate_decay else 1
-        self._optimizer.param_groups[0]["lr"] = settings.learning_rate * fade
-        self._optimizer.step()
-        self.updates += 1
-        self._summed += 1
-        for name, figure in {"loss": loss, **figures}.items():
-            self._sums[name] = self._sums.get(name, 0) + figure.detach()
+        self._descend(self._slope(Fit(loss, figures)))
+
+    def stepper(
+        self, fit: Callable[..., Fit], is_recordable: bool, noise: torch.Generator | None = None
+    ) -> Callable[..., Tensor | None]:
+        """A function that descends on `fit` of its tensors, and returns the errors. See `Recorded` for its rules."""
+        most = _BATCH_SIZES_RECORDED * (is_recordable and self._network.is_built_in and self._context.records)
+        recorded = Recorded(lambda *tensors: self._slope(fit(*tensors)), _UPDATES_BEFORE_RECORDING, most, noise)
+
+        def step(*tensors: Any) -> Tensor | None:
+            self._descend(slope := recorded(*tensors))
+            return None if slope.errors is None else slope.errors.clone()
+
+        return step
 
     def metrics(self) -> dict[str, float]:
         """The means since the last call."""
-        means = {name: total.item() / self._summed for name, total in self._sums.items()}
+        means: dict[str, float] = {}
+        for names, totals in self._sums.items():
+            for name, total in zip(names, totals.tolist(), strict=True):
+                means[name] = means.get(name, 0) + total / self._summed
         self._sums, self._summed = {}, 0
         self._check(means.get("loss", 0))
         return means
+
+    def state(self) -> dict[str, Any]:
+        """The optimizer's moments and the update count, beside the network's weights."""
+        moments = {index: own | {"step": self._count.clone()} for index, own in enumerate(self._moments)}
+        own = {"moments": moments, "updates": self.updates}
+        return {"weights": self._network.state_dict(), "is_new": self._network.is_new, "descent": own}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state`."""
+        self._network.take_weights(state["weights"])
+        self._network.is_new, self.updates = state["is_new"], state["descent"]["updates"]
+        for index, saved in state["descent"]["moments"].items():
+            for name in saved.keys() & self._optimizer.moments:
+                self._moments[int(index)][name].copy_(saved[name])
+
+    def _slope(self, fit: Fit) -> _Slope:
+        for parameter in self._parameters:
+            parameter.grad = None
+        fit.loss.backward()
+        rows = [
+            (parameter.detach(), parameter.grad, *moments.values())
+            for parameter, moments in zip(self._parameters, self._moments, strict=True)
+            if parameter.grad is not None
+        ]
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        figures = {"loss": fit.loss} | fit.figures
+        numbers = torch.stack([figure.detach().float().reshape(()) for figure in figures.values()])
+        excess = numbers[0] * 0
+        if longest := self._settings.max_gradient_norm:
+            excess = excess + torch.linalg.vector_norm(torch.stack(torch._foreach_norm(columns[1]))) / longest
+        return _Slope(columns, excess, tuple(figures), numbers, fit.errors)
+
+    def _descend(self, slope: _Slope) -> None:
+        settings, divisor = self._settings, None
+        if slope.excess.is_cpu:
+            self._check(excess := slope.excess.item())
+            divisor = slope.excess if excess > 1 else None
+        else:  # Reading from a GPU would stall it, so there the loss is checked with the metrics.
+            divisor = slope.excess.clamp(min=1)
+        left = max(1 - self._context.clock.progress, 0)
+        fade = min(left / settings.learning_rate_decay, 1) if settings.learning_rate_decay else 1
+        self.updates += 1
+        self._summed += 1
+        self._optimizer.step(slope.columns, settings.learning_rate * fade, self._count.fill_(self.updates), divisor)
+        self._sums[slope.names] = slope.figures + self._sums.get(slope.names, 0)
 
     def _check(self, loss: float) -> None:
         if not isfinite(loss):
@@ -64,23 +134,3 @@ class Descent:
                 f"the loss of {self._settings.algo}, or its gradient, became NaN or infinite at update "
                 f"{self.updates + 1:,}. Lower learner.learning_rate or pipeline.reward_scale."
             )
-
-    def state(self) -> dict[str, Any]:
-        """The optimizer's moments and the update count, beside the network's weights."""
-        own = {"moments": self._optimizer.state_dict()["state"], "updates": self.updates}
-        return {"weights": self._network.state_dict(), "is_new": self._network.is_new, "descent": own}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
-        self._network.take_weights(state["weights"])
-        self._network.is_new = state["is_new"]
-        # Files hold tensors row by row, and fused Adam assumes that moments are laid out as their parameters are.
-        moments = {
-            int(index): {
-                name: torch.empty_like(self._parameters[int(index)]).copy_(value) if value.ndim else value
-                for name, value in saved.items()
-            }
-            for index, saved in state["descent"]["moments"].items()
-        }
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
-        self.updates = state["descent"]["updates"]

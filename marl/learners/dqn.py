@@ -12,6 +12,7 @@ from torch import Tensor
 from marl.arrays import Array
 from marl.env.codec import Form
 from marl.learners.base import Context, Workload
+from marl.learners.descent import Fit
 from marl.learners.losses import categorical_losses, mean_of_branches, pick, project, td_losses, weighted_loss
 from marl.learners.q_learner import QLearner, QSettings
 from marl.networks.head import best_legal
@@ -51,6 +52,9 @@ class DQNSettings(QSettings):
     """Alpha of prioritized replay."""
     importance_exponent: Share = 0.4
     """Beta of prioritized replay at first. It rises linearly to 1 over the budget."""
+    action_gap: Share = 0.0
+    """Advantage learning (Bellemare et al. 2016): take this share of an action's shortfall from the best off its
+    target, so that the best action stands out from the network's noise."""
     atoms: NonNegativeInt = 0
     """Learn each value as a distribution on this many atoms (C51); 0 for plain values."""
     support: tuple[float, float] = (-10.0, 10.0)
@@ -95,6 +99,9 @@ class DQN(QLearner):
         self._is_branched = bool(context.view.codec.shape) and self.teams != "apart"
         self._outgrew_support = torch.tensor(False, device=context.device)
         self._new_errors: list[tuple[Moments, Tensor]] = []
+        self._descend = self.descent.stepper(
+            lambda weights, *columns: self.fit(Batch(*columns), weights), self.is_built_in, self.noise
+        )
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
@@ -164,12 +171,24 @@ class DQN(QLearner):
         if self.network.is_new:
             self.network.calibrate(batch.observations)
             self.target.calibrate(batch.observations)
+        errors = self._descend(self.weights(decisions), *vars(batch).values())
+        if errors is not None:
+            self._new_errors.append((decisions, errors))
+
+    def fit(self, batch: Batch, weights: Tensor | None) -> Fit:
+        """The loss of a batch."""
+        settings = self.settings
         with self.descent.autocast(), self.network.exploring(self.noise), self.target.exploring(self.noise):
-            with torch.no_grad():
-                targets = self.targets(batch)
             with self.network.learning():
-                taken = pick(self.network(batch.observations), batch.actions, atoms=settings.atoms > 0)
+                outputs = self.network(batch.observations)
+                taken = pick(outputs, batch.actions, atoms=settings.atoms > 0)
                 taken = self.network.mix(taken, batch.observations, batch.legal)
+            with torch.no_grad():
+                if settings.action_gap:
+                    values = self.network.values(outputs)
+                    gaps = pick(values, best_legal(values, batch.legal)) - pick(values, batch.actions)
+                    batch = replace(batch, rewards=batch.rewards - settings.action_gap * gaps)
+                targets = self.targets(batch)
         fits_each = self._is_branched and (settings.branch_fit == "each" or settings.atoms > 0)
         if fits_each:
             targets = targets.unsqueeze(-2 if settings.atoms else -1).expand_as(taken)
@@ -177,12 +196,14 @@ class DQN(QLearner):
             taken = mean_of_branches(taken, batch.legal)
         losses = categorical_losses(taken, targets) if settings.atoms else td_losses(taken, targets, settings.huber)
         values = self.network.values(taken.detach())
-        errors = losses.detach() if settings.atoms else (values - targets).abs()
-        if fits_each:
-            losses, values, errors = (mean_of_branches(each, batch.legal) for each in (losses, values, errors))
-        self.descent.step(weighted_loss(losses, self.weights(decisions)), **self.figures(values))
+        errors = None
         if settings.prioritized:
-            self._new_errors.append((decisions, errors.reshape(-1, len(decisions)).mean(dim=0)))
+            errors = losses.detach() if settings.atoms else (values - targets).abs()
+            errors = mean_of_branches(errors, batch.legal) if fits_each else errors
+            errors = errors.reshape(-1, len(batch.rewards)).mean(dim=0)
+        if fits_each:
+            losses, values = (mean_of_branches(each, batch.legal) for each in (losses, values))
+        return Fit(weighted_loss(losses, weights), self.figures(values), errors)
 
     def targets(self, batch: Batch) -> Tensor:
         """What the outputs for the actions taken should be."""

@@ -10,12 +10,12 @@ from torch import Tensor
 from marl.arrays import Array, derive_seed
 from marl.learners import distributions, transforms
 from marl.learners.base import Context, Learner, LearnerSettings, Workload
-from marl.learners.descent import Descent
+from marl.learners.descent import Descent, Fit
 from marl.learners.losses import advantages, clipped_losses, td_losses
 from marl.learners.transforms import WholeBatch
 from marl.networks.actor import ActorCritic, ActorSettings, TeamActorCritic
 from marl.policies.policy import Turn
-from marl.replay.rollout import Rollout
+from marl.replay.rollout import Rollout, in_batches
 from marl.replay.streams import Moments
 from marl.settings import Share
 from marl.store import code
@@ -55,6 +55,8 @@ class PPO(Learner):
     forms, takes_reals, learns_in_bursts = ("branches", "joint"), True, True
     network_settings = {"normalize": True}
     network: ActorCritic | TeamActorCritic
+    notes: Array
+    """The log-probability of each member's action."""
 
     def __init__(self, settings: PPOSettings, context: Context) -> None:
         self.settings, self.streams = settings, context.streams
@@ -68,9 +70,10 @@ class PPO(Learner):
         self._is_choice = self.network.tensor(~codec.is_real)
         self._deciders = self.network.tensor(np.eye(codec.deciders[-1] + 1, dtype=np.float32)[codec.deciders])
         """[parts, members]. Each member who acts apart has its own ratio of probabilities."""
-        self._log_probabilities = np.zeros((self.streams.cell_count, self._deciders.shape[1]), np.float32)
+        self.notes = np.zeros((self.streams.cell_count, self._deciders.shape[1]), np.float32)
         self._fresh: list[Moments] = []
         self._steps_left = settings.rollout_steps + 1  # A step's decisions come in after its `learn`.
+        self._descend = self.descent.stepper(self._fit, self.is_built_in)
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
@@ -92,6 +95,11 @@ class PPO(Learner):
         """Gradient steps so far."""
         return self.descent.updates
 
+    @property
+    def steps_to_burst(self) -> int:
+        """Until the rollout is full."""
+        return self._steps_left
+
     def act(self, turn: Turn) -> Array:
         """Draw from the policy, and note how likely each draw was."""
         legal = self._by_part(turn.masks)
@@ -99,7 +107,7 @@ class PPO(Learner):
             outputs = self._by_part(self.network(turn.observations))
             actions = distributions.sample(outputs.cpu().numpy(), legal, self._codec.is_real, self.rng)
             logs, _ = self._assess(outputs, self.network.tensor(legal), self.network.tensor(actions))
-        self._log_probabilities[self.streams.cells(turn.moments)] = logs.cpu().numpy()
+        self.notes[self.streams.cells(turn.moments)] = logs.cpu().numpy()
         return actions.reshape(-1, *self._codec.shape)
 
     def observe(self, decisions: Moments) -> None:
@@ -134,7 +142,7 @@ class PPO(Learner):
         return {
             **self.descent.state(),
             "rng": self.rng.bit_generator.state,
-            "rollout": [[*map(vars, self._fresh)], self._steps_left, self._log_probabilities],
+            "rollout": [[*map(vars, self._fresh)], self._steps_left, self.notes],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -142,7 +150,7 @@ class PPO(Learner):
         self.descent.restore(state)
         self.rng.bit_generator.state = state["rng"]
         if not self.streams.is_empty:
-            fresh, self._steps_left, self._log_probabilities = state["rollout"]
+            fresh, self._steps_left, self.notes = state["rollout"]
             self._fresh = [Moments(**piece) for piece in fresh]
 
     def _whole_batch(self, rollout: Rollout) -> WholeBatch:
@@ -158,21 +166,20 @@ class PPO(Learner):
 
     def _values(self, moments: Moments) -> Array:
         with torch.no_grad(), self.descent.autocast():
-            pieces = self._split(np.arange(len(moments)))
-            values = [self.network.judge(self.streams.observations(moments[rows]))[1] for rows in pieces]
+            pieces = in_batches(np.arange(len(moments)), self.settings.batch_size)
+            values = [self.network.judge(self.streams.inputs(moments[rows]))[1] for rows in pieces]
         return torch.cat(values).cpu().numpy()
 
     def _optimize(self, decisions: Moments, gains: Array, targets: Array) -> None:
         network, gains = self.network, (gains - gains.mean()) / (gains.std() + 1e-8)
-        old_logs = self._log_probabilities[self.streams.cells(decisions)]
+        old_logs = self.notes[self.streams.cells(decisions)]
         legal, actions = self._by_part(self.streams.masks(decisions)), self.streams.actions(decisions)
         columns = legal, actions.reshape(legal.shape[:2]), old_logs, gains, targets
         network.critic.rescale(network.tensor(targets))
         for _ in range(self.settings.epochs):
-            for rows in self._split(self.rng.permutation(len(decisions))):
-                self._fit(
-                    self.streams.observations(decisions[rows]), *(network.tensor(column[rows]) for column in columns)
-                )
+            for rows in in_batches(self.rng.permutation(len(decisions)), self.settings.batch_size):
+                seen = [*map(network.tensor, self.streams.inputs(decisions[rows]))]
+                self._descend(seen, *(network.tensor(column[rows]) for column in columns))
         if network.settings.normalize:  # Only now, so that the ratios above compare like with like.
             self._calibrate(decisions)
 
@@ -181,8 +188,8 @@ class PPO(Learner):
         self.network.calibrate(self.streams.observations(decisions[sample]))
 
     def _fit(
-        self, seen: list[Array], legal: Tensor, actions: Tensor, old_logs: Tensor, gains: Tensor, targets: Tensor
-    ) -> None:
+        self, seen: list[Tensor], legal: Tensor, actions: Tensor, old_logs: Tensor, gains: Tensor, targets: Tensor
+    ) -> Fit:
         settings, spread = self.settings, self.network.critic.scale.spread
         with self.descent.autocast(), self.network.learning():
             outputs, values = self.network.judge(seen)
@@ -194,7 +201,7 @@ class PPO(Learner):
         value_loss = td_losses(values / spread, targets / spread, huber=False).mean()
         loss = (surrogate * shares).sum() - settings.entropy_bonus * entropy + settings.value_weight * value_loss
         drift = ((logs.detach() - old_logs).square() * shares).sum() / 2
-        self.descent.step(loss, value=values.mean(), entropy=entropy, kl=drift)
+        return Fit(loss, {"value": values.detach().mean(), "entropy": entropy, "kl": drift})
 
     def _assess(self, outputs: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """For each member, the log-probability of its action and the entropy of its discrete choices."""
@@ -203,9 +210,6 @@ class PPO(Learner):
 
     def _by_part(self, table: Any) -> Any:
         return table.reshape(len(table), len(self._codec.sizes), -1)
-
-    def _split(self, rows: Array) -> list[Array]:
-        return np.array_split(rows, max(round(len(rows) / self.settings.batch_size), 1))
 
 
 class MAPPO(PPO):

@@ -9,10 +9,11 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from marl.learners.base import Context, Workload
+from marl.learners.descent import Fit
 from marl.learners.losses import lambda_returns, pick, td_losses
 from marl.learners.q_learner import QLearner, QSettings
 from marl.networks.head import best_legal
-from marl.replay.rollout import Rollout
+from marl.replay.rollout import Rollout, in_batches
 from marl.replay.streams import Moments
 from marl.settings import Share
 
@@ -42,6 +43,7 @@ class PQN(QLearner):
         self._fresh: list[Moments] = []
         self._batches: deque[tuple[Moments, Tensor]] = deque()
         self._steps_left = settings.rollout_steps + 1  # A step's decisions come in after its `learn`.
+        self._descend = self.descent.stepper(self._fit, self.is_built_in)
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
@@ -67,7 +69,10 @@ class PQN(QLearner):
                 self._plan_batches(Rollout(self._fresh))
                 self._fresh = []
         for _ in range(-(-len(self._batches) // self._steps_left)):
-            self._fit(*self._batches.popleft())
+            (decisions, targets), tensor = self._batches.popleft(), self.network.tensor
+            self._descend(
+                [*map(tensor, self.streams.inputs(decisions))], tensor(self.streams.actions(decisions)), targets
+            )
 
     def state(self) -> dict[str, Any]:
         """The rollout being collected and the batches still to fit too."""
@@ -85,11 +90,10 @@ class PQN(QLearner):
             self._fresh, self._steps_left = [Moments(**piece) for piece in state["fresh"]], state["steps_left"]
             self._batches += [(Moments(**rows), self.network.tensor(targets)) for rows, targets in state["batches"]]
 
-    def _fit(self, decisions: Moments, targets: Tensor) -> None:
+    def _fit(self, seen: list[Tensor], actions: Tensor, targets: Tensor) -> Fit:
         with self.descent.autocast(), self.network.learning():
-            outputs = self.network(self.streams.observations(decisions))
-        values = pick(outputs, self.network.tensor(self.streams.actions(decisions)))
-        self.descent.step(td_losses(values, targets, self.settings.huber).mean(), value=values.detach().mean())
+            values = pick(self.network(seen), actions)
+        return Fit(td_losses(values, targets, self.settings.huber).mean(), {"value": values.detach().mean()})
 
     def _plan_batches(self, rollout: Rollout) -> None:
         settings, decisions = self.settings, rollout.decisions
@@ -97,18 +101,17 @@ class PQN(QLearner):
         if self.network.is_new:
             sample = self.rng.integers(len(decisions), size=settings.batch_size)
             self.network.calibrate(self.streams.observations(decisions[sample]))
-        batch_count = max(1, round(len(decisions) / settings.batch_size))
         values = [
-            self._best_values(ahead.later[rows]) for rows in np.array_split(np.arange(len(decisions)), batch_count)
+            self._best_values(ahead.later[rows]) for rows in in_batches(np.arange(len(decisions)), settings.batch_size)
         ]
         next_values = torch.cat(values).cpu().numpy()
         rewards = self.centered(ahead.rewards, ahead.discounts)
         targets = lambda_returns(rewards, ahead.discounts, next_values, rollout.continues, settings.trace_decay)
         for _ in range(settings.epochs):
-            for rows in np.array_split(self.rng.permutation(len(decisions)), batch_count):
+            for rows in in_batches(self.rng.permutation(len(decisions)), settings.batch_size):
                 self._batches.append((decisions[rows], self.network.tensor(targets[rows])))
 
     def _best_values(self, moments: Moments) -> Tensor:
         with torch.no_grad(), self.descent.autocast():
-            scores = self.network(self.streams.observations(moments))
+            scores = self.network(self.streams.inputs(moments))
         return pick(scores, best_legal(scores, self.network.tensor(self.streams.masks(moments))))

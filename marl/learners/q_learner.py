@@ -83,12 +83,10 @@ class QLearner(Learner):
         steps, elapsed = self.settings.epsilon_steps, max(self.clock.step - self._exploration_starts, 0)
         fallen = min(elapsed / steps if steps else 4 * self.clock.progress, 1)
         epsilons = (1 - fallen) * self.settings.epsilon_start + fallen * self._final_epsilons
-        return epsilons + (1 - epsilons) * np.tile(self._handicaps, self.copies)
+        return epsilons + (1 - epsilons) * np.tile(self._handicaps, self.copies) if self.settings.handicap else epsilons
 
     def act(self, turn: Turn) -> Array:
         """Epsilon-greedy legal actions."""
-        if self.settings.handicap:
-            self._adjust_handicaps(turn.moments)
         chosen = self.choose_with_noise(turn)
         # Each part of an action explores by its own chance, as each member of a team would.
         explores = (self.epsilons()[turn.moments.seats] > self.rng.random(chosen.shape).T).T
@@ -97,7 +95,9 @@ class QLearner(Learner):
         return actions
 
     def observe(self, decisions: Moments) -> None:
-        """Follow the mean reward."""
+        """Follow the mean reward, and who earns the most."""
+        if self.settings.handicap:
+            self._adjust_handicaps(decisions.after(1))
         if self.settings.center_rewards:
             rewards = self.streams.rewards(decisions.after(1))
             self._rewards_seen = min(self._rewards_seen + len(rewards), max(_REWARD_RATE_SPAN, len(rewards)))
@@ -134,6 +134,15 @@ class QLearner(Learner):
             else {}
         )
         return self.descent.metrics() | {"epsilon": float(self.epsilons().mean())} | rate
+
+    def briefing(self) -> dict[str, Any]:
+        """How much each seat explores too."""
+        return super().briefing() | {"exploration": (self._final_epsilons, self._handicaps)}
+
+    def take_briefing(self, briefing: dict[str, Any]) -> None:
+        """Take up `briefing`."""
+        super().take_briefing(briefing)
+        self._final_epsilons, self._handicaps = briefing["exploration"]
 
     def state(self) -> dict[str, Any]:
         """The weights, the optimizer and the generators."""

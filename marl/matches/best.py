@@ -1,7 +1,7 @@
 """`RUN@best`: the policy that does best among a run's own snapshots."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -60,12 +60,14 @@ def usual_games(conditions: Conditions) -> int:
     return 2 if conditions.game.cartridge else 40
 
 
-def varied_games(conditions: Conditions, entrants: list[Entrant], games: int) -> list[Outcome]:
+def varied_games(
+    conditions: Conditions, entrants: list[Entrant], games: int, play: Callable[..., Iterator[Outcome]] = round_robin
+) -> list[Outcome]:
     """A round robin. If pairs only replay one game, and it can spare two moves, those are made at random."""
-    outcomes = list(round_robin(conditions, entrants, games))
+    outcomes = list(play(conditions, entrants, games))
     if distinct_share(outcomes) > 0.5 or fmean(outcome.steps for outcome in outcomes) < _SHORTEST_OPENED_GAME:
         return outcomes
-    return list(round_robin(replace(conditions, random_steps=2), entrants, games))
+    return list(play(replace(conditions, random_steps=2), entrants, games))
 
 
 def _ratings(conditions: Conditions, entrants: list[Entrant], games: int) -> Array:

@@ -17,11 +17,17 @@ from marl.store.run_folder import RunFolder
 PlayerName: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 PRETRAINED = Path(__file__).with_name("pretrained")
 _SHIPPED = "pretrained:"
+_lent: dict[str, Lineup] = {}
 
 
 def find_player(name: str) -> Entrant:
     """The player with a name that `name_player` has settled."""
-    return Entrant(name, None if name in (RANDOM, CONSOLE) or _is_script(name) else load(name))
+    return Entrant(name, None if name in (RANDOM, CONSOLE) or _is_script(name) else _lent.get(name) or load(name))
+
+
+def lend(lineups: dict[str, Lineup]) -> None:
+    """Let these names stand for players whose files are on another machine."""
+    _lent.update(lineups)
 
 
 def one_by_one(given: Iterable[Any]) -> list[Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, groupby
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from marl.matches.episodes import Cast, Seating, pairings, play_casts
 from marl.policies.entrant import Entrant
 
 _TILE = 4
+Key: TypeAlias = tuple[int, int, int]
+"""Of a game: its players A and B, and its number among their games."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,25 @@ class Outcome:
 
 @dataclass(frozen=True)
 class _Fixture:
-    key: tuple[int, int, int]
+    key: Key
     agent: int
     cast: Cast
 
 
 def round_robin(
-    conditions: Conditions, entrants: Sequence[Entrant], games: int, played: Container[tuple[int, int, int]] = ()
+    conditions: Conditions, entrants: Sequence[Entrant], games: int, played: Container[Key] = ()
 ) -> Iterator[Outcome]:
     """`games` games for each pair, but for the (a, b, game) that are already `played`. They come as they end."""
+    shares = share_out(conditions, entrants, games, played)
+    if conditions.workers:
+        return _play_in_forks(conditions, shares)
+    return (outcome for share in shares for outcome in play_share(conditions, share))
+
+
+def share_out(
+    conditions: Conditions, entrants: Sequence[Entrant], games: int, played: Container[Key]
+) -> list[list[list[_Fixture]]]:
+    """The games of each worker who has any, in batches that can be played in one vector."""
     by_kind: dict[Any, list[_Fixture]] = defaultdict(list)
     # Tile by tile, so that few players are in play at a time and their batches are large. Later players are often
     # stronger and their games longer, so they go first, and nobody waits for them at the end.
@@ -56,14 +68,11 @@ def round_robin(
         for game in (game for game in range(games) if (a, b, game) not in played):
             turn = (game + a + b) % len(casts)  # So that odd games do not all favour one seat.
             by_kind[kinds[turn]].append(_Fixture((a, b, game), *casts[turn]))
-    split = (_share_out(own, max(conditions.workers, 1), games) for own in by_kind.values())
-    shares = [list(share) for share in zip(*split, strict=True)] or [[]]
-    if not conditions.workers:
-        return _play(conditions, shares[0])
-    return _play_in_forks(conditions, [share for share in shares if any(share)])
+    split = (_split(own, max(conditions.workers, 1), games) for own in by_kind.values())
+    return [list(share) for share in zip(*split, strict=True) if any(share)]
 
 
-def _share_out(fixtures: list[_Fixture], count: int, games: int) -> list[list[_Fixture]]:
+def _split(fixtures: list[_Fixture], count: int, games: int) -> list[list[_Fixture]]:
     """Shares for `count` processes. Parts of every pair's games take the most nearly equal time, but where those would
     be small batches and there are enough tiles, each process gets whole tiles."""
     tiles = [list(tile) for _, tile in groupby(fixtures, lambda fixture: _tile(fixture.key))]
@@ -108,7 +117,8 @@ def distinct_share(outcomes: Sequence[Outcome]) -> float:
     return len({(outcome.a, outcome.b, outcome.fingerprint) for outcome in outcomes}) / len(outcomes)
 
 
-def _play(conditions: Conditions, batches: list[list[_Fixture]]) -> Iterator[Outcome]:
+def play_share(conditions: Conditions, batches: list[list[_Fixture]]) -> Iterator[Outcome]:
+    """Play one worker's games in this process."""
     for fixtures in filter(None, batches):
         reseeded = replace(conditions, seed=derive_seed(conditions.seed, *fixtures[0].key, len(fixtures)))
         for number, episode in play_casts(reseeded, [fixture.cast for fixture in fixtures], first_come=True):
@@ -119,7 +129,7 @@ def _play(conditions: Conditions, batches: list[list[_Fixture]]) -> Iterator[Out
 
 def _play_in_forks(conditions: Conditions, shares: list[list[list[_Fixture]]]) -> Iterator[Outcome]:
     def serve(share: list[list[_Fixture]], pipe: Connection) -> None:
-        for outcome in _play(conditions, share):
+        for outcome in play_share(conditions, share):
             pipe.send(outcome)
         pipe.send(None)
 

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from marl.arrays import Array
+
 
 def has_native_bf16(device: str) -> bool:
     """Whether bf16 runs in hardware. Emulated, it is slower than fp32."""
@@ -18,6 +20,14 @@ def full_precision(tensor: Tensor) -> AbstractContextManager[Any]:
     """Switches any autocast off. Entering that context costs as much as a small layer, so it is done only if needed."""
     device = tensor.device.type
     return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
+
+
+def to_device(array: Array | Tensor, device: torch.device) -> Tensor:
+    """`array` as a tensor there. On its way to a GPU it is pinned, so that the copy holds up neither side."""
+    tensor = array if isinstance(array, Tensor) else torch.from_numpy(array)
+    if tensor.device == device:
+        return tensor
+    return tensor.pin_memory().to(device, non_blocking=True) if tensor.is_cpu else tensor.to(device)
 
 
 def use_threads(count: int, undo: ExitStack) -> None:

@@ -22,6 +22,7 @@ class Members(Network):
 
     Member: ClassVar[type[Network]] = Network
     view: TeamView
+    _order: Tensor
 
     def build(self) -> None:
         kinds, deciders = self.view.kinds, self.view.codec.deciders
@@ -31,7 +32,7 @@ class Members(Network):
             for kind, seed in zip(kinds, seeds, strict=True)
         )
         parts = np.concatenate([np.flatnonzero(deciders == member) for kind in kinds for member in kind.members])
-        self._order = parts.argsort().tolist()
+        self.register_buffer("_order", torch.from_numpy(parts.argsort()), persistent=False)
 
     def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:
         """[batch, parts, actions]."""
@@ -40,7 +41,7 @@ class Members(Network):
             own = network(observations[kind.inputs])
             own = own.reshape(-1, len(kind.members) * len(kind.view.codec.sizes), own.shape[-1])
             outputs.append(functional.pad(own, (0, widest - own.shape[-1])) if own.shape[-1] < widest else own)
-        return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)[:, self._order]
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1).index_select(1, self._order)
 
     def mix(self, values: Tensor, observations: Sequence[Tensor], legal: Tensor) -> Tensor:
         return (values * legal.any(dim=-1)).sum(dim=-1)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,7 +13,7 @@ from marl.env.view import View
 from marl.errors import MarlError
 from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
-from marl.networks.hardware import full_precision
+from marl.networks.hardware import full_precision, to_device
 from marl.networks.head import HeadSettings, ValueHead, best_legal, vote
 from marl.networks.prior import Prior
 from marl.networks.settings import NetworkSettings
@@ -105,12 +106,21 @@ class Network(nn.Module):
     @contextmanager
     def learning(self) -> Iterator[None]:
         """Training mode, which only users' own layers, such as dropout or batch normalization, take notice of."""
-        matters = bool(self.settings.encoder) or not type(self).__module__.startswith("marl.")
-        if matters:
+        if not self.is_built_in:
             self.train()
         yield
-        if matters:
+        if not self.is_built_in:
             self.eval()
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether none of its layers are the user's own."""
+        return not self.settings.encoder and type(self).__module__.startswith("marl.")
+
+    @property
+    def is_exploring(self) -> bool:
+        """Whether it draws noise now."""
+        return any(layer.noise for layer in self._noisy_layers[:1])
 
     def take_weights(self, weights: Mapping[str, Any]) -> None:
         """Copy `weights` in, or say why they do not fit."""
@@ -125,7 +135,7 @@ class Network(nn.Module):
 
     def tensor(self, array: Array | Tensor) -> Tensor:
         """`array` on this network's device."""
-        return torch.as_tensor(array).to(self.device, non_blocking=True)
+        return to_device(array if isinstance(array, np.ndarray) else torch.as_tensor(array), self.device)
 
     @property
     def device(self) -> torch.device:

@@ -128,25 +128,32 @@ class Lineup:
                     f"the weights of the policy '{name}' have become NaN or infinite. "
                     "Look for NaN in the observations with `marl check`, or lower learner.learning_rate."
                 )
+        save_state(path, "policy", self.state())
+
+    def state(self) -> dict[str, Any]:
+        """What the policy file holds."""
         policies = {
             name: {
                 "spaces": network.view.spaces.model_dump(),
                 "class": name_of(type(network)),
                 "head": network.head_settings.model_dump(),
-                "weights": network.state_dict(),
+                "weights": {key: weight.cpu() for key, weight in network.state_dict().items()},
             }
             for name, network in self.networks.items()
         }
         sections = {key: getattr(self, key).model_dump(mode="json") for key in ("env", "pipeline", "network")}
         about = {key: getattr(self, key) for key in _ABOUT}
-        save_state(path, "policy", sections | about | {"policies": policies})
+        return sections | about | {"policies": policies}
 
     @classmethod
     def read(cls, path: Path) -> "Lineup":
         """Read a policy file."""
         state = load_state(path, "policy")
-        if "agents" not in state:
-            state |= _upgrade_from_format_1(state)
+        return cls.of(state if "agents" in state else state | _upgrade_from_format_1(state))
+
+    @classmethod
+    def of(cls, state: dict[str, Any]) -> "Lineup":
+        """The lineup that gave `state`."""
         squads = [[state["agents"].index(agent) for agent in members] for members in state["teams"].values()]
         pipeline = parse(PipelineSettings, state["pipeline"], "pipeline")
         settings = parse(NetworkSettings, state["network"], "network")

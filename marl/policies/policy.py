@@ -14,8 +14,11 @@ from marl.env.spec import GameSpec
 from marl.env.teams import TeamObservation
 from marl.errors import MarlError, user_code
 from marl.networks.network import Network
+from marl.networks.recording import Recorded
 from marl.replay.streams import Moments, Streams
 from marl.store import code
+
+_TURNS_BEFORE_RECORDING, _BATCH_SIZES_RECORDED = 40, 12
 
 
 @dataclass
@@ -36,9 +39,9 @@ class Turn:
         return self.streams.view_at(self.moments).codec
 
     @cached_property
-    def observations(self) -> list[Array]:
-        """The network inputs."""
-        return self.streams.observations(self.moments)
+    def observations(self) -> list[Any]:
+        """The network inputs: arrays, or tensors if the streams keep pictures on a GPU."""
+        return self.streams.inputs(self.moments)
 
     @cached_property
     def masks(self) -> Array:
@@ -58,11 +61,15 @@ class GreedyPolicy:
 
     def __init__(self, network: Network) -> None:
         self.network = network
+        most = _BATCH_SIZES_RECORDED * (network.is_built_in and network.device.type == "cpu")
+        self._choosers = [Recorded(network.choose, _TURNS_BEFORE_RECORDING, most) for _ in ("plain", "exploring")]
 
     def act(self, turn: Turn) -> Array:
         """The best legal actions."""
-        with torch.inference_mode():
-            return self.network.choose(turn.observations, turn.masks).cpu().numpy()
+        network = self.network
+        with torch.no_grad():
+            seen, legal = [*map(network.tensor, turn.observations)], network.tensor(turn.masks)
+            return self._choosers[network.is_exploring](seen, legal).cpu().numpy().copy()
 
 
 class RandomPolicy:

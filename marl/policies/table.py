@@ -1,6 +1,6 @@
 """The one acting path: policies seated at a vector of envs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -9,10 +9,23 @@ import numpy as np
 from marl.arrays import Array, derive_seed
 from marl.env.copy import Episode
 from marl.env.games import ACTING
-from marl.env.vector import Step, VectorEnv
+from marl.env.plan import Plan
+from marl.env.vector import Step
 from marl.env.view import action_rows
 from marl.policies.policy import Policy, RandomPolicy, Turn
 from marl.replay.streams import Moments, Streams
+
+
+class Vector(Protocol):
+    """Steps the copies of a plan, as `VectorEnv` does."""
+
+    plan: Plan
+
+    def start_step(self, actions: Array) -> None:
+        """Start playing a row of actions for every seat."""
+
+    def finish_step(self) -> Step:
+        """Wait for that step."""
 
 
 class Dealer(Protocol):
@@ -57,7 +70,7 @@ class Table:
 
     def __init__(
         self,
-        vector: VectorEnv,
+        vector: Vector,
         streams: Streams,
         dealer: Dealer,
         random_steps: int = 0,
@@ -69,7 +82,7 @@ class Table:
         self._agent_count = len(plan.views)
         self._seated = np.full((plan.copies, self._agent_count), None)
         parts, dtype = action_rows(plan.views)
-        self._actions = np.zeros((self._seated.size, parts), dtype)
+        self.actions = np.zeros((self._seated.size, parts), dtype)
         self._random_steps, self._episode_steps = random_steps, np.zeros(plan.copies, np.int64)
         self._epsilon, self._rng = epsilon, np.random.default_rng(derive_seed(plan.seed, "epsilon"))
         self._stand_ins = np.array(
@@ -78,14 +91,13 @@ class Table:
         self.agent_steps = 0
         self.episodes: list[Episode] = []
         """Those that ended in the last step."""
-        first, self.acting = vector.finish_step(), np.zeros(0, np.int64)
-        self.begun_anew = np.unique(first.opening.seats // self._agent_count)
-        """The copies that started with a new episode: all, unless some were brought back."""
-        streams.abandon((self.begun_anew[:, None] * self._agent_count + np.arange(self._agent_count)).ravel())
+        self.turns: dict[Policy, Moments] = {}
+        """Who acted where in the last step."""
+        self.acting = under_way.acting if under_way else np.zeros(0, np.int64)
         if under_way:
             self._seated[:] = under_way.seated
-            self.acting = under_way.acting[~np.isin(under_way.acting // self._agent_count, self.begun_anew)]
-        self._open(first)
+        self.begun_anew = self._begin_anew(vector.finish_step())
+        """The copies that started with a new episode: all, unless some were brought back."""
 
     @property
     def is_over(self) -> bool:
@@ -99,25 +111,34 @@ class Table:
             is_opening = self._episode_steps[:, None] < self._random_steps
             seated = np.where(is_opening | (self._rng.random(seated.shape) < self._epsilon), self._stand_ins, seated)
             self._episode_steps += 1
-        for policy, moments in _by_policy(seated, self._streams.now(self.acting)):
-            actions = policy.act(Turn(self._streams, moments, self._raw)).reshape(len(moments), -1)
-            self._actions[moments.seats, : actions.shape[1]] = actions
+        self.turns = _by_policy(seated, self._streams.now(self.acting))
+        for policy, moments in self.turns.items():
+            actions = policy.act(Turn(self._streams, moments, self.last_step.raw)).reshape(len(moments), -1)
+            self.actions[moments.seats, : actions.shape[1]] = actions
             self._streams.record_actions(moments, actions)
         self.agent_steps += len(self.acting)
-        self._vector.start_step(self._actions)
+        self._vector.start_step(self.actions)
 
     def finish_step(self) -> dict[Policy, Moments]:
         """Wait for the envs. Returns each policy's decisions whose results have now come in."""
         step = self._vector.finish_step()
-        decisions = dict(_by_policy(self._seated, self._streams.record(step.outcome)))
+        decisions = _by_policy(self._seated, self._streams.record(step.outcome))
         self.acting, self.episodes = step.outcome.seats[step.outcome.status == ACTING], step.episodes
         for episode in step.episodes:
             self._dealer.settle(episode)
         self._open(step)
         return decisions
 
+    def _begin_anew(self, step: Step) -> Array:
+        """Open episodes in place of any that their copies were in the middle of. Returns those copies."""
+        copies = np.unique(step.opening.seats // self._agent_count)
+        self._streams.abandon((copies[:, None] * self._agent_count + np.arange(self._agent_count)).ravel())
+        self.acting = self.acting[~np.isin(self.acting // self._agent_count, copies)]
+        self._open(step)
+        return copies
+
     def _open(self, step: Step) -> None:
-        self._raw = step.raw
+        self.last_step = step
         if len(step.opening.seats):
             self._streams.record(step.opening)
             for copy in dict.fromkeys((step.opening.seats // self._agent_count).tolist()):
@@ -125,7 +146,7 @@ class Table:
             self.acting = np.concatenate([self.acting, step.opening.seats[step.opening.status == ACTING]])
 
 
-def _by_policy(seated: Array, moments: Moments) -> Iterator[tuple[Policy, Moments]]:
+def _by_policy(seated: Array, moments: Moments) -> dict[Policy, Moments]:
     policies = seated.ravel()[moments.seats]
-    for policy in dict.fromkeys(policies):
-        yield policy, moments[policies == policy]
+    distinct = dict.fromkeys(policies.tolist())
+    return {policy: moments[policies == policy] if len(distinct) > 1 else moments for policy in distinct}

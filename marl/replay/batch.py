@@ -1,12 +1,13 @@
 """A batch of transitions."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from marl.arrays import Array
+from marl.networks.hardware import to_device
 from marl.replay.streams import Moments, Streams
 
 
@@ -28,17 +29,14 @@ class Batch:
     @classmethod
     def read(cls, streams: Streams, decisions: Moments, steps: int, discount: float, device: torch.device) -> "Batch":
         """The transitions from `decisions` to `steps` of their own seats' turns later."""
-
-        def tensor(array: Array) -> Tensor:
-            return torch.from_numpy(array).to(device, non_blocking=True)
-
+        tensor = partial(to_device, device=device)
         ahead = streams.look_ahead(decisions, steps, discount)
         return cls(
-            observations=[tensor(array) for array in streams.observations(decisions)],
+            observations=[tensor(array) for array in streams.inputs(decisions)],
             legal=tensor(streams.masks(decisions)),
             actions=tensor(streams.actions(decisions)),
             rewards=tensor(ahead.rewards),
             discounts=tensor(ahead.discounts),
-            next_observations=[tensor(array) for array in streams.observations(ahead.later)],
+            next_observations=[tensor(array) for array in streams.inputs(ahead.later)],
             next_legal=tensor(streams.masks(ahead.later)),
         )

@@ -16,3 +16,8 @@ class Rollout:
         # An episode's last observation takes up a time with no decision, so a gap also marks where episodes end.
         self.continues: Array = np.append((seats[1:] == seats[:-1]) & (times[1:] == times[:-1] + 1), False)
         """Whether the next row is the same seat's next decision in the same episode."""
+
+
+def in_batches(rows: Array, size: int) -> list[Array]:
+    """Batches of `size`, which one recording serves. Only the last may have up to half more or fewer."""
+    return np.split(rows, size * np.arange(1, round(len(rows) / size)))

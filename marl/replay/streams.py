@@ -12,6 +12,7 @@ from marl.env.games import ACTING, TERMINATED, TRUNCATED
 from marl.env.plan import Plan
 from marl.env.vector import Report
 from marl.env.view import View, action_rows
+from marl.replay.device_frames import DeviceFrames
 
 _BYTES_PER_MOMENT = 20  # A reward, an owner, three flags, and what a learner keeps beside them, such as a priority.
 
@@ -77,11 +78,15 @@ class Streams:
         self._written = np.zeros(len(self._frames), np.int64)
         self._now = np.zeros(len(sources), np.int64)
         self._is_open = np.zeros(len(sources), bool)
+        self._on_device: DeviceFrames | None = None
 
     @classmethod
-    def of(cls, plan: Plan, length: int = 0) -> "Streams":
-        """The streams of a plan's seats."""
-        return cls(plan.views, plan.sources, length, plan.game.leaders)
+    def of(cls, plan: Plan, length: int = 0, device: str = "cpu") -> "Streams":
+        """The streams of a plan's seats. Pictures are kept on `device` too, if it is a GPU that has room."""
+        streams = cls(plan.views, plan.sources, length, plan.game.leaders)
+        if DeviceFrames.suit(plan.views, streams._frames.nbytes, device):
+            streams._on_device = DeviceFrames(prod(streams._frames.shape[:2]), streams._frames.shape[2], device)
+        return streams
 
     @staticmethod
     def bytes_needed(plan: Plan, length: int) -> int:
@@ -98,7 +103,7 @@ class Streams:
         # Seats come in order, so those with one source are neighbours.
         first = np.ones(len(seats), bool)
         first[1:] = sources[1:] != sources[:-1]
-        self._frames[sources[first], cell[first]] = report.frames[sources[first]]
+        self._put_frames(sources[first], cell[first], report.frames[sources[first]])
         self._written[sources] = times + 1
         self._masks[seats, cell] = np.packbits(report.masks, axis=1)
         self._rewards[seats, cell] = report.rewards
@@ -137,6 +142,10 @@ class Streams:
         """Note that the actions at `moments` are not the policy's own, so `look_ahead` stops before them."""
         self._strays.put(self.cells(moments), True)
 
+    def strays(self, moments: Moments) -> Array:
+        """Whether each moment has been noted so."""
+        return self._strays.take(self.cells(moments))
+
     @property
     def is_empty(self) -> bool:
         """Whether nothing has been recorded or restored."""
@@ -169,13 +178,14 @@ class Streams:
 
     def observations(self, moments: Moments) -> list[Array]:
         """The network inputs at moments whose seats see alike."""
-        view = self.view_at(moments)
-        back = np.arange(view.pipeline.frame_stack - 1, -1, -1)
-        age = self._age.take(self.cells(moments))
-        cells = (moments.times[:, None] - np.minimum(back, age[:, None])) % self._length
-        rows = self._sources[moments.seats, None] * self._length + cells
-        frames = self._frames.reshape(-1, self._frames.shape[2]).take(rows, axis=0)
-        return view.present(frames, self._agents[moments.seats])
+        frames = self._frames.reshape(-1, self._frames.shape[2]).take(self._stacks(moments), axis=0)
+        return self.view_at(moments).present(frames, self._agents[moments.seats])
+
+    def inputs(self, moments: Moments) -> list[Any]:
+        """As `observations`, but as tensors if the frames are on a GPU."""
+        if self._on_device:
+            return self._on_device.present(self.view_at(moments), self._stacks(moments), self._agents[moments.seats])
+        return self.observations(moments)
 
     def masks(self, moments: Moments) -> Array:
         """Which actions were legal, in the codec's `mask_shape`. At least one always is."""
@@ -238,7 +248,7 @@ class Streams:
 
     def insert(self, piece: dict[str, Array]) -> None:
         """Put back what `extract` gave. Pieces go in oldest first."""
-        self._frames[self._places(piece["frame_spans"])] = piece["frames"]
+        self._put_frames(*self._places(piece["frame_spans"]), piece["frames"])
         places = self._places(piece["moment_spans"])
         for name, column in self._columns().items():
             column[places] = piece[name]
@@ -246,6 +256,19 @@ class Streams:
     def has_overwritten(self, state: dict[str, Any]) -> bool:
         """Whether nothing is left of what the streams held at an earlier `state`."""
         return bool(((self._written - self._length >= state["written"]) | (state["written"] == 0)).all())
+
+    def _put_frames(self, sources: Array, cells: Array, frames: Array) -> None:
+        self._frames[sources, cells] = frames
+        if self._on_device:
+            self._on_device.put(sources * self._length + cells, frames)
+
+    def _stacks(self, moments: Moments) -> Array:
+        """[batch, stack]: the rows of frames, oldest first."""
+        stack, first_rows = self.view_at(moments).pipeline.frame_stack, self._sources[moments.seats] * self._length
+        if stack == 1:
+            return (first_rows + moments.times % self._length)[:, None]
+        back = np.minimum(np.arange(stack - 1, -1, -1), self._age.take(self.cells(moments))[:, None])
+        return first_rows[:, None] + (moments.times[:, None] - back) % self._length
 
     def _columns(self) -> dict[str, Array]:
         names = ("masks", "actions", "rewards", "status", "strays", "age", "owners")

@@ -1,6 +1,6 @@
 """The pools of frozen snapshots: one for each trainable policy, with its own results."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
@@ -112,6 +112,14 @@ class Pool:
         if self.payoffs and self.snapshots:
             self.payoffs.restore(state["payoffs"])
             self.payoffs.solve(list(self.snapshots.values()))
+
+    def follow(self, state: dict[str, Any], snapshots: Mapping[str, Entrant]) -> None:
+        """Take up another pool's snapshots and results, but go on with own draws."""
+        is_outdated = self.payoffs and self.snapshots.keys() != snapshots.keys()
+        own = {"drawn": {} if is_outdated else self._drawn, "rng": self.rng.bit_generator.state}
+        for rivals in self.rivals.values():
+            rivals.clear()
+        self.restore(state | own, snapshots.get)
 
     def _find(self, policy: str, name: str) -> Rival | None:
         return next((rival for rival in self.rivals[policy] if rival.snapshot.name == name), None)

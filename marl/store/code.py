@@ -10,7 +10,7 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, reduce
@@ -22,9 +22,12 @@ from typing import Any
 from marl.errors import MarlError, unknown, user_code
 
 _REFERENCE = re.compile(r"(?P<file>.+\.py)(:(?P<member>[\w.<>]+))?|(?P<module>[\w.]+):(?P<name>[\w.<>]+)")
+_MODULE_PREFIX = "marl_user_"
 _live: dict[str, Callable[..., Any]] = {}
 _approved_here: set[str] = set()
 _serials = count(1)
+_root = ""
+"""The folder that holds copies of the user's files, in a process on another machine."""
 _trusting = ContextVar("trusting", default=False)
 
 
@@ -61,8 +64,23 @@ def reference_to(code: Callable[..., Any]) -> str:
     module = sys.modules.get(named.__module__)
     file = getattr(module, "__file__", None)
     is_script = str(file).endswith(".py") and not getattr(module, "__package__", None)
-    reference = f"{Path(str(file)).resolve() if is_script else named.__module__}:{named.__qualname__}"
+    source = str(Path(str(file).removeprefix(_root)).resolve()) if is_script else named.__module__
+    reference = f"{source}:{named.__qualname__}"
     return reference if named is code and "<" not in named.__qualname__ else f"{reference}<{next(_serials)}>"
+
+
+def passed_from_python(references: Iterable[str]) -> dict[str, Callable[..., Any]]:
+    """Those of `references` that stand for objects of the user's own program, and were not loaded from a file."""
+    homes = {reference: getattr(_live[reference], "__module__", "") for reference in references if reference in _live}
+    return {reference: _live[reference] for reference, home in homes.items() if _MODULE_PREFIX not in str(home)}
+
+
+def adopt(approved: Iterable[str], live: dict[str, Callable[..., Any]], root: str) -> None:
+    """Trust what another process does, and take its objects. Its files are found under `root`, if there is one."""
+    global _root
+    _root = root
+    _live.update(live)
+    _approved_here.update(_record(own).name for reference in approved for own in (reference, _file_of(reference)))
 
 
 @contextmanager
@@ -125,7 +143,7 @@ def _record(approved: str) -> Path:
 
 
 def _import(source: str) -> ModuleType:
-    path = Path(source)
+    path = Path(_root + source)
     is_file = source.endswith(".py")
     if is_file and not path.is_file():
         raise MarlError(f"there is no file {source}.")
@@ -137,7 +155,7 @@ def _import(source: str) -> ModuleType:
 
 @cache
 def _import_file(path: Path, modified: int) -> ModuleType:
-    name = f"marl_user_{hashlib.sha256(f'{path}{modified}'.encode()).hexdigest()[:12]}"
+    name = f"{_MODULE_PREFIX}{hashlib.sha256(f'{path}{modified}'.encode()).hexdigest()[:12]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     assert spec.loader

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import platform
 import shutil
 import sys
@@ -16,7 +17,7 @@ from uuid import uuid4
 import tomli_w
 
 from marl.errors import MarlError
-from marl.store.files import check_format, read_toml, write_atomically
+from marl.store.files import check_format, read_toml, write_atomically, writing
 from marl.store.tensors import have_same_state
 
 FORMAT = 2
@@ -34,6 +35,7 @@ class RunFolder:
         self.policy = path / "policy.safetensors"
         self.checkpoint = path / "checkpoint.safetensors"
         self.earlier_checkpoint = path / "checkpoint-before.safetensors"
+        self.replay = path / "replay"
         self.best = path / "best.json"
 
     @classmethod
@@ -89,11 +91,11 @@ class RunFolder:
 
     def piece(self, number: int) -> Path:
         """Where a piece of the saved replay goes."""
-        return self.path / "replay" / f"{number}.safetensors"
+        return self.replay / f"{number}.safetensors"
 
     def piece_numbers(self) -> list[int]:
         """Those that there are."""
-        return [int(file.stem) for file in self.path.glob("replay/*.safetensors") if file.stem.isdigit()]
+        return [int(file.stem) for file in self.replay.glob("*.safetensors") if file.stem.isdigit()]
 
     def snapshot(self, name: int | str) -> Path:
         """Where a snapshot goes. Its name starts with its env step."""
@@ -131,6 +133,30 @@ class RunFolder:
 def numbered(name: str) -> Iterator[Path]:
     """runs/NAME, runs/NAME-2 and so on."""
     return (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
+
+
+def claim(out: str | os.PathLike[str] | None, name: str, kind: str, about: dict[str, Any]) -> tuple[Path, Any]:
+    """The folder of a tournament or a sweep, and what its KIND.json holds. In a new one, that is `about`."""
+    folder = Path(out).expanduser() if out else next(filter(_is_made, numbered(name)))
+    marker = folder / f"{kind}.json"
+    if is_free(folder):
+        write_atomically(marker, json.dumps(about).encode())
+    try:
+        found = json.loads(marker.read_bytes())
+        check_format(marker, found["format"], about["format"])
+    except (OSError, ValueError, LookupError, TypeError):
+        raise MarlError(f"{folder} already exists, and is not a {kind}. Choose another --out.") from None
+    return folder, found
+
+
+def _is_made(path: Path) -> bool:
+    """Only one of two racing processes can make it."""
+    with writing(path):
+        path.parent.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            path.mkdir()
+            return True
+    return False
 
 
 def is_free(path: Path) -> bool:

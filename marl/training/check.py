@@ -9,14 +9,13 @@ from marl.env.faults import find_faults
 from marl.env.plan import Plan
 from marl.env.vector import VectorEnv
 from marl.errors import UnfitEnvError, UserCodeError
-from marl.policies.mapping import Mapping
 from marl.policies.policy import RandomPolicy
 from marl.policies.table import FixedDealer, Table
 from marl.replay.streams import Streams
 from marl.store import code
-from marl.training.feasibility import check_feasible
+from marl.training.feasibility import feasible_plan
 from marl.training.layers import Target
-from marl.training.plan import describe, fixed_players, training_plan
+from marl.training.plan import describe
 from marl.training.resolve import resolve
 
 _SECONDS_TIMED = 1.0
@@ -43,10 +42,7 @@ def check(target: Target, *, trust: bool = False, **settings: Any) -> Checkup:
             findings = find_faults(game, config.pipeline)
         except (UnfitEnvError, UserCodeError) as error:
             return Checkup({}, None, [str(error)], [])
-        mapping = Mapping(config.mapping, game)
-        fixed = fixed_players(config, mapping)
-        plan = training_plan(config, game, mapping, fixed)
-        check_feasible(config, plan, mapping, fixed)
+        plan, mapping, _ = feasible_plan(config, game)
         speed = None if findings.faults else _time_random_play(replace(plan, copies=min(plan.copies, _COPIES_TIMED)))
     return Checkup(describe(config, plan, mapping), speed, findings.faults, findings.notes)
 

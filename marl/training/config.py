@@ -53,9 +53,21 @@ class RunSettings(Settings):
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the networks are."""
     workers: NonNegativeInt = 0
-    """Processes that step the env copies while this one learns; 0 steps them in this process."""
+    """Processes that step the env copies while this one learns; 0 steps them in this process. With `--ray`, they are
+    rollout workers, which act too."""
     threads: PositiveInt = 1
     """Threads for torch."""
+    record: bool = True
+    """Record an update's kernels once and replay them, as a CUDA graph on a GPU. On a CPU the result is the same."""
+    fragment_steps: PositiveInt = 16
+    """With `--ray`, the env steps of each copy that a worker sends at once. PPO's fragments are its rollouts."""
+
+
+def dotted(config: dict[str, Any]) -> dict[str, Any]:
+    """A table of all settings, by dotted key."""
+    sections = {f"{key}.": table for key, table in config.items() if isinstance(table, dict)}
+    sections = {"": {key: value for key, value in config.items() if not isinstance(value, dict)}} | sections
+    return {prefix + key: value for prefix, table in sections.items() for key, value in table.items()}
 
 
 class Config(RunSettings):

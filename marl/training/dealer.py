@@ -60,6 +60,8 @@ class TrainingDealer:
         self._usual_scores: dict[str, float] = {}
         self._figures: dict[str, list[float]] = defaultdict(list)
         self.episodes = self._challenges = 0
+        self.stride = 1
+        """From one episode's number to the next. Rollout workers take turns at the numbers."""
         # A player that does not fit is refused here, before training starts.
         pairs = [*mapping.pairs, *((seat, settings.opponent) for seat in game.seats)]
         players = [fixed[name].policy(game, seat, dict(self._seats)[seat]) for seat, name in pairs if name in fixed]
@@ -68,7 +70,7 @@ class TrainingDealer:
     def deal(self, copy: int) -> list[Policy | None]:
         """The policies for the next episode."""
         deal = _Deal(self.episodes, self._mapping.names(self.episodes))
-        self.episodes += 1
+        self.episodes += self.stride
         sides = sorted({side for side, name in zip(self._sides, deal.names, strict=True) if name in self._learners})
         if len(sides) > 1:
             deal = self._challenge(deal, sides[self._challenges % len(sides)])
@@ -124,7 +126,7 @@ class TrainingDealer:
 
     def state(self) -> dict[str, Any]:
         """Who is playing, and all that decides who plays next."""
-        deals = [[copy, d.episode, d.challenger, d.rival and d.rival.name] for copy, d in self._deals.items()]
+        deals = [[copy, *self.note_of(copy)] for copy in self._deals]
         randoms = [policy.rng.bit_generator.state for policy in self._randoms]
         return {"deals": deals, "challenges": self._challenges, "usual_scores": self._usual_scores, "randoms": randoms}
 
@@ -133,11 +135,21 @@ class TrainingDealer:
         self._challenges, self._usual_scores = state["challenges"], state["usual_scores"]
         for policy, rng in zip(self._randoms, state["randoms"], strict=True):
             policy.rng.bit_generator.state = rng
-        for copy, episode, challenger, name in state["deals"]:
-            rival = name and (self._fixed[name] if self._settings.opponent else read_snapshot(name))
-            self._deals[copy] = _Deal(
-                episode, self._mapping.names(episode), None if name and not rival else challenger, rival
-            )
+        for copy, *note in state["deals"]:
+            self.take_note(copy, note, read_snapshot)
+
+    def note_of(self, copy: int) -> list[Any]:
+        """The deal that `copy` is playing, as plain values."""
+        deal = self._deals[copy]
+        return [deal.episode, deal.challenger, deal.rival and deal.rival.name]
+
+    def take_note(self, copy: int, note: list[Any], read_snapshot: Callable[[str], Entrant | None]) -> None:
+        """Take that deal as the one that `copy` is playing."""
+        episode, challenger, name = note
+        rival = name and (self._fixed[name] if self._settings.opponent else read_snapshot(name))
+        self._deals[copy] = _Deal(
+            episode, self._mapping.names(episode), None if name and not rival else challenger, rival
+        )
 
     def _challenge(self, deal: _Deal, side: int) -> _Deal:
         pool, settings = self._pool, self._settings

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from marl.arrays import Array
-from marl.env.forks import usable_cores
 from marl.env.probe import Probe
 from marl.env.spec import GameSpec
 from marl.env.view import Input, View
 from marl.learners.base import Learner, Workload
 from marl.learners.registry import load_algorithm
-from marl.networks.hardware import best_device, has_native_bf16
+from marl.networks.hardware import has_native_bf16
 from marl.policies.entrant import CONSOLE, RANDOM
 from marl.selfplay.schedules import load_schedule
 from marl.settings import carried_over, parse
 from marl.training.config import RunSettings
 from marl.training.control import is_competitive
+from marl.training.machine import Machine
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ USUAL_SCHEDULE = "pfsp"
 
 
 def choose_defaults(
-    game: GameSpec, views: list[View], probe: Probe, given: dict[str, Any], run: RunSettings
+    game: GameSpec, views: list[View], probe: Probe, given: dict[str, Any], run: RunSettings, machine: Machine
 ) -> dict[str, Any]:
     """The layer of settings that lies under `given`. `run` is its part outside any section."""
     main = max((view.main_input for view in views), key=lambda shown: prod(shown.shape))
@@ -52,7 +52,6 @@ def choose_defaults(
     budget = {} if run.steps or run.minutes else scale.budget
     steps = _expected_steps(run.model_copy(update=budget), scale)
     rivalry = _Rivalry.of(game, probe, given)
-    device = run.device if "device" in given else best_device()
     pipeline = views[0].pipeline
     is_scaled = pipeline.reward_clip or "reward_scale" in given["pipeline"]
     reward_scale = pipeline.reward_scale if is_scaled else _reward_scale(probe)
@@ -60,13 +59,14 @@ def choose_defaults(
     workload = _workload(game, views, probe, scale, steps, rivalry, reward_scale)
     adviser: Any = next(base for base in algorithm.__mro__ if "suggest" in vars(base))
     learner = carried_over(algorithm.suggest(workload), adviser.Settings, algorithm.Settings)
-    learner["precision"] = "bf16" if scale is not _TINY and has_native_bf16(device) else "fp32"
+    learner["precision"] = "bf16" if scale is not _TINY and has_native_bf16(machine.device) else "fp32"
     if run.init and "epsilon_high" in learner:
         learner["epsilon_start"] = learner["epsilon_high"] / 2
+    is_heavy = scale is _PICTURES and _samples_a_step(algorithm, learner | given["learner"]) >= 8
     return {
         **budget,
-        "device": device,
-        **_cores(algorithm, scale, learner | given["learner"], run.workers if "workers" in given else None),
+        "device": machine.device,
+        **machine.share_cores(algorithm, is_heavy, run.workers if "workers" in given else None),
         "env": {"copies": int(np.clip(steps // 1000, 4, 32))},
         "pipeline": {"reward_scale": reward_scale},
         "network": {"filters": _filters(main), "global_pool": True, "layers": scale.layers}
@@ -102,16 +102,9 @@ class _Rivalry:
         return cls(competes, schedule, has_rivals, learners_meet, opponents if has_rivals and fills_every_seat else [])
 
 
-def _cores(algorithm: type[Learner], scale: _Scale, learner: dict[str, Any], workers: int | None) -> dict[str, int]:
-    """Envs and updates get half of the cores each, unless they take turns or the updates are far more work."""
-    cores = usable_cores()
-    if algorithm.learns_in_bursts:
-        return {"workers": cores if cores > 1 else 0, "threads": cores}
+def _samples_a_step(algorithm: type[Learner], learner: dict[str, Any]) -> float:
     settings = parse(algorithm.Settings, learner, "learner")
-    samples_a_step = settings.batch_size * getattr(settings, "updates", 1) / getattr(settings, "update_every", np.inf)
-    if workers is None:
-        workers = cores // (4 if scale is _PICTURES and samples_a_step >= 8 else 2)
-    return {"workers": workers, "threads": max(cores - workers, 1)}
+    return settings.batch_size * getattr(settings, "updates", 1) / getattr(settings, "update_every", np.inf)
 
 
 def _selfplay(name: str, steps: int, probe: Probe) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 from marl.env.plan import Plan
+from marl.env.spec import GameSpec
 from marl.errors import MarlError
 from marl.learners.registry import load_algorithm
 from marl.matches.conditions import Conditions
@@ -19,18 +20,22 @@ from marl.policies.entrant import CONSOLE, RANDOM, Entrant
 from marl.policies.mapping import Mapping
 from marl.selfplay.schedules import load_schedule
 from marl.training.config import Config
-from marl.training.plan import memory_needed
+from marl.training.plan import fixed_players, memory_needed, training_plan
 
 _BYTES_PER_ENV, _BYTES_PER_EMULATOR = 10**4, 10**6  # The least that a copy takes.
 _MOST_WORKERS = 1024
 
 
-def check_feasible(config: Config, plan: Plan, mapping: Mapping, fixed: dict[str, Entrant]) -> None:
-    """Raises MarlError. Nothing large has been allocated by then."""
+def feasible_plan(config: Config, game: GameSpec, step: int = 0) -> tuple[Plan, Mapping, dict[str, Entrant]]:
+    """The plan from `step` on, the mapping and the fixed players. Raises MarlError before much is allocated."""
+    mapping = Mapping(config.mapping, game)
+    fixed = fixed_players(config, mapping)
+    plan = training_plan(config, game, mapping, fixed, step)
     _check_machine(config, plan, mapping)
     _check_learner(config, plan, mapping)
     _check_selfplay(config, plan, mapping)
     _check_players(config, plan, mapping, fixed)
+    return plan, mapping, fixed
 
 
 def _check_machine(config: Config, plan: Plan, mapping: Mapping) -> None:

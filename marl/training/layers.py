@@ -24,6 +24,8 @@ Table: TypeAlias = dict[str, Any]
 Target: TypeAlias = EnvName | EnvSettings
 
 PRESETS = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
+PAPERS = ("nature-dqn", "pong-rainbow")
+"""The presets that are the same on every machine."""
 _SHORTHANDS = {"env": "id", "selfplay": "schedule", "mapping": "mode", "learner": "algo"}
 _SETTLERS: dict[tuple[str, str], Callable[[Any, Path], str]] = {
     ("env", "id"): name_env,
@@ -52,12 +54,18 @@ def target_layers(target: Target) -> tuple[Table, list[Table]]:
     name = os.fspath(target)
     if name.lower().endswith(".toml"):
         return {}, [file_layer(Path(name))]
-    if preset := next((file for stem, file in PRESETS.items() if fold(stem) == fold(name)), None):
-        return file_layer(preset), []
+    if preset := preset_name(name):
+        return file_layer(PRESETS[preset]), []
     if RunFolder(Path(name)).about.exists():
         raise MarlError(f"{name} is a run. Continue it with `marl resume`, or repeat it from its config.toml.")
     recipe = recipe_beside(name)
     return {}, [_layer({"env": name}), *([file_layer(recipe)] if recipe else [])]
+
+
+def preset_name(target: Target) -> str | None:
+    """The preset that TARGET spells, if it does."""
+    name = os.fspath(target) if isinstance(target, str | os.PathLike) else ""
+    return next((preset for preset in PRESETS if fold(preset) == fold(name)), None)
 
 
 def file_layer(path: Path) -> Table:
@@ -72,7 +80,7 @@ def option_layer(options: Mapping[str, Any], assignments: Iterable[str] | Mappin
     tables = [flags, {"learner": flags.pop("algo")}] if "algo" in flags else [flags]
     if isinstance(flags.get("env"), str | os.PathLike):
         flags["env"] = read_env(flags["env"])
-    pairs = assignments.items() if isinstance(assignments, Mapping) else map(_read_assignment, assignments)
+    pairs = assignments.items() if isinstance(assignments, Mapping) else map(read_assignment, assignments)
     for dotted, value in pairs:
         tables.append(reduce(lambda inner, key: {key.strip(): inner}, reversed(dotted.split(".")), value))
     return reduce(merged, map(_layer, tables))
@@ -123,7 +131,8 @@ def _learner_section(section: Table, algo: str) -> Table:
     return kept | {"algo": algo}
 
 
-def _read_assignment(text: str) -> tuple[str, Any]:
+def read_assignment(text: str) -> tuple[str, Any]:
+    """The key and the value of `key=value`. The value is TOML, or else text."""
     key, equals, value = text.partition("=")
     if not equals:
         raise MarlError(f"--set takes section.key=value, and got '{text}'.")

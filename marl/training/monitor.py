@@ -60,7 +60,7 @@ class Monitor:
             self._fork = None
 
     def _serve(self, lineup: Lineup, seed: int, pipe: Connection) -> None:
-        settings, conditions = self._settings, self._trainer.conditions(seed)
+        settings, conditions = self._settings, self._trainer.troupe.conditions(seed)
         figures = {"eval/step": float(lineup.step)}
         if not self._opponents:
             own = evaluate_lineup(replace(conditions, epsilon=settings.epsilon), lineup, settings.games)

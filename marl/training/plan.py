@@ -55,7 +55,7 @@ def memory_needed(config: Config, plan: Plan) -> int:
     return Streams.bytes_needed(plan, history(config))
 
 
-def describe(config: Config, plan: Plan, mapping: Mapping) -> dict[str, str]:
+def describe(config: Config, plan: Plan, mapping: Mapping, on_ray: bool = False) -> dict[str, str]:
     """What was picked, by topic."""
     game, network, selfplay = plan.game, config.network, config.selfplay
     alike: dict[str, list[str]] = {}
@@ -73,6 +73,7 @@ def describe(config: Config, plan: Plan, mapping: Mapping) -> dict[str, str]:
     share = 1 if schedule and schedule.solves else 1 - selfplay.latest_share
     pool = f", {share:.0%} of episodes against a pool of {selfplay.pool_size}" if schedule else ""
     has_one_live_seat = len({agent for agent, name in mapping.pairs if name in mapping.policies}) < 2
+    workers = f"rollout workers on Ray {max(config.workers, 1)}" if on_ray else f"env workers {config.workers}"
     budgets = {f"{config.steps:,} env steps": config.steps, f"{config.minutes:g} minutes": config.minutes}
     return {
         "env": f"{config.env.id}, {game.kind}, {config.env.copies} copies",
@@ -88,6 +89,6 @@ def describe(config: Config, plan: Plan, mapping: Mapping) -> dict[str, str]:
         else "none"
         if has_one_live_seat
         else selfplay.schedule + pool,
-        "machine": f"{config.device}, env workers {config.workers}, torch threads {config.threads}",
+        "machine": f"{config.device}, {workers}, torch threads {config.threads}",
         "budget": " or ".join(text for text, is_set in budgets.items() if is_set) + f", seed {config.seed}",
     }

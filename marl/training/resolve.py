@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from marl.env.forks import usable_cores
 from marl.env.probe import probe_env
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spaces import TeamSpaces
@@ -14,12 +15,14 @@ from marl.env.usual import usual_pipeline
 from marl.errors import MarlError
 from marl.learners.registry import load_algorithm
 from marl.matches.players import find_player
+from marl.networks.hardware import best_device
 from marl.policies.lineup import Lineup
 from marl.settings import parse
 from marl.training.config import Config, RunSettings
 from marl.training.control import usual_actions, usual_algorithm, usual_teams
 from marl.training.defaults import choose_defaults
 from marl.training.layers import (
+    PAPERS,
     Table,
     Target,
     combine,
@@ -27,8 +30,10 @@ from marl.training.layers import (
     merged,
     named_algorithm,
     option_layer,
+    preset_name,
     target_layers,
 )
+from marl.training.machine import Machine
 
 
 def resolve(
@@ -36,9 +41,11 @@ def resolve(
     *,
     config: str | os.PathLike[str] | None = None,
     set: Iterable[str] | Mapping[str, Any] = (),  # noqa: A002 - the name of the flag
+    cores: int | None = None,
+    cluster_cpus: int | None = None,
     **options: Any,
 ) -> tuple[Config, GameSpec]:
-    """The config for training on `target`, and the spec of its env."""
+    """The config for training on `target`, and the spec of its env. `cores` are the run's own; by default, all."""
     preset, own = target_layers(target)
     own += [*([file_layer(Path(config))] if config else []), option_layer(options, set)]
     given = combine([preset, *own], None)
@@ -67,7 +74,9 @@ def resolve(
     given["mapping"] = mapping = usual_teams(game, probe, algorithm, given.get("mapping", {}), is_asked_for=bool(named))
     game = form_teams(game, mapping["teams"], mapping["team_sees"], apart=algorithm.teams == "apart")
     views = game.views(parse(PipelineSettings, given["pipeline"], "pipeline"))
-    return Config.of(merged(choose_defaults(game, views, probe, given, run), given)), game
+    machine = Machine(cores or usable_cores(), run.device if "device" in given else best_device(), cluster_cpus)
+    whole = Config.of(merged(choose_defaults(game, views, probe, given, run, machine), given))
+    return machine.fit(whole, combine(own, algo), is_papers=preset_name(target) in PAPERS), game
 
 
 def _fitted(preset: Table, env: EnvSettings) -> Table:

@@ -8,6 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from marl.cluster.connection import connected
+from marl.env.forks import usable_cores
 from marl.env.settings import EnvSettings
 from marl.errors import DamagedFileError, MarlError
 from marl.settings import parse
@@ -32,6 +34,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     config: str | os.PathLike[str] | None = None,
     set: Iterable[str] | Mapping[str, Any] = (),  # noqa: A002 - the name of the flag
+    ray: str | None = None,
     trust: bool = False,
     quiet: bool = False,
     launched: float | None = None,
@@ -44,6 +47,7 @@ def train(
         out: The run folder, which must not hold anything yet. By default, a new one in `runs/`.
         config: A TOML file of settings.
         set: Settings by dotted key, as `{"learner.discount": 0.9}` or `["learner.discount=0.9"]`.
+        ray: Play on rollout workers: `local` starts Ray on this machine, and `HOST:PORT` or `auto` joins a cluster.
         trust: Import any code that a run's config or policy names.
         quiet: Print nothing.
         launched: The `time.monotonic()` from which `minutes` counts. By default, this call.
@@ -54,15 +58,15 @@ def train(
     path = Path(out).expanduser() if out else None
     if path and not is_free(path):
         raise taken(path)
-    with code.trusting(trust):
-        resolved, game = resolve(target, config=config, set=set, **settings)
+    with code.trusting(trust), connected(ray) as cluster_cpus:
+        resolved, game = resolve(target, config=config, set=set, cluster_cpus=cluster_cpus, **settings)
         text = resolved.to_toml()  # Settings that cannot be saved are refused before a folder is made.
         with (
-            Trainer.of(resolved, game, launched) as trainer,
+            Trainer.of(resolved, game, launched, None, bool(cluster_cpus)) as trainer,
             closing(Monitor(trainer)) as monitor,
             StopRequest() as stop,
         ):
-            folder = RunFolder.create(path, _name_of(target), text)
+            folder = RunFolder.create(path, name_of(target), text)
             with sole_writer(folder.path, "trained"):
                 return Supervisor(trainer, folder, monitor, stop).run(quiet)
 
@@ -74,6 +78,7 @@ def resume(
     minutes: float | None = None,
     device: str | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     trust: bool = False,
     quiet: bool = False,
     launched: float | None = None,
@@ -86,6 +91,7 @@ def resume(
         minutes: Minutes to train from now.
         device: `cpu` or `cuda`, in place of the run's own.
         workers: Env processes, in place of the run's own.
+        ray: As in `train`. A run does not remember it.
         trust: Import any code that the run names.
         quiet: Print nothing.
         launched: The `time.monotonic()` from which `minutes` counts. By default, this call.
@@ -95,6 +101,8 @@ def resume(
     with code.trusting(trust), sole_writer(folder.path, "trained"):
         machine = {key: value for key, value in {"device": device, "workers": workers}.items() if value is not None}
         config = Config.of(read_toml(folder.config) | machine)
+        if workers is None and ray is None:  # It may have had a cluster's.
+            config = config.model_copy(update={"workers": min(config.workers, usable_cores())})
         saved = Saved.latest(folder)
         state: dict[str, Any] = saved.state if saved else {"step": 0, "seconds": 0.0, "finished": False}
         if steps is not None or minutes is not None:
@@ -105,11 +113,12 @@ def resume(
                 )
             total_minutes = asked.minutes and asked.minutes + state["seconds"] / 60
             config = config.model_copy(update={"steps": asked.steps, "minutes": total_minutes})
-        elif saved and _is_complete(saved, config):
+        elif saved and is_complete(saved, config):
             return Run(folder.path, state["step"], state["seconds"], state["updates"], True, evaluation={})
         game = teamed_game(config)
         with (
-            Trainer.of(config, game, launched, saved) as trainer,
+            connected(ray) as cluster_cpus,
+            Trainer.of(config, game, launched, saved, bool(cluster_cpus)) as trainer,
             closing(Monitor(trainer)) as monitor,
             StopRequest() as stop,
         ):
@@ -119,7 +128,7 @@ def resume(
             return Supervisor(trainer, folder, monitor, stop, saved).run(quiet)
 
 
-def _is_complete(saved: Saved, config: Config) -> bool:
+def is_complete(saved: Saved, config: Config) -> bool:
     """Whether the run has spent the budget that it has now, and its policy file is whole."""
     budget = [config.steps, config.minutes]
     try:
@@ -132,8 +141,9 @@ def _is_complete(saved: Saved, config: Config) -> bool:
         return False
 
 
-def _name_of(target: Target) -> str:
+def name_of(target: Target) -> str:
+    """What a new folder for `target` is called."""
     if isinstance(target, EnvSettings):
-        return f"{_name_of(target.id)}-response"
+        return f"{name_of(target.id)}-response"
     name = getattr(target, "__name__", "env") if callable(target) else os.fspath(target)
     return re.sub(r"[^\w-]+", "-", Path(name.partition(":")[0]).stem).strip("-") or "run"

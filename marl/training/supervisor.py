@@ -66,7 +66,7 @@ class Supervisor:
         trainer, folder = self._trainer, self._folder
         if self._is_new:
             self._checkpoint(finished=False)  # From here on, a missing checkpoint means that somebody removed it.
-        topics = describe(trainer.config, trainer.plan, trainer.mapping) | {"run": str(folder.path)}
+        topics = describe(trainer.config, trainer.plan, trainer.mapping, trainer.on_ray) | {"run": str(folder.path)}
         topics |= {"note": " ".join(trainer.notes)} if trainer.notes else {}
         with closing(Logs(folder, trainer.clock.step)) as self._logs, closing(Display(topics, quiet)) as self._display:
             try:

@@ -1,0 +1,1 @@
+"""Sweeps: a grid of settings and seeds, trained and then compared."""

@@ -1,0 +1,91 @@
+"""The points of a grid, and their names."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, TypeAlias
+
+from pydantic import Field
+
+from marl.errors import MarlError, fold
+from marl.settings import Count, Settings, parse
+from marl.training.layers import read_assignment
+
+Grid: TypeAlias = Mapping[str, Iterable[Any]] | Iterable[str]
+_MOST_RUNS, _USUAL_SEEDS, _LONGEST_NAME = 10_000, 3, 150
+
+
+@dataclass(frozen=True)
+class Point:
+    """One combination of the grid's values."""
+
+    settings: dict[str, Any]
+    """By dotted key."""
+    label: str
+
+    def folder(self, seed: int) -> str:
+        """The name of a run's folder. Where the label has to be changed for that, a checksum keeps it apart."""
+        safe = re.sub(r"[^\w=,.+-]+", "_", self.label.replace(", ", ","))[:_LONGEST_NAME]
+        checksum = "" if safe == self.label.replace(", ", ",") else f"-{zlib.crc32(self.label.encode()):08x}"
+        return f"{safe}{checksum},seed={seed}" if self.settings else f"seed={seed}"
+
+
+class _Seeds(Settings):
+    seeds: list[Count] = Field(min_length=1)
+
+
+def read_grid(grid: Grid, seeds: int | str | Iterable[int] | None) -> tuple[list[Point], list[int]]:
+    """Every combination, and the seeds. Those are a count, a list, or a key of the grid."""
+    pairs = (
+        [*grid.items()] if isinstance(grid, Mapping) else [*map(_read_axis, [grid] if isinstance(grid, str) else grid)]
+    )
+    if twice := [key for key, count in Counter(fold(key) for key, _ in pairs).items() if count > 1]:
+        raise MarlError(f"the grid has '{twice[0]}' twice. Give all its values at once, as KEY=A,B.")
+    axes = {key.strip(): _values(key, values) for key, values in pairs}
+    if key := next((key for key in axes if fold(key) == "seed"), None):
+        if seeds is not None:
+            raise MarlError("give the seeds either in the grid or by --seeds.")
+        seeds = axes.pop(key)
+    chosen, count = _read_seeds(_USUAL_SEEDS if seeds is None else seeds), 1
+    for values in axes.values():
+        count *= len(values)
+    if count * len(chosen) > _MOST_RUNS:
+        raise MarlError(f"this grid has {count * len(chosen):,} runs, and the limit is {_MOST_RUNS:,}.")
+    tables = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    return [Point(table, _label(table)) for table in tables], chosen
+
+
+def _read_axis(text: str) -> tuple[str, list[Any]]:
+    key, equals, values = text.partition("=")
+    if not equals:
+        raise MarlError(f"--grid takes KEY=A,B, and got '{text}'.")
+    items, depth = [""], 0
+    for letter in values:  # A comma within brackets belongs to its value.
+        depth += (letter in "[{") - (letter in "]}")
+        items[-1:] = [items[-1], ""] if letter == "," and not depth else [items[-1] + letter]
+    return key, [read_assignment(f"{key}={item}")[1] for item in items if item.strip()]
+
+
+def _values(key: str, values: Any) -> list[Any]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable) or not (values := list(values)):
+        raise MarlError(f"the grid needs a list of one or more values for '{key}'.")
+    return list({_text(value): value for value in values}.values())
+
+
+def _read_seeds(seeds: int | str | Iterable[int]) -> list[int]:
+    if isinstance(seeds, str) and "," in seeds:
+        seeds = [seed for seed in seeds.strip(" []").split(",") if seed.strip()]  # type: ignore[misc]
+    if isinstance(seeds, int | str):
+        seeds = range(min(parse(_Seeds, {"seeds": [seeds]}).seeds[0], _MOST_RUNS + 1))
+    return list(dict.fromkeys(parse(_Seeds, {"seeds": list(seeds)}).seeds))
+
+
+def _label(table: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={_text(value)}" for key, value in table.items()) or "all"
+
+
+def _text(value: Any) -> str:
+    return getattr(value, "__name__", None) or (str(value).lower() if isinstance(value, bool) else str(value))

@@ -1,0 +1,196 @@
+"""`sweep`: sets up the runs of a grid, has them trained, and writes how they compare."""
+
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveInt
+from rich.console import Console
+
+from marl.arena.report import noting, write_page
+from marl.arena.results import write_csv
+from marl.arena.sweeps.comparison import Figure, judge, meet
+from marl.arena.sweeps.grid import Grid, Point, read_grid
+from marl.arena.sweeps.runs import train_here, train_on_ray
+from marl.cluster.connection import connected
+from marl.cluster.parcel import Parcel
+from marl.env.forks import usable_cores
+from marl.errors import MarlError
+from marl.matches.conditions import Games, PlayOptions
+from marl.matches.players import find_player
+from marl.settings import Settings, parse
+from marl.store import code
+from marl.store.files import read_toml, sole_writer, write_atomically
+from marl.store.run_folder import RunFolder, claim
+from marl.training.checkpoints import Saved
+from marl.training.config import Config, dotted
+from marl.training.feasibility import feasible_plan
+from marl.training.layers import Target, read_assignment
+from marl.training.resolve import resolve
+from marl.training.run import is_complete, name_of
+
+FORMAT = 1
+_MACHINE = ("workers", "threads", "device", "learner.precision")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one point of the grid did."""
+
+    label: str
+    runs: list[Path]
+    """Those that finished."""
+    figures: dict[str, Figure]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A finished sweep. Its folder holds the runs, report.html, results.json and results.csv."""
+
+    path: Path
+    standings: list[Standing]
+    """The best first, by their first figure."""
+    notes: list[str]
+    """Runs that failed, and what could not be judged."""
+
+
+class _Options(Settings):
+    parallel: PositiveInt | None
+    games: Games | None
+
+
+def sweep(
+    target: Target,
+    grid: Grid = (),
+    *,
+    seeds: int | str | Iterable[int] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    parallel: int | None = None,
+    games: int | str | None = None,
+    ray: str | None = None,
+    set: Iterable[str] | Mapping[str, Any] = (),  # noqa: A002 - the name of the flag
+    trust: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> Sweep:
+    """Train every combination of a grid with every seed, and compare them.
+
+    Args:
+        target: As in `marl.train`, and so are `set`, `trust`, `quiet` and `**settings`. A budget is each run's.
+        grid: Values by dotted key, as `{"learner.n_step": [1, 3]}` or `["learner.n_step=1,3"]`.
+        seeds: How many, by default 3, or a list.
+        out: The sweep's folder; by default a new one in `runs/`. If it holds a sweep, only what is missing is trained.
+        parallel: Runs at a time, which share the cores. By default, one for each core, or one in all on a GPU.
+        games: Games or episodes behind each figure of a run: by default 100, or 10 in Atari.
+        ray: Train each run on a node, with Ray's CPUs in place of `parallel`. The values are as in `marl.train`.
+    """
+    options, (points, chosen) = parse(_Options, {"parallel": parallel, "games": games}), read_grid(grid, seeds)
+    if settings.get("seed") is not None:
+        raise MarlError("a sweep takes seeds, and not one seed.")
+    fixed, notes = dict(set if isinstance(set, Mapping) else map(read_assignment, set)), list[str]()
+    console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
+    with code.trusting(trust), connected(ray) as cluster_cpus:
+        cores = max(usable_cores() // options.parallel, 1) if options.parallel and not ray else 1
+        prepared = [_prepare(target, point, cores, fixed, settings) for point in points]
+        folder, _ = claim(out, f"{name_of(target)}-sweep", "sweep", {"format": FORMAT})
+        with sole_writer(folder, "swept"):
+            paths = [{seed: folder / point.folder(seed) for seed in chosen} for point in points]
+            runs = {  # Seed by seed, so that a sweep that is cut short has tried every point.
+                own[seed]: (config.model_copy(update={"seed": seed}), parcel)
+                for seed in chosen
+                for own, (config, parcel) in zip(paths, prepared, strict=True)
+            }
+            finished = [path for path, (config, _) in runs.items() if path.exists() and _is_finished(path, config)]
+            console.print(f"{len(runs) - len(finished)} runs to train. To resume, add: --out {folder}")
+            began = time.monotonic()
+            for path, error in _train({p: runs[p] for p in runs if p not in finished}, options.parallel, cluster_cpus):
+                notes += [f"{path.name} failed: {error}"] if error else []
+                finished += [] if error else [path]
+                console.print(f"{time.monotonic() - began:6,.0f} s  {path.name} {'failed' if error else 'is finished'}")
+            if not finished:
+                raise MarlError(f"every run failed. {notes[0]}")
+            judged = [path for path in runs if path in finished]
+            figures = _judge(judged, options.games, cluster_cpus, notes)
+            standings = [_standing(point, own, figures) for point, own in zip(points, paths, strict=True)]
+            return _save(Sweep(folder, _ranked(standings), notes))
+
+
+def _prepare(
+    target: Target, point: Point, cores: int, fixed: dict[str, Any], settings: dict[str, Any]
+) -> tuple[Config, Parcel]:
+    """Every point is checked before any is trained."""
+    flags = {key: value for key, value in point.settings.items() if key in ("algo", "env", "config")}
+    assignments = fixed | {key: value for key, value in point.settings.items() if key not in flags}
+    try:
+        config, game = resolve(target, set=assignments, cores=cores, **settings | flags)
+        config.to_toml()
+        *_, players = feasible_plan(config, game)
+    except MarlError as error:
+        raise MarlError(f"with {point.label}: {error}" if point.settings else str(error)) from None
+    others = [find_player(name) for name in (config.init, *config.evaluation.opponents) if name]
+    return config, Parcel.of(config.model_dump(mode="json"), [*players.values(), *others])
+
+
+def _is_finished(path: Path, config: Config) -> bool:
+    run = RunFolder.open(path)
+    then, now = dotted(read_toml(run.config)), dotted(config.model_dump(mode="json"))
+    for key in (key for key in then if key not in _MACHINE and then[key] != now.get(key)):
+        raise MarlError(
+            f"{path} was set up with {key} = {then[key]!r}, and not {now.get(key)!r}. Choose another --out."
+        )
+    saved = Saved.latest(run)
+    return bool(saved and is_complete(saved, config))
+
+
+def _train(
+    runs: dict[Path, tuple[Config, Parcel]], parallel: int | None, cluster_cpus: int | None
+) -> Iterator[tuple[Path, MarlError | None]]:
+    for path, (config, _) in runs.items():
+        if not path.exists():
+            RunFolder.create(path, "", config.to_toml())
+    configs, parcels = [config for config, _ in runs.values()], {path: parcel for path, (_, parcel) in runs.items()}
+    cores = max((config.threads + config.workers for config in configs), default=1)
+    needs_gpu = any(config.device == "cuda" for config in configs)
+    if cluster_cpus:
+        return train_on_ray(parcels, cores, int(needs_gpu))
+    return train_here(parcels, parallel or (1 if needs_gpu else max(usable_cores() // cores, 1)))
+
+
+def _judge(paths: list[Path], games: int | None, cluster_cpus: int | None, notes: list[str]) -> dict[Path, Any]:
+    figures: dict[Path, dict[str, float]] = {path: {} for path in paths}
+    with noting(notes, "games between the runs"):
+        for path, score in meet(paths, PlayOptions.of(workers=cluster_cpus), games, bool(cluster_cpus)).items():
+            figures[path]["score against the other runs"] = score
+    for path in paths:
+        with noting(notes, f"figures of {path.name}"):
+            figures[path] |= judge(path, games)
+    return figures
+
+
+def _standing(point: Point, paths: dict[int, Path], figures: dict[Path, dict[str, float]]) -> Standing:
+    by_seed = {seed: figures[path] for seed, path in paths.items() if path in figures}
+    names = dict.fromkeys(name for own in by_seed.values() for name in own)
+    summed = {name: Figure.of({seed: own[name] for seed, own in by_seed.items() if name in own}) for name in names}
+    return Standing(point.label, [paths[seed] for seed in by_seed], summed)
+
+
+def _ranked(standings: list[Standing]) -> list[Standing]:
+    first = next((name for standing in standings for name in standing.figures), "")
+    return sorted(standings, key=lambda own: -own.figures[first].mean if first in own.figures else float("inf"))
+
+
+def _save(result: Sweep) -> Sweep:
+    write_atomically(result.path / "results.json", json.dumps(asdict(result), default=str, indent=1).encode())
+    rows = (
+        [standing.label, name, figure.mean, *(figure.interval or ("", "")), len(figure.by_seed)]
+        for standing in result.standings
+        for name, figure in standing.figures.items()
+    )
+    write_csv(result.path / "results.csv", [["settings", "figure", "mean", "low", "high", "seeds"], *rows])
+    groups = {standing.label: standing.runs for standing in result.standings if standing.runs}
+    write_page(result.path / "report.html", groups, standings=result.standings, notes=result.notes)
+    return result

@@ -1,0 +1,72 @@
+"""`marl sweep`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import marl
+from marl.cli import common
+
+if TYPE_CHECKING:
+    from marl.arena.sweeps.sweep import Sweep
+
+
+def sweep(
+    target: common.Target,
+    grid: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B", help="A setting, and the values to try. May be repeated.")
+    ] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="N|A,B", help="How many, by default 3, or which.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The sweep's folder. Name it again to resume.")] = None,
+    parallel: Annotated[int | None, typer.Option(help="Runs at a time. By default, one for each core.")] = None,
+    games: Annotated[str | None, typer.Option(metavar="N", help="For each run's figures: 100, or 10 in Atari.")] = None,
+    algo: common.Algo = None,
+    selfplay: common.SelfPlay = None,
+    steps: common.Steps = None,
+    minutes: Annotated[float | None, typer.Option(help="Wall time for each run.")] = None,
+    env: common.PresetEnv = None,
+    init: common.Init = None,
+    config: common.ConfigFile = None,
+    assignments: common.Assignments = None,
+    device: common.Device = None,
+    workers: common.Workers = None,
+    ray: common.Ray = None,
+    trust: common.Trust = False,
+    as_json: common.Json = False,
+) -> None:
+    """Train a grid of settings and seeds, and compare them with intervals over the seeds."""
+    common.report(
+        lambda: marl.sweep(
+            target,
+            grid or (),
+            seeds=seeds,
+            out=out,
+            parallel=parallel,
+            games=games,
+            algo=algo,
+            selfplay=selfplay,
+            steps=steps,
+            minutes=minutes,
+            env=env,
+            init=init,
+            config=config,
+            set=assignments or (),
+            device=device,
+            workers=workers,
+            ray=ray,
+            trust=trust,
+        ),
+        _describe,
+        as_json,
+    )
+
+
+def _describe(result: "Sweep") -> str:
+    lines = []
+    for standing in result.standings:
+        lines.append(f"{standing.label} ({len(standing.runs)} finished)")
+        for name, figure in standing.figures.items():
+            interval = "  (95% interval {:.3g} to {:.3g})".format(*figure.interval) if figure.interval else ""
+            lines.append(f"  {name:30} {figure.mean:.3g}{interval}")
+    return "\n".join([*lines, *result.notes, f"report.html, results.json and results.csv are in {result.path}."])

@@ -1,0 +1,58 @@
+"""Fits a run to the machine: who gets the cores, and how many env copies and samples keep them busy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from marl.learners.base import Learner
+from marl.training.config import Config
+
+_CORES_FOR_THE_WRITTEN_SIZES, _LARGEST_FACTOR = 4, 8
+_FEWEST_STEPS, _FEWEST_MINUTES = 500_000, 1.0
+_FEWEST_COPIES_OF_A_ROLLOUT_WORKER = 4
+_SCHEDULE = ("batch_size", "update_every", "target_every")
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What a run has to itself."""
+
+    cores: int
+    device: str
+    cluster_cpus: int | None = None
+    """Ray's, if the run plays there."""
+
+    def share_cores(self, algorithm: type[Learner], is_heavy: bool, workers: int | None) -> dict[str, int]:
+        """Envs and updates get half each, unless they take turns, updates are far more work, or a GPU makes them."""
+        cores = self.cores
+        if self.device == "cuda":
+            return {"workers": cores - 1, "threads": 1}
+        if algorithm.learns_in_bursts:
+            return {"workers": cores if cores > 1 else 0, "threads": cores}
+        if workers is None:
+            workers = cores // (4 if is_heavy else 2)
+        if self.cluster_cpus and self.cluster_cpus > cores:  # Rollout workers may be on other machines.
+            return {"workers": workers, "threads": max(cores if is_heavy else cores // 2, 1)}
+        return {"workers": workers, "threads": max(cores - workers, 1)}
+
+    def fit(self, config: Config, own: dict[str, Any], is_papers: bool) -> Config:
+        """`config` on this machine's scale. What is in the user's `own` settings stays, and so does a paper's recipe.
+
+        Copies, batches and the steps between updates grow alike, so each sample is still trained on as often.
+        """
+        factor = 1 if is_papers else self._factor(config)
+        update: dict[str, Any] = {}
+        if factor > 1 and "copies" not in own.get("env", {}) and not own["learner"].keys() & {*_SCHEDULE, "updates"}:
+            sizes = {key: factor * size for key, size in config.learner.model_dump(include={*_SCHEDULE}).items()}
+            update["learner"] = config.learner.model_copy(update=sizes)
+            update["env"] = config.env.model_copy(update={"copies": factor * config.env.copies})
+        if self.cluster_cpus and "workers" not in own:
+            spare = max(self.cluster_cpus - self.cores + config.workers, 1)
+            most = update.get("env", config.env).copies // _FEWEST_COPIES_OF_A_ROLLOUT_WORKER
+            update["workers"] = max(min(spare, most), 1)
+        return config.model_copy(update=update)
+
+    def _factor(self, config: Config) -> int:
+        """A power of two. A small budget keeps the written sizes, or it would have too few updates."""
+        room = self.cores * (2 if self.device == "cuda" else 1) // _CORES_FOR_THE_WRITTEN_SIZES
+        by_budget = config.steps // _FEWEST_STEPS if config.steps else room * (config.minutes >= _FEWEST_MINUTES)
+        return 1 << (max(min(room, by_budget, _LARGEST_FACTOR), 1).bit_length() - 1)

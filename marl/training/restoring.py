@@ -1,0 +1,93 @@
+"""Brings a trainer's parts back from a checkpoint, and says where that cannot be exact."""
+
+from functools import cache
+from typing import Any
+
+from marl.env.copy import LONGEST_JOURNAL
+from marl.errors import DamagedFileError, MarlError
+from marl.policies.entrant import Entrant
+from marl.policies.lineup import Lineup
+from marl.policies.table import UnderWay
+from marl.replay.streams import Streams
+from marl.training.checkpoints import Saved
+from marl.training.config import Config
+from marl.training.periods import Periods
+from marl.training.troupe import Troupe
+
+_BEGINNING: dict[str, Any] = {
+    "step": 0,
+    "progress": 0.0,
+    "seconds": 0.0,
+    "agent_steps": 0,
+    "transitions": {},
+    "experience": None,
+}
+
+
+def experience_settings(config: Config) -> dict[str, Any]:
+    """Saved streams and envs fit only as long as nobody has edited these in the run's config."""
+    return config.model_dump(mode="json", include={"env", "pipeline", "learner", "mapping", "selfplay"})
+
+
+class Restoration:
+    """What a launch starts from. With nothing `saved`, that is the beginning."""
+
+    def __init__(self, saved: Saved | None, config: Config, on_ray: bool) -> None:
+        self._saved, self._config, self._on_ray = saved, config, on_ray
+        self._notes = list(saved.notes) if saved else []
+        self.state: dict[str, Any] = saved.state if saved else _BEGINNING
+        experience: Any = self.state["experience"]
+        self._experience = experience if experience and self._fits(experience["settings"]) else None
+        self.envs = self._experience["envs"] if self._experience and not on_ray else None
+        self.envs_began: int = experience["envs_began"] if self.envs else self.state["step"]
+
+    def restore(self, troupe: Troupe, streams: Streams, periods: Periods) -> UnderWay | None:
+        """Returns the episodes that were being played."""
+        saved, state, experience, under_way = self._saved, self.state, self._experience, None
+        if not saved:
+            return None
+        if state["learners"].keys() != troupe.learners.keys():
+            raise MarlError(f"the mapping has other policies than the checkpoint: {', '.join(state['learners'])}.")
+
+        @cache
+        def read_snapshot(name: str) -> Entrant | None:
+            try:
+                return Entrant(name, Lineup.read(saved.folder.snapshot(name)).to(self._config.device))
+            except DamagedFileError as error:
+                self._notes.append(f"{error} It leaves the pool.")
+                return None
+
+        troupe.pool.restore(state["pool"], read_snapshot)
+        troupe.dealer.episodes, (periods.taken, periods.newest) = state["episodes"], state["periods"]
+        if experience:
+            for piece in saved.pieces():
+                streams.insert(piece)
+            streams.restore(experience["streams"])
+            troupe.dealer.restore(experience["dealer"], read_snapshot)
+            under_way = UnderWay([*map(troupe.dealer.seated, range(self._config.env.copies))], experience["acting"])
+        for name, learner in troupe.learners.items():
+            learner.restore(state["learners"][name])
+        return under_way
+
+    def notes(self, begun_anew: int) -> list[str]:
+        """What the user should know, given how many env copies could not be brought back."""
+        if not self._saved or (self._experience and not begun_anew):
+            return self._notes
+        if not self._experience:
+            note = "There is no saved replay that fits, so it fills anew and the envs start new episodes."
+        elif self._experience["envs"] is None:
+            note = "The run was saved in the middle of a step that failed, so the envs start new episodes."
+        elif not self.envs:
+            note = "Envs on Ray are neither saved nor brought back, so they start new episodes."
+        else:
+            note = (
+                f"{begun_anew} of {self._config.env.copies} env copies start new episodes, so the run will differ from "
+                f"an unbroken one: the env does not repeat from its seed, or an episode was over {LONGEST_JOURNAL:,} "
+                "steps long."
+            )
+        return [*self._notes, note]
+
+    def _fits(self, then: dict[str, Any]) -> bool:
+        """Settings that an earlier release did not have are not compared."""
+        now = experience_settings(self._config)
+        return all(now[section].get(key) == value for section, table in then.items() for key, value in table.items())

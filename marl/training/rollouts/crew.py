@@ -1,0 +1,113 @@
+"""The rollout workers of a run, as Ray actors. One that is lost is replaced."""
+
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from math import floor
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from marl.arrays import derive_seed
+from marl.cluster.jobs import ATTEMPTS, lost
+from marl.cluster.parcel import Parcel
+from marl.env.vector import split_evenly
+from marl.errors import MarlError
+from marl.learners.base import Clock
+from marl.networks.designs import name_of
+from marl.policies.entrant import Entrant
+from marl.training.config import Config
+from marl.training.rollouts.fragment import Briefing, Fragment
+from marl.training.rollouts.worker import Post, RolloutWorker
+from marl.training.troupe import Troupe
+
+
+@dataclass
+class _Hand:
+    actor: Any
+    post: Post
+    node: Any
+    """The promise of its node's id."""
+    snapshots: set[str] = field(default_factory=set)
+    """Those that it has."""
+    episodes: int = 0
+    """How many it has reported as begun."""
+    answer: Any = None
+
+
+class Crew:
+    """All workers play a fragment at the same time, with the same weights, so no result depends on who is faster."""
+
+    def __init__(self, config: Config, troupe: Troupe, began: int) -> None:
+        """`began` is the env step of this launch."""
+        self._troupe, self._settings = troupe, config.model_dump(mode="json")
+        designs = [name_of(type(learner.network)) for learner in troupe.learners.values()]
+        self._parcel = ray.put(Parcel.of([self._settings, designs], troupe.fixed.values()))
+        count = len(shares := split_evenly(range(config.env.copies), config.workers))
+        cpus = min(floor(100 * ray.available_resources().get("CPU", 0) / count) / 100, 1)
+        self._hands = []
+        for number, copies in enumerate(shares):
+            episodes = range(troupe.dealer.episodes + number, sys.maxsize, count)
+            post = Post(copies, episodes, derive_seed(config.seed, "rollouts", began, number))
+            self._hands.append(self._hire(post, cpus))
+        self.snapshots: dict[str, Entrant] = {}
+        """Those that the fragment under way may seat."""
+        self.losses, self.seconds_waited = 0, 0.0
+
+    def order(self, steps: int, clock: Clock) -> None:
+        """Have the next fragment played, with the weights and the pool as they are now."""
+        learners = {name: learner.briefing() for name, learner in self._troupe.learners.items()}
+        self._briefing = ray.put(Briefing(steps, clock, learners, self._troupe.pool.state()))
+        self.snapshots = self._troupe.pool.snapshots
+        for hand in self._hands:
+            self._ask(hand)
+
+    def collect(self) -> Fragment:
+        """Wait for the fragment that was ordered."""
+        start = time.perf_counter()
+        parts = [self._answer(number) for number in range(len(self._hands))]
+        self.seconds_waited += time.perf_counter() - start
+        return Fragment.join(parts)
+
+    def close(self) -> None:
+        """End the workers."""
+        for hand in self._hands:
+            ray.kill(hand.actor)
+
+    def _hire(self, post: Post, cpus: float, place: Any = "SPREAD") -> _Hand:
+        remote: Any = ray.remote(num_cpus=cpus, scheduling_strategy=place)(RolloutWorker)
+        actor = remote.remote(self._parcel, self._settings, post)
+        return _Hand(actor, post, actor.node.remote())
+
+    def _stand_in(self, hand: _Hand) -> _Hand:
+        """On the same node if that is still there. It asks for no CPU, since there may be none left to wait for."""
+        ray.kill(hand.actor)
+        post = Post(hand.post.copies, hand.post.episodes[hand.episodes :], derive_seed(hand.post.seed, "stand-in"))
+        with suppress(ray.exceptions.RayError):
+            return self._hire(post, 0, NodeAffinitySchedulingStrategy(ray.get(hand.node), soft=True))
+        return self._hire(post, 0)
+
+    def _ask(self, hand: _Hand) -> None:
+        states = {
+            name: snapshot.lineup.state() if snapshot.lineup and name not in hand.snapshots else None
+            for name, snapshot in self.snapshots.items()
+        }
+        hand.answer, hand.snapshots = hand.actor.play.remote(self._briefing, states), {*states}
+
+    def _answer(self, number: int, attempt: int = 1) -> Fragment:
+        hand = self._hands[number]
+        try:
+            answer: Fragment | MarlError = ray.get(hand.answer)
+        except ray.exceptions.RayError as error:
+            if attempt == ATTEMPTS:
+                raise lost(error) from None
+            self.losses += attempt == 1
+            self._hands[number] = self._stand_in(hand)
+            self._ask(self._hands[number])
+            return self._answer(number, attempt + 1)
+        if isinstance(answer, MarlError):
+            raise answer
+        hand.episodes += len(answer.deals)
+        return answer

@@ -1,0 +1,71 @@
+"""Everyone who plays in training, set up alike beside the learners and on rollout workers."""
+
+from dataclasses import replace
+
+from marl.arrays import derive_seed
+from marl.env.plan import Plan
+from marl.learners.base import Clock, Context, Learner
+from marl.learners.registry import load_algorithm
+from marl.matches.conditions import Conditions
+from marl.policies.entrant import Entrant
+from marl.policies.lineup import Lineup
+from marl.policies.mapping import Mapping
+from marl.replay.streams import Streams
+from marl.selfplay.payoffs import PayoffTable
+from marl.selfplay.pool import Pool
+from marl.training.config import Config
+from marl.training.dealer import TrainingDealer, exploiter_of
+
+
+class Troupe:
+    """The learners, the pool of their snapshots, and the dealer who seats them and the fixed players."""
+
+    def __init__(
+        self, config: Config, plan: Plan, mapping: Mapping, fixed: dict[str, Entrant], streams: Streams, clock: Clock
+    ) -> None:
+        self._config, self._game, self._mapping, self._clock, self.fixed = config, plan.game, mapping, clock, fixed
+        seed, selfplay = config.seed, config.selfplay
+        payoffs = PayoffTable(self.conditions(derive_seed(seed, "payoffs")), selfplay.payoff_games)
+        self.pool = Pool(selfplay, mapping.policies, len(plan.own_copies), derive_seed(seed, "pool"), payoffs)
+        shares = [(name, name, 1.0) for name in mapping.policies]
+        if self.pool.schedule and self.pool.schedule.has_exploiters:
+            shares += [(exploiter_of(name), name, selfplay.exploiter_share) for name in mapping.policies]
+        self.learners: dict[str, Learner] = {}
+        for name, policy, share in shares:
+            view = streams.views[plan.game.agents.index(mapping.policies[policy])]
+            own = derive_seed(seed, "learner", name)
+            context = Context(
+                streams, view, config.network, clock, plan.copies, config.device, own, share, config.record
+            )
+            self.learners[name] = load_algorithm(config.learner.algo)(config.learner, context)
+        self.dealer = TrainingDealer(
+            plan.game, mapping, self.learners, fixed, self.pool, selfplay, derive_seed(seed, "dealer")
+        )
+
+    def conditions(self, seed: int) -> Conditions:
+        """For games outside training."""
+        game, config = replace(self._game, team_spaces={}), self._config
+        return Conditions(game, config.pipeline, seed, max_steps=config.evaluation.max_steps)
+
+    def live_lineup(self) -> Lineup:
+        """The policies, which go on changing as training does."""
+        config, mapping, game = self._config, self._mapping, self._game
+        return Lineup(
+            config.env,
+            config.pipeline,
+            config.network,
+            config.learner.algo,
+            networks={name: self.learners[name].network for name in mapping.policies},
+            seating=mapping.seating(),
+            fixed=mapping.fixed_seats(),
+            step=self._clock.step,
+            agents=list(game.agent_spaces),
+            teams=game.teams,
+            is_contest=config.selfplay.schedule != "none" and len(set(game.sides)) > 1 and not config.mapping.fixed,
+        )
+
+    def start_from(self, source: Entrant) -> None:
+        """Give each learner the weights that a trained player has for its seat."""
+        for name, seat in self._mapping.policies.items():
+            for learner in filter(None, map(self.learners.get, (name, exploiter_of(name)))):
+                learner.start_from(source.network(self._game, seat))

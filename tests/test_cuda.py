@@ -1,0 +1,86 @@
+"""The GPU gives what the CPU gives. What can be shown without one is, and the rest is skipped."""
+
+import numpy as np
+import pytest
+import torch
+import toy_envs
+from helpers import plan_for, play, train, trainer, weights
+
+import marl
+from marl.learners import registry
+from marl.learners.descent import Descent
+from marl.replay.device_frames import DeviceFrames
+from marl.replay.streams import Streams
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+SMALL_PONG = {"frame_skip": 4, "grayscale": True, "resize": [21, 23], "frame_stack": 3, "perspective": "both"}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_pictures_on_the_device_are_those_of_the_streams_also_after_a_restore(device, monkeypatch):
+    monkeypatch.setattr(DeviceFrames, "suit", lambda *_: True)
+    of = Streams.of
+    monkeypatch.setattr(Streams, "of", lambda plan, length: of(plan, length, device))
+    plan = plan_for("pong_v3", SMALL_PONG, copies=2, episode_steps=25)
+    streams, decisions, _ = play(plan, 40)
+    restored = Streams.of(plan, 80)
+    for piece in streams.extract(None, 10_000):
+        restored.insert(piece)
+    restored.restore(streams.state())
+    for moments in decisions.values():
+        for own in (streams, restored):
+            for tensor, array in zip(own.inputs(moments), streams.observations(moments), strict=True):
+                assert tensor.device.type == device
+                assert np.array_equal(tensor.cpu().numpy(), array)
+
+
+def slopes(device, target, algo, monkeypatch, **settings):
+    """The loss and the gradient of each of the first updates. Weights stand still, so all devices see the same data."""
+    seen, descend = [], Descent._descend
+
+    def watch(descent, slope):
+        seen.append((slope.figures[0].item(), torch.cat([gradient.flatten() for gradient in slope.columns[1]]).cpu()))
+        descend(descent, slope)
+
+    learner = {"precision": "fp32", "learning_rate": 1e-30, "batch_size": 32}
+    if "ppo" not in algo and algo != "apo":
+        learner |= {"epsilon_start": 1.0, "epsilon_end": 1.0}
+    if algo in ("dqn", "rainbow", "bootstrap"):  # Each device draws its own noise, and priorities magnify rounding.
+        learner |= {"noisy": False, "prioritized": False, "cut_returns": False}
+    with monkeypatch.context() as patch, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        patch.setattr(Descent, "_descend", watch)
+        with trainer(target, algo=algo, steps=2000, device=device, learner=learner, **settings) as training:
+            while len(seen) < 8:  # The later ones are replays.
+                training.step()
+    return seen[:8]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("target", "algo"), [*((toy_envs.Duel, algo) for algo in registry.BUILT_IN), (toy_envs.Signal, "dqn")]
+)
+def test_losses_and_gradients_are_those_of_plain_updates_on_the_cpu(device, target, algo, monkeypatch):
+    expected = slopes("cpu", target, algo, monkeypatch, record=False)
+    for (loss, gradient), (right_loss, right) in zip(slopes(device, target, algo, monkeypatch), expected, strict=True):
+        assert loss == pytest.approx(right_loss, rel=1e-3, abs=1e-5)
+        assert (gradient - right).norm() <= 1e-3 * right.norm()
+
+
+@needs_gpu
+@pytest.mark.parametrize("algo", registry.BUILT_IN)
+def test_checkpoints_move_between_gpu_and_cpu(algo):
+    run = train(toy_envs.Duel, algo=algo, steps=2000, device="cuda", evaluation={"games": 2})
+    updates = [run.updates["shared"]]
+    for steps, device in ((2600, "cpu"), (3200, "cuda")):
+        resumed = marl.resume(run, steps=steps, device=device, quiet=True)
+        assert not resumed.notes
+        updates.append(resumed.updates["shared"])
+    assert 0 < updates[0] < updates[1] < updates[2]
+    assert weights(run).isfinite().all()
+
+
+@needs_gpu
+def test_rainbow_in_bf16_learns_from_pictures_on_the_gpu():
+    run = train(toy_envs.Signal, algo="rainbow", steps=4000, device="cuda", learner={"precision": "bf16"})
+    assert marl.evaluate(run, episodes=50).returns["a"].mean == 3
