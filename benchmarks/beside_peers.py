@@ -9,10 +9,9 @@ import re
 import subprocess
 import sys
 import time
-import venv
 from pathlib import Path
 
-from common import HERE, machine
+from common import HERE, machine, peers_python
 
 import marl
 
@@ -26,16 +25,6 @@ ROWS = {
 HEADER = """| Same work | Peer | Samples a step | Peer's steps/s | marl's | Ratio | With bf16 off | Target |
 |---|---|---|---|---|---|---|---|
 """
-
-
-def peers_python(home):
-    if not (home / "installed").exists():
-        venv.create(home, with_pip=True)
-        pip = [home / "bin/pip", "install", "--quiet"]
-        subprocess.run([*pip, "--requirement", HERE / "peers/requirements.txt"], check=True)
-        subprocess.run([*pip, "--no-deps", "benchmarl==1.5.2"], check=True)
-        (home / "installed").touch()
-    return home / "bin/python"
 
 
 def theirs(python, script, seconds):

@@ -6,6 +6,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+import venv
 from pathlib import Path
 from statistics import fmean
 
@@ -30,6 +31,17 @@ def machine():
         else []
     )
     return f"{names[0] if names else platform.processor()}, {usable_cores()} cores in use"
+
+
+def peers_python(home):
+    """The Python of the peers' own venv, which is set up on first use."""
+    if not (home / "installed").exists():
+        venv.create(home, with_pip=True)
+        pip = [home / "bin/pip", "install", "--quiet"]
+        subprocess.run([*pip, "--requirement", HERE / "peers/requirements.txt"], check=True)
+        subprocess.run([*pip, "--no-deps", "benchmarl==1.5.2"], check=True)
+        (home / "installed").touch()
+    return home / "bin/python"
 
 
 def learning_runs(description, target, *flags, minutes, seeds=(0,)):

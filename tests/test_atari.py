@@ -133,6 +133,13 @@ def test_points_are_the_pixels_that_are_not_background(top, limit):
         assert len(listed) == min(len(lit), limit)
 
 
+def test_corners_are_those_of_each_patch_of_one_grey():
+    picture = np.full((1, 20, 20, 1), 87, np.uint8)
+    picture[0, :3, 17:], picture[0, 3:8, 19], picture[0, 10, 5] = 200, 100, 50  # Two of them touch, at the edge.
+    listed = {tuple(point) for point in pictures.to_points(picture, 9, corners=True)[0].T.tolist() if point[0]}
+    assert listed == {(18, 1, 200), (20, 1, 200), (18, 3, 200), (20, 3, 200), (20, 4, 100), (20, 8, 100), (6, 11, 50)}
+
+
 def test_a_million_steps_of_pong_fit_in_8_gb_with_both_seats():
     plan = plan_for("pong", USUAL | {"frame_stack": 4, "perspective": "mirror"}, copies=32)
     assert 84 * 84 * 1e6 < Streams.bytes_needed(plan, 1_000_000 // 32) < 8e9

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from helpers import plan_for, play, train, trainer, weights
+from helpers import ROOT, plan_for, play, train, trainer, weights
 
 import marl
 from marl.learners import registry
@@ -13,6 +13,7 @@ from marl.replay.device_frames import DeviceFrames
 from marl.replay.streams import Streams
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+NATURE = ROOT / "benchmarks/same-work/pong-dqn.toml"
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 SMALL_PONG = {"frame_skip": 4, "grayscale": True, "resize": [21, 23], "frame_stack": 3, "perspective": "both"}
 
@@ -36,21 +37,24 @@ def test_pictures_on_the_device_are_those_of_the_streams_also_after_a_restore(de
 
 
 def slopes(device, target, algo, monkeypatch, **settings):
-    """The loss and the gradient of each of the first updates. Weights stand still, so all devices see the same data."""
+    """The loss and the gradient of each of the first updates. Q-learners act at random, to see the same data."""
     seen, descend = [], Descent._descend
 
     def watch(descent, slope):
         seen.append((slope.figures[0].item(), torch.cat([gradient.flatten() for gradient in slope.columns[1]]).cpu()))
         descend(descent, slope)
 
-    learner = {"precision": "fp32", "learning_rate": 1e-30, "batch_size": 32}
+    # With so large an epsilon Adam is plain momentum, which does not magnify rounding.
+    learner = {"precision": "fp32", "learning_rate": 0.01, "optimizer_epsilon": 1.0, "batch_size": 32}
     if "ppo" not in algo and algo != "apo":
-        learner |= {"epsilon_start": 1.0, "epsilon_end": 1.0}
+        learner |= {"epsilon_start": 1.0, "epsilon_end": 1.0, "epsilon_high": 1.0}
     if algo in ("dqn", "rainbow", "bootstrap"):  # Each device draws its own noise, and priorities magnify rounding.
-        learner |= {"noisy": False, "prioritized": False, "cut_returns": False}
+        learner |= {"noisy": False, "prioritized": False, "cut_returns": False, "learning_starts": 200}
     with monkeypatch.context() as patch, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         patch.setattr(Descent, "_descend", watch)
-        with trainer(target, algo=algo, steps=2000, device=device, learner=learner, **settings) as training:
+        with trainer(
+            target, algo=algo, steps=2000, device=device, learner=learner, env={"copies": 4}, **settings
+        ) as training:
             while len(seen) < 8:  # The later ones are replays.
                 training.step()
     return seen[:8]
@@ -58,7 +62,11 @@ def slopes(device, target, algo, monkeypatch, **settings):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
-    ("target", "algo"), [*((toy_envs.Duel, algo) for algo in registry.BUILT_IN), (toy_envs.Signal, "dqn")]
+    ("target", "algo"),
+    [
+        *((toy_envs.Duel, algo) for algo in registry.BUILT_IN),
+        *((target, "dqn") for target in (toy_envs.Signal, "pong", NATURE)),
+    ],
 )
 def test_losses_and_gradients_are_those_of_plain_updates_on_the_cpu(device, target, algo, monkeypatch):
     expected = slopes("cpu", target, algo, monkeypatch, record=False)

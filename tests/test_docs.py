@@ -35,7 +35,9 @@ def test_the_guide_shows_the_tested_algorithm_in_under_80_lines():
     assert len(source.splitlines()) < 80
 
 
-@pytest.mark.parametrize("page", ["algorithms.md", "runs.md", "selfplay.md", "teams.md", "ppo.md", "arena.md"])
+@pytest.mark.parametrize(
+    "page", ["algorithms.md", "runs.md", "selfplay.md", "teams.md", "ppo.md", "arena.md", "sweeps.md"]
+)
 def test_python_examples_run(page):
     Path("envs").symlink_to(ROOT / "envs")
     examples = [block for block in blocks(page, "python") if "import marl\n" in block]

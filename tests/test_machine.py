@@ -3,7 +3,7 @@
 import pytest
 from helpers import NIM
 
-from marl.training import defaults
+from marl.training import machine
 from marl.training.resolve import resolve
 
 
@@ -12,11 +12,10 @@ def sizes(target="pong", **settings):
     return config.env.copies, config.learner.batch_size, config.learner.update_every, config.workers, config.threads
 
 
-def test_copies_and_batches_grow_with_the_machine_and_the_replay_ratio_stays(monkeypatch):
+def test_copies_and_batches_grow_with_the_machine_and_the_replay_ratio_stays():
     copies, batch, every, *cores = sizes(cores=2)
     assert cores == [1, 1]
     assert sizes(cores=16) == (4 * copies, 4 * batch, 4 * every, 8, 8)
-    monkeypatch.setattr(defaults, "has_native_bf16", lambda device: True)
     assert sizes(cores=16, device="cuda") == (8 * copies, 8 * batch, 8 * every, 15, 1)
 
 
@@ -25,6 +24,14 @@ def test_copies_and_batches_grow_with_the_machine_and_the_replay_ratio_stays(mon
 )
 def test_papers_own_settings_and_small_budgets_keep_their_sizes(settings):
     assert sizes(cores=64, **settings)[:3] == sizes(cores=2, **settings)[:3]
+
+
+def test_a_run_that_leaves_its_gpu_gets_threads_and_a_precision_for_this_processor(monkeypatch):
+    monkeypatch.setattr(machine, "usable_cores", lambda: 8)
+    monkeypatch.setattr(machine, "has_native_bf16", lambda device: False)
+    config, _ = resolve(NIM, cores=16, device="cuda", learner={"precision": "bf16"})
+    here = machine.moved(config, "CPU", None, on_ray=False)
+    assert (here.device, here.workers, here.threads, here.learner.precision) == ("cpu", 4, 4, "fp32")
 
 
 def test_rollout_workers_take_the_clusters_spare_cpus():

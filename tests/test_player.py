@@ -20,7 +20,7 @@ def test_act_on_raw_frames_plays_as_the_vector_does(target):
     streams, decisions, _ = play(plan, steps, [GreedyPolicy(policy), GreedyPolicy(policy)])
 
     seen = []
-    policy.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0][0].copy()))
+    policy.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0][0].numpy().copy()))
     env = lineup.make_env()
     observations, infos = env.reset(seed=1)
     players, taken = {agent: lineup.player(agent) for agent in env.agents}, []

@@ -50,7 +50,7 @@ def watched(training, steps):
 
 def test_learners_get_what_they_would_locally_on_the_same_schedule(cluster):
     """Agents die and arrive in this env, whatever they do."""
-    results, learner = [], {"learning_starts": 10, "update_every": 3}
+    results, learner = [], {"learning_starts": 10, "update_every": 3, "cut_returns": False}
     for options in ({}, {"ray": cluster.address, "workers": 2, "fragment_steps": 4}):
         with trainer(toy_envs.Parade, env={"copies": 5}, learner=learner, **options) as training:
             decisions, metrics = watched(training, 30), training.metrics()
@@ -88,6 +88,7 @@ def test_self_play_learns_through_the_loss_of_a_node(cluster):
         training.lineup().save(Path("policy.safetensors"))
     assert metrics["ray/workers_lost"] == 1
     assert metrics["updates"]["shared"] == (metrics["step"] - settings.learning_starts) // settings.update_every
+    assert training.streams.strays(training.learners["shared"].replay.sample(100)).any()
     assert sum(rival.games for rival in training.pool.rivals["shared"]) > 10
     assert marl.match("policy.safetensors", "random", games=200, workers=0).score > 0.9
 

@@ -6,7 +6,6 @@ import toy_envs
 from helpers import NIM, RENDEZVOUS, TWO_STEP, trainer
 
 from marl.networks.recording import Recorded
-from marl.policies import policy
 
 CASES = {
     "dqn": (NIM, {}),
@@ -30,10 +29,9 @@ def weights_after(target, steps, **settings):
 
 
 @pytest.mark.parametrize("algo", CASES)
-def test_training_gives_the_same_weights_with_and_without(algo, monkeypatch):
+def test_training_gives_the_same_weights_with_and_without(algo):
     target, learner = CASES[algo]
     recorded = weights_after(target, 400, algo=algo, learner=learner | {"batch_size": 16})
-    monkeypatch.setattr(policy, "_BATCH_SIZES_RECORDED", 0)
     plain = weights_after(target, 400, algo=algo, learner=learner | {"batch_size": 16}, record=False)
     assert torch.equal(recorded, plain)
 
@@ -50,7 +48,7 @@ def test_a_replay_follows_its_inputs_and_weights_without_running_python():
         calls.append(len(numbers[0]))
         return torch.zeros(2).add_(numbers[0].T.sum(dim=1) * weight).relu()
 
-    recorded = Recorded(function, patience=2, most=1)
+    recorded = Recorded(function, lambda: True, patience=2, most=1)
     for scale in (1.0, -1.0, 5.0):
         weight += 1
         assert recorded([torch.full((3, 2), scale)], None).tolist() == (3 * scale * weight).relu().tolist()
@@ -61,4 +59,4 @@ def test_a_replay_follows_its_inputs_and_weights_without_running_python():
 
 def test_a_function_that_reads_values_is_refused():
     with pytest.raises(AssertionError, match="reads values"):
-        Recorded(lambda number: number * number.item(), patience=1, most=1)(torch.ones(()))
+        Recorded(lambda number: number * number.item(), lambda: True, patience=1, most=1)(torch.ones(()))

@@ -91,7 +91,7 @@ def test_the_agent_that_keeps_winning_is_handicapped():
 
     learner = {"handicap": True, "learning_starts": 10**6, "epsilon_start": 0.1, "epsilon_steps": 1}
     with trainer(Unfair, learner=learner, env={"copies": 1}) as run:
-        for _ in range(376):  # 250 of these turns come with a reward, each worth 0.001 up for b and down for a.
+        for _ in range(250):  # Each reward is worth 0.001 up for b and down for a.
             run.step()
     assert run.learners["shared"].epsilons() == pytest.approx([0.1, 0.1 + 0.9 * 0.5])
 
@@ -145,7 +145,7 @@ def test_unlike_roles_each_have_a_pool_and_play_as_a_side():
         for _ in range(100):
             run.step()
         for copy in range(4):
-            *chasers, runner = (policy in run.learners.values() for policy in run._dealer.seated(copy))
+            *chasers, runner = (policy in run.learners.values() for policy in run.troupe.dealer.seated(copy))
             assert chasers == [not runner] * 3
     games = {policy: [rival.games for rival in rivals] for policy, rivals in run.pool.rivals.items()}
     assert list(games) == ["adversary_0", "agent_0"]

@@ -30,6 +30,11 @@ def test_a_grid_is_read_as_people_type_it():
     assert [read_grid((), given)[1] for given in (None, "2", "7,", [5, 1])] == [[0, 1, 2], [0, 1], [7], [5, 1]]
 
 
+def test_functions_of_one_name_are_different_points():
+    points, _ = read_grid({"mapping.function": [lambda: 1, lambda: 2]}, 1)
+    assert [point.label for point in points] == ["mapping.function=<lambda>", "mapping.function=<lambda>-2"]
+
+
 def test_folders_are_apart_and_stay_inside_the_sweep():
     names = [point.folder(0) for point in read_grid({"init": ["../a", "..\\a", "..@a", "x" * 999]}, 1)[0]]
     assert len(set(names)) == 4

@@ -1,5 +1,8 @@
 """The `marl` command."""
 
+import atexit
+import gc
+
 import typer
 
 from marl.cli.algos import algos
@@ -24,6 +27,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+@app.callback()
+def _spare_the_collector() -> None:
+    """Importing torch makes a million objects that live for good. Combing them again and again takes a second."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 app.command()(train)
 app.command()(resume)
 app.command("eval")(evaluate)

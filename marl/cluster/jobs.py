@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, TypeAlias
@@ -19,7 +19,7 @@ ATTEMPTS = 4
 """How often in a row a piece of work on Ray is begun, if its process or node is lost."""
 
 
-def on_ray(jobs: Sequence[Job], cpus: float = 1, gpus: float = 0) -> Iterator[tuple[int, Any]]:
+def on_ray(jobs: Sequence[Job], cpus: float = 1, gpus: float = 0) -> Generator[tuple[int, Any], None, None]:
     """Each job's results as they come, with its number. A job that fails gives a MarlError as its last."""
     import ray
 
@@ -43,7 +43,7 @@ def on_ray(jobs: Sequence[Job], cpus: float = 1, gpus: float = 0) -> Iterator[tu
                     yield running.pop(stream), lost(error)
     finally:
         for stream in running:
-            ray.cancel(stream, force=True)
+            ray.cancel(stream)
 
 
 def lost(error: Exception) -> MachineError:
@@ -51,7 +51,7 @@ def lost(error: Exception) -> MachineError:
     return MachineError(f"a Ray worker failed, and so did those in its place: {str(error).strip()}")
 
 
-def in_processes(jobs: Sequence[Job], at_once: int) -> Iterator[tuple[int, Any]]:
+def in_processes(jobs: Sequence[Job], at_once: int) -> Generator[tuple[int, Any], None, None]:
     """As `on_ray`. The processes are not forks, which could use neither CUDA nor torch's threads.
 
     When this one stops or dies, each gets a SIGTERM.
@@ -85,7 +85,7 @@ def _start_process(cleanup: ExitStack) -> Connection:
         command, stdin=subprocess.PIPE, stdout=2, pass_fds=[theirs.fileno()], start_new_session=True
     )
     cleanup.enter_context(pipe)
-    cleanup.enter_context(process)  # Closes its stdin, and waits for it.
+    cleanup.callback(process.communicate)  # Closes its stdin, and waits for it.
     theirs.close()
     return pipe
 

@@ -39,8 +39,13 @@ class Parcel:
     def of(cls, settings: Any, entrants: Iterable[Entrant]) -> "Parcel":
         """`settings` is any nesting of dicts and lists whose texts may name code."""
         states = {entrant.name: entrant.lineup.state() if entrant.lineup else None for entrant in entrants}
+        designs = [
+            [own["network"]["encoder"], *(p["class"] for p in own["policies"].values())]
+            for own in states.values()
+            if own
+        ]
         references = []
-        for text in filter(code.is_reference, dict.fromkeys(_texts([settings, [*states], states]))):
+        for text in filter(code.is_reference, dict.fromkeys(_texts([settings, [*states], designs]))):
             with suppress(MarlError):  # If it is needed after all, loading it there fails with the same message.
                 code.load(text)
                 references.append(text)

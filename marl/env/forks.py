@@ -1,8 +1,10 @@
 """Child processes. They are forked, so they need no imports, and the user's script needs no `__main__` guard."""
 
 import atexit
+import gc
 import multiprocessing
 import os
+import select
 import signal
 import threading
 from collections.abc import Callable
@@ -32,6 +34,8 @@ class Fork:
         self._process = context.Process(name=name, target=self._run, args=(serve, theirs, seed))
         self._process.start()
         theirs.close()
+        self._watch = select.poll()  # The pipe's own `poll` sets one up on every call.
+        self._watch.register(self._pipe, select.POLLIN)
         atexit.register(self._process.kill)  # multiprocessing would send SIGTERM, and wait for ever.
 
     def send(self, message: Any) -> None:
@@ -52,7 +56,7 @@ class Fork:
     def receive(self) -> Any:
         """The child's next message."""
         try:
-            while not self._pipe.poll(1):  # A process that the env has started may hold the pipe open.
+            while not self._watch.poll(1000):  # A process that the env has started may hold the pipe open.
                 if not self._process.is_alive() and not self._pipe.poll():
                     raise EOFError
             answer = self._pipe.recv()
@@ -73,6 +77,7 @@ class Fork:
 
     def _run(self, serve: Callable[[Connection], None], pipe: Connection, seed: int) -> None:
         threading.Thread(target=_exit_with_parent, daemon=True).start()
+        gc.freeze()  # The parent's garbage may hold CUDA objects, which a fork must not free.
         os.setpgid(0, 0)  # Ctrl-C is for the parent, which saves first.
         signal.signal(signal.SIGTERM, lambda *_: None)  # So is the SIGTERM that a scheduler sends to every process.
         os.nice(5)  # Where cores are short, everyone waits for the learner.

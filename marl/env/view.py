@@ -42,7 +42,7 @@ class _Field:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
-    @property
+    @cached_property
     def end(self) -> int:
         return self.offset + prod(self.shape) * self.dtype.itemsize
 

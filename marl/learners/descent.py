@@ -64,8 +64,14 @@ class Descent:
         self, fit: Callable[..., Fit], is_recordable: bool, noise: torch.Generator | None = None
     ) -> Callable[..., Tensor | None]:
         """A function that descends on `fit` of its tensors, and returns the errors. See `Recorded` for its rules."""
-        most = _BATCH_SIZES_RECORDED * (is_recordable and self._network.is_built_in and self._context.records)
-        recorded = Recorded(lambda *tensors: self._slope(fit(*tensors)), _UPDATES_BEFORE_RECORDING, most, noise)
+        most = _BATCH_SIZES_RECORDED * (is_recordable and self._context.records)
+        recorded = Recorded(
+            lambda *tensors: self._slope(fit(*tensors)),
+            self._network.is_recordable,
+            _UPDATES_BEFORE_RECORDING,
+            most,
+            noise,
+        )
 
         def step(*tensors: Any) -> Tensor | None:
             self._descend(slope := recorded(*tensors))
@@ -111,7 +117,7 @@ class Descent:
         numbers = torch.stack([figure.detach().float().reshape(()) for figure in figures.values()])
         excess = numbers[0] * 0
         if longest := self._settings.max_gradient_norm:
-            excess = excess + torch.linalg.vector_norm(torch.stack(torch._foreach_norm(columns[1]))) / longest
+            excess = excess + _length(columns[1]) / longest
         return _Slope(columns, excess, tuple(figures), numbers, fit.errors)
 
     def _descend(self, slope: _Slope) -> None:
@@ -134,3 +140,11 @@ class Descent:
                 f"the loss of {self._settings.algo}, or its gradient, became NaN or infinite at update "
                 f"{self.updates + 1:,}. Lower learner.learning_rate or pipeline.reward_scale."
             )
+
+
+def _length(gradients: list[Tensor]) -> Tensor:
+    """On a CPU, dot products are faster than norms, and use all threads."""
+    if gradients[0].is_cuda:
+        return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    rows = [gradient.as_strided([gradient.numel()], [1]) for gradient in gradients]  # Dense, as their parameters are.
+    return torch.stack([row.dot(row) for row in rows]).sum().sqrt()

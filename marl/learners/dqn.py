@@ -87,6 +87,8 @@ class DQN(QLearner):
     def __init__(self, settings: DQNSettings, context: Context) -> None:
         super().__init__(settings, context, exploration_starts=settings.learning_starts)
         self.target = copy.deepcopy(self.network).requires_grad_(False)
+        if settings.precision == "bf16" and self.is_built_in and self.network.is_built_in and not settings.noisy:
+            self.target.round_torso()
         self.replay: UniformReplay | PrioritizedReplay = (
             PrioritizedReplay(self.streams, self.rng, settings.priority_exponent)
             if settings.prioritized
@@ -126,8 +128,10 @@ class DQN(QLearner):
 
     def choose_with_noise(self, turn: Turn) -> Array:
         """Only the first `noisy_share` of the copies have it."""
+        if not self.settings.noisy:
+            return self.choose(turn)
         is_noisy = turn.moments.seats // len(self.streams.views) < self.settings.noisy_share * self.copies
-        if not self.settings.noisy or is_noisy.all():
+        if is_noisy.all():
             return super().choose_with_noise(turn)
         chosen = np.empty((len(is_noisy), *turn.codec.shape), np.int64)
         chosen[~is_noisy] = self.choose(turn[~is_noisy])

@@ -56,7 +56,8 @@ class QLearner(Learner):
         head = self.Network.Head(**settings.model_dump(include=set(self.Network.Head.model_fields)))
         self.network = self.Network(context.view, context.network, head, context.seed).to(context.device)
         self.descent = Descent(self.network, settings, context)
-        self._greedy, self._random = GreedyPolicy(self.network), RandomPolicy(derive_seed(context.seed, "draws"))
+        self._greedy = GreedyPolicy(self.network, self.is_built_in and context.records)
+        self._random = RandomPolicy(derive_seed(context.seed, "draws"))
         self.rng = self._random.rng
         self.noise = torch.Generator(context.device).manual_seed(derive_seed(context.seed, "noise"))
         low, high = settings.epsilon_end, settings.epsilon_high

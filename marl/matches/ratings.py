@@ -4,9 +4,7 @@ from math import log
 from statistics import NormalDist
 
 import numpy as np
-from scipy.optimize import linprog
-from scipy.sparse.csgraph import shortest_path
-from scipy.special import expit
+import scipy  # Its parts are imported on first use, which spares most commands half a second.
 
 from marl.arrays import Array
 from marl.matches.scoring import score_interval
@@ -27,7 +25,7 @@ def bradley_terry(points: Array, games: Array) -> tuple[Array, Array]:
     points, games = points + imagined / 2, games + imagined
     strengths = np.zeros(count)
     for _ in range(200):  # Newton's method.
-        chances = expit(strengths[:, None] - strengths)
+        chances = scipy.special.expit(strengths[:, None] - strengths)
         weights = games * chances * (1 - chances)
         covariance = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True, rtol=1e-11)
         step = covariance @ (points - games * chances).sum(axis=1)
@@ -41,7 +39,7 @@ def nash_mixture(payoffs: Array) -> Array:
     """The odds of each row that make sure of the most, whichever column is played. Equal rows share theirs."""
     distinct, twins, counts = np.unique(payoffs, axis=0, return_inverse=True, return_counts=True)
     rows, columns = distinct.shape
-    solution = linprog(
+    solution = scipy.optimize.linprog(
         c=[*np.zeros(rows), -1],
         A_ub=np.column_stack([-distinct.T, np.ones(columns)]),
         b_ub=np.zeros(columns),
@@ -62,7 +60,7 @@ def cycles(points: Array, games: Array) -> list[list[int]]:
     beats = np.zeros(points.shape)
     for a, b in zip(*np.nonzero(games), strict=True):
         beats[a, b] = score_interval(points[a, b] / games[a, b], games[a, b], risk)[0] > 0.5
-    distances, before = shortest_path(beats, unweighted=True, return_predecessors=True)
+    distances, before = scipy.sparse.csgraph.shortest_path(beats, unweighted=True, return_predecessors=True)
     rings: list[list[int]] = []
     for first in range(len(beats)):
         lengths = np.where(beats[:, first], distances[first], np.inf)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import NormalDist, fmean, stdev
 
-from scipy.special import stdtrit
+import scipy
 
 from marl.env.copy import Episode
 
@@ -41,5 +41,5 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
     """Student's 95% interval for the mean; None for a single value."""
     if len(values) < 2:
         return None
-    reach = float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / len(values) ** 0.5
+    reach = float(scipy.special.stdtrit(len(values) - 1, 0.975)) * stdev(values) / len(values) ** 0.5
     return fmean(values) - reach, fmean(values) + reach

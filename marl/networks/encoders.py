@@ -100,7 +100,8 @@ class Convolutions(nn.Sequential):
         """The first convolution, with each 4x4 block of pixels as channels. With only a few, it is twice as slow."""
         batch, frames, height, width, _ = stack.shape
         words = stack.reshape(batch, frames, height // 4, 4, width).view(torch.int32)
-        blocks = words.permute(0, 2, 4, 1, 3).contiguous().view(torch.uint8).flatten(3).permute(0, 3, 1, 2)
+        words = words.transpose(2, 3).contiguous().flatten(1, 2)  # Two simple transposes are faster than one of all.
+        blocks = words.permute(0, 2, 3, 1).contiguous().view(torch.uint8).permute(0, 3, 1, 2)
         weight, bias = self[1].parameters()
         return functional.conv2d(blocks.to(_float_type(stack)), functional.pixel_unshuffle(weight / 255, 4), bias)
 

@@ -12,7 +12,7 @@ from marl.arrays import Array
 def has_native_bf16(device: str) -> bool:
     """Whether bf16 runs in hardware. Emulated, it is slower than fp32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 

@@ -76,7 +76,7 @@ class MeanPosition(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         pixels, weights, totals, means = context.saved_tensors
-        pull = (gradient * math.log(2) / totals)[:, :, None]
+        pull = (gradient.contiguous() * math.log(2) / totals)[:, :, None]
         offset = (pull * means[:, :, None]).sum(dim=0)
         logits = torch.addcmul(-offset, pull[0], pixels[0]).addcmul_(pull[1], pixels[1]).mul_(weights)
         return logits.flatten(1) @ pixels.flatten(1).T, None, None

@@ -117,10 +117,21 @@ class Network(nn.Module):
         """Whether none of its layers are the user's own."""
         return not self.settings.encoder and type(self).__module__.startswith("marl.")
 
+    def is_recordable(self) -> bool:
+        """Whether a pass runs none of the user's code, which a replay would skip."""
+        hooks = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+        return self.is_built_in and not any(getattr(layer, name) for layer in self.modules() for name in hooks)
+
     @property
     def is_exploring(self) -> bool:
         """Whether it draws noise now."""
-        return any(layer.noise for layer in self._noisy_layers[:1])
+        return bool(self._noisy_layers and self._noisy_layers[0].noise)
+
+    def round_torso(self) -> None:
+        """Keep the torso's weights in bf16, in a frozen network that only runs under autocast, to save the casts."""
+        for name, layer in self.named_modules():
+            if isinstance(layer, Dense) and "torso" in name.split("."):
+                layer.bfloat16()
 
     def take_weights(self, weights: Mapping[str, Any]) -> None:
         """Copy `weights` in, or say why they do not fit."""
@@ -132,6 +143,14 @@ class Network(nn.Module):
             raise MarlError(
                 f"the saved weights do not fit the network, learner and pipeline settings: {reason}"
             ) from None
+
+    def check_finite(self, name: str) -> None:
+        """Refuse weights that are not finite, so that they never replace good ones on disk."""
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise MarlError(
+                f"the weights of the policy '{name}' have become NaN or infinite. "
+                "Look for NaN in the observations with `marl check`, or lower learner.learning_rate."
+            )
 
     def tensor(self, array: Array | Tensor) -> Tensor:
         """`array` on this network's device."""

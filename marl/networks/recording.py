@@ -4,8 +4,9 @@ Small networks spend most of their time around the kernels, in modules, autograd
 Unlike `torch.compile`, a recording takes milliseconds, needs no compiler, and gives the same bits as the function.
 """
 
+import gc
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
@@ -28,16 +29,22 @@ class Recorded(Generic[Result]):
     """
 
     def __init__(
-        self, function: Callable[..., Result], patience: int, most: int, noise: torch.Generator | None = None
+        self,
+        function: Callable[..., Result],
+        is_allowed: Callable[[], bool],
+        patience: int,
+        most: int,
+        noise: torch.Generator | None = None,
     ) -> None:
         """At most `most` sets of shapes are recorded. `noise` is any generator that the function draws from."""
-        self._function, self._patience, self._most, self._noise = function, patience, most, noise
+        self._function, self._is_allowed, self._noise = function, is_allowed, noise
+        self._patience, self._most = patience, most
         self._calls: Counter[Any] = Counter()
         self._recordings: dict[Any, tuple[list[Tensor], Callable[[], None], Result]] = {}
 
     def __call__(self, *arguments: Any) -> Result:
-        tensors = list(_tensors_in(arguments))
-        shapes = tuple(tensor.shape for tensor in tensors)
+        tensors = _tensors_in(arguments)
+        shapes = tuple([tensor.shape for tensor in tensors])
         if recording := self._recordings.get(shapes):
             inputs, replay, result = recording
             torch._foreach_copy_(inputs, tensors)
@@ -45,12 +52,12 @@ class Recorded(Generic[Result]):
             return result
         if len(self._recordings) < self._most:
             self._calls[shapes] += 1
-            if self._calls[shapes] == self._patience:
+            if self._calls[shapes] == self._patience and self._is_allowed():
                 return self._record(shapes, _mapped(Tensor.clone, arguments))
         return self._function(*arguments)
 
     def _record(self, shapes: Any, arguments: Sequence[Any]) -> Result:
-        inputs, run = list(_tensors_in(arguments)), partial(self._function, *arguments)
+        inputs, run = _tensors_in(arguments), partial(self._function, *arguments)
         if inputs[0].is_cuda:
             replay, result = _capture(run, self._noise)
         else:
@@ -63,6 +70,7 @@ class Recorded(Generic[Result]):
 
 
 def _capture(run: Callable[[], Result], noise: torch.Generator | None) -> tuple[Callable[[], None], Result]:
+    gc.collect()  # An earlier run's graph that was freed during the capture would spoil it.
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     if noise:
         graph.register_generator_state(noise)
@@ -113,11 +121,11 @@ def _writing_into(result: Any, op: Any, args: Sequence[Any], kwargs: dict[str, A
         return partial(result.copy_, args[0])
     if op is _aten.relu.default:
         return partial(torch.clamp_min, args[0], 0, out=result)
-    outputs, variant = list(_tensors_in(result)), _out_variant(op)
+    outputs, variant = _tensors_in(result), _out_variant(op)
     if variant and len(names := _names(variant, is_out=True)) == len(outputs):
         known = {name: value for name, value in kwargs.items() if name in _names(variant, is_out=False)}
         return partial(variant._op, *args, **known, **dict(zip(names, outputs, strict=True)))
-    return lambda: torch._foreach_copy_(outputs, list(_tensors_in(op._op(*args, **kwargs))))
+    return lambda: torch._foreach_copy_(outputs, _tensors_in(op._op(*args, **kwargs)))
 
 
 @cache
@@ -142,12 +150,14 @@ def _storages(value: Any) -> set[int]:
     return {tensor.untyped_storage().data_ptr() for tensor in _tensors_in(value) if tensor.numel()}
 
 
-def _tensors_in(value: Any) -> Iterator[Tensor]:
+def _tensors_in(value: Any) -> list[Tensor]:
+    tensors: list[Tensor] = []
     for item in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(item, Tensor):
-            yield item
-        elif isinstance(item, list | tuple):
-            yield from _tensors_in(item)
+        if type(item) in (list, tuple):
+            tensors += _tensors_in(item)
+        elif isinstance(item, Tensor):
+            tensors.append(item)
+    return tensors
 
 
 def _mapped(change: Callable[[Tensor], Tensor], value: Any) -> Any:

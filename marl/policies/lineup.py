@@ -121,13 +121,9 @@ class Lineup:
         return self
 
     def save(self, path: Path) -> None:
-        """Write the policy file. Weights that are not finite are refused, so they never replace good ones."""
+        """Write the policy file. Weights that are not finite are refused."""
         for name, network in self.networks.items():
-            if not all(parameter.isfinite().all() for parameter in network.parameters()):
-                raise MarlError(
-                    f"the weights of the policy '{name}' have become NaN or infinite. "
-                    "Look for NaN in the observations with `marl check`, or lower learner.learning_rate."
-                )
+            network.check_finite(name)
         save_state(path, "policy", self.state())
 
     def state(self) -> dict[str, Any]:

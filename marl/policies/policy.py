@@ -13,6 +13,7 @@ from marl.env.codec import ActionCodec
 from marl.env.spec import GameSpec
 from marl.env.teams import TeamObservation
 from marl.errors import MarlError, user_code
+from marl.networks.hardware import to_device
 from marl.networks.network import Network
 from marl.networks.recording import Recorded
 from marl.replay.streams import Moments, Streams
@@ -59,17 +60,18 @@ class Policy(Protocol):
 class GreedyPolicy:
     """Takes the legal action that a network scores highest."""
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
-        most = _BATCH_SIZES_RECORDED * (network.is_built_in and network.device.type == "cpu")
-        self._choosers = [Recorded(network.choose, _TURNS_BEFORE_RECORDING, most) for _ in ("plain", "exploring")]
+    def __init__(self, network: Network, records: bool = True) -> None:
+        self.network, self._device = network, network.device
+        most = _BATCH_SIZES_RECORDED * (records and self._device.type == "cpu")
+        choose = torch.no_grad()(lambda legal, *seen: network.choose(seen, legal))
+        self._choosers = [
+            Recorded(choose, network.is_recordable, _TURNS_BEFORE_RECORDING, most) for _ in ("plain", "exploring")
+        ]
 
     def act(self, turn: Turn) -> Array:
         """The best legal actions."""
-        network = self.network
-        with torch.no_grad():
-            seen, legal = [*map(network.tensor, turn.observations)], network.tensor(turn.masks)
-            return self._choosers[network.is_exploring](seen, legal).cpu().numpy().copy()
+        tensors = [to_device(array, self._device) for array in (turn.masks, *turn.observations)]
+        return self._choosers[self.network.is_exploring](*tensors).cpu().numpy().copy()
 
 
 class RandomPolicy:

@@ -31,12 +31,14 @@ class Batch:
         """The transitions from `decisions` to `steps` of their own seats' turns later."""
         tensor = partial(to_device, device=device)
         ahead = streams.look_ahead(decisions, steps, discount)
+        both, count = Moments.join([decisions, ahead.later]), len(decisions)
+        seen, legal = streams.inputs(both), streams.masks(both)
         return cls(
-            observations=[tensor(array) for array in streams.inputs(decisions)],
-            legal=tensor(streams.masks(decisions)),
+            observations=[tensor(array[: len(array) // 2]) for array in seen],
+            legal=tensor(legal[:count]),
             actions=tensor(streams.actions(decisions)),
             rewards=tensor(ahead.rewards),
             discounts=tensor(ahead.discounts),
-            next_observations=[tensor(array) for array in streams.inputs(ahead.later)],
-            next_legal=tensor(streams.masks(ahead.later)),
+            next_observations=[tensor(array[len(array) // 2 :]) for array in seen],
+            next_legal=tensor(legal[count:]),
         )

@@ -189,7 +189,7 @@ class Streams:
 
     def masks(self, moments: Moments) -> Array:
         """Which actions were legal, in the codec's `mask_shape`. At least one always is."""
-        view, packed = self.view_at(moments), self._masks[moments.seats, moments.times % self._length]
+        view, packed = self.view_at(moments), self._masks.reshape(self.cell_count, -1).take(self.cells(moments), axis=0)
         return np.unpackbits(packed, axis=1, count=view.action_count).view(bool).reshape(-1, *view.codec.mask_shape)
 
     def actions(self, moments: Moments) -> Array:
@@ -204,15 +204,15 @@ class Streams:
 
     def look_ahead(self, decisions: Moments, steps: int, discount: float) -> Lookahead:
         """The next `steps` rewards of each decision's own seat, or fewer at a stray, an ending or the present."""
-        seats, ahead = decisions.seats[:, None], np.arange(steps)
-        times = decisions.times[:, None] + 1 + ahead
-        cells = times % self._length
-        status = self._status[seats, cells]
-        goes_on = (status == ACTING) & (times < self._now[seats]) & ~self._strays[seats, cells]
-        last = np.logical_and.accumulate(goes_on[:, :-1], axis=1).sum(axis=1)
-        weights = discount**ahead * (ahead <= last[:, None])
-        rewards = (self._shaped(self._rewards[seats, cells], decisions) * weights).sum(axis=1)
-        discounts = discount ** (last + 1) * (status[np.arange(len(last)), last] != TERMINATED)
+        ahead = np.arange(steps)[:, None]  # With the batch last, each sum runs along whole rows.
+        later = decisions.after(1 + ahead)
+        cells = self.cells(later)
+        status = self._status.take(cells)
+        goes_on = (status == ACTING) & (later.times < self._now[decisions.seats]) & ~self._strays.take(cells)
+        last = np.logical_and.accumulate(goes_on[:-1]).sum(axis=0)
+        weights = discount**ahead * (ahead <= last)
+        rewards = (self._shaped(self._rewards.take(cells), decisions) * weights).sum(axis=0)
+        discounts = discount ** (last + 1) * (status[last, np.arange(len(last))] != TERMINATED)
         return Lookahead(rewards.astype(np.float32), discounts.astype(np.float32), decisions.after(last + 1))
 
     def state(self) -> dict[str, Any]:
@@ -288,7 +288,7 @@ class Streams:
 
     def view_at(self, moments: Moments) -> View:
         """The view of moments whose seats see alike."""
-        view: View = self.views[moments.seats[0] % len(self.views)]
+        view: View = self.views[moments.seats.item(0) % len(self.views)]
         return view
 
 

@@ -36,7 +36,7 @@ class UniformReplay:
 
     def __bool__(self) -> bool:
         """Whether there is anything to draw."""
-        return bool(self._stretches().any())
+        return bool(np.count_nonzero(self._stretches()))
 
     def sample(self, count: int) -> Moments:
         """Draw `count` decisions."""
@@ -51,7 +51,7 @@ class UniformReplay:
             moments = Moments(seats, self._end[seats] - (edges[seats] - places))
             drawn.append(moments[self._streams.owners(moments) == self._owner])
             candidates = min(2 * candidates, _MOST_CANDIDATES)
-        return Moments.join(drawn)[:count]
+        return (Moments.join(drawn) if len(drawn) > 1 else drawn[0])[:count]
 
     def state(self) -> dict[str, Any]:
         """The stretches. The decisions themselves are saved with the streams."""

@@ -60,8 +60,8 @@ class TrainingDealer:
         self._usual_scores: dict[str, float] = {}
         self._figures: dict[str, list[float]] = defaultdict(list)
         self.episodes = self._challenges = 0
-        self.stride = 1
-        """From one episode's number to the next. Rollout workers take turns at the numbers."""
+        self.number_of: Callable[[int], int] = int
+        """An episode's number, from how many came before it here. Rollout workers share the numbers out."""
         # A player that does not fit is refused here, before training starts.
         pairs = [*mapping.pairs, *((seat, settings.opponent) for seat in game.seats)]
         players = [fixed[name].policy(game, seat, dict(self._seats)[seat]) for seat, name in pairs if name in fixed]
@@ -69,8 +69,8 @@ class TrainingDealer:
 
     def deal(self, copy: int) -> list[Policy | None]:
         """The policies for the next episode."""
-        deal = _Deal(self.episodes, self._mapping.names(self.episodes))
-        self.episodes += self.stride
+        deal = _Deal(number := self.number_of(self.episodes), self._mapping.names(number))
+        self.episodes += 1
         sides = sorted({side for side, name in zip(self._sides, deal.names, strict=True) if name in self._learners})
         if len(sides) > 1:
             deal = self._challenge(deal, sides[self._challenges % len(sides)])

@@ -10,9 +10,10 @@ from marl.arrays import Array
 from marl.env.probe import Probe
 from marl.env.spec import GameSpec
 from marl.env.view import Input, View
-from marl.learners.base import Learner, Workload
+from marl.learners.base import LearnerSettings, Workload
 from marl.learners.registry import load_algorithm
 from marl.networks.hardware import has_native_bf16
+from marl.networks.settings import NetworkSettings
 from marl.policies.entrant import CONSOLE, RANDOM
 from marl.selfplay.schedules import load_schedule
 from marl.settings import carried_over, parse
@@ -40,6 +41,7 @@ _BOARDS = _Scale({"minutes": 10}, 200_000, [256], batch_size=256, learning_rate=
 _POINTS = _Scale({"minutes": 10}, 100_000, [256, 256], batch_size=128, learning_rate=1e-3)
 _PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, learning_rate=1e-3, reuse=2)
 _LARGEST_BOARD = 24
+_LEAST_WORK_FOR_BF16 = 2**21  # Multiply-adds in one layer.
 USUAL_SCHEDULE = "pfsp"
 
 
@@ -59,18 +61,22 @@ def choose_defaults(
     workload = _workload(game, views, probe, scale, steps, rivalry, reward_scale)
     adviser: Any = next(base for base in algorithm.__mro__ if "suggest" in vars(base))
     learner = carried_over(algorithm.suggest(workload), adviser.Settings, algorithm.Settings)
-    learner["precision"] = "bf16" if scale is not _TINY and has_native_bf16(machine.device) else "fp32"
+    network = {"filters": _filters(main), "global_pool": True, "layers": scale.layers} | algorithm.network_settings
+    settings = parse(algorithm.Settings, learner | given["learner"], "learner")
+    is_small = scale is _TINY or _is_small(
+        parse(NetworkSettings, network | given.get("network", {}), "network"), settings
+    )
+    learner["precision"] = "bf16" if has_native_bf16(machine.device) and not is_small else "fp32"
     if run.init and "epsilon_high" in learner:
         learner["epsilon_start"] = learner["epsilon_high"] / 2
-    is_heavy = scale is _PICTURES and _samples_a_step(algorithm, learner | given["learner"]) >= 8
+    is_heavy = scale is _PICTURES and _samples_a_step(settings) >= 8
     return {
         **budget,
         "device": machine.device,
         **machine.share_cores(algorithm, is_heavy, run.workers if "workers" in given else None),
         "env": {"copies": int(np.clip(steps // 1000, 4, 32))},
         "pipeline": {"reward_scale": reward_scale},
-        "network": {"filters": _filters(main), "global_pool": True, "layers": scale.layers}
-        | algorithm.network_settings,
+        "network": network,
         "learner": learner,
         "selfplay": _selfplay(rivalry.schedule, steps, probe),
         "evaluation": {"opponents": rivalry.opponents},
@@ -102,8 +108,13 @@ class _Rivalry:
         return cls(competes, schedule, has_rivals, learners_meet, opponents if has_rivals and fills_every_seat else [])
 
 
-def _samples_a_step(algorithm: type[Learner], learner: dict[str, Any]) -> float:
-    settings = parse(algorithm.Settings, learner, "learner")
+def _is_small(network: NetworkSettings, learner: LearnerSettings) -> bool:
+    """Whether bf16's casts and set-up would cost more than its arithmetic saves."""
+    work = learner.batch_size * max(network.layers, default=0) ** 2
+    return work < _LEAST_WORK_FOR_BF16 and not (network.filters or network.encoder)
+
+
+def _samples_a_step(settings: LearnerSettings) -> float:
     return settings.batch_size * getattr(settings, "updates", 1) / getattr(settings, "update_every", np.inf)
 
 

@@ -59,7 +59,7 @@ def _check_machine(config: Config, plan: Plan, mapping: Mapping) -> None:
         "networks (network.layers, network.filters, selfplay.pool_size)": 4 * weights * networks,
         "a batch (learner.batch_size)": 8 * learner.batch_size * (inputs + sum(layers) + outputs),
     }
-    present = _memory()
+    present = machine_memory()
     if sum(needs.values()) > present:
         largest = max(needs, key=needs.__getitem__)
         raise MarlError(
@@ -68,7 +68,7 @@ def _check_machine(config: Config, plan: Plan, mapping: Mapping) -> None:
         )
 
 
-def _memory() -> int:
+def machine_memory() -> int:
     """The machine's bytes, or its container's."""
     present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     with suppress(OSError, ValueError):

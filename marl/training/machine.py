@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from marl.env.forks import usable_cores
 from marl.learners.base import Learner
-from marl.training.config import Config
+from marl.learners.registry import load_algorithm
+from marl.networks.hardware import has_native_bf16
+from marl.settings import parse
+from marl.training.config import Config, RunSettings
 
 _CORES_FOR_THE_WRITTEN_SIZES, _LARGEST_FACTOR = 4, 8
 _FEWEST_STEPS, _FEWEST_MINUTES = 500_000, 1.0
@@ -34,12 +38,12 @@ class Machine:
             return {"workers": workers, "threads": max(cores if is_heavy else cores // 2, 1)}
         return {"workers": workers, "threads": max(cores - workers, 1)}
 
-    def fit(self, config: Config, own: dict[str, Any], is_papers: bool) -> Config:
-        """`config` on this machine's scale. What is in the user's `own` settings stays, and so does a paper's recipe.
+    def fit(self, config: Config, own: dict[str, Any], grows: bool) -> Config:
+        """`config` on this machine's scale, if it `grows`. What is in the user's `own` settings stays.
 
         Copies, batches and the steps between updates grow alike, so each sample is still trained on as often.
         """
-        factor = 1 if is_papers else self._factor(config)
+        factor = self._factor(config) if grows else 1
         update: dict[str, Any] = {}
         if factor > 1 and "copies" not in own.get("env", {}) and not own["learner"].keys() & {*_SCHEDULE, "updates"}:
             sizes = {key: factor * size for key, size in config.learner.model_dump(include={*_SCHEDULE}).items()}
@@ -56,3 +60,18 @@ class Machine:
         room = self.cores * (2 if self.device == "cuda" else 1) // _CORES_FOR_THE_WRITTEN_SIZES
         by_budget = config.steps // _FEWEST_STEPS if config.steps else room * (config.minutes >= _FEWEST_MINUTES)
         return 1 << (max(min(room, by_budget, _LARGEST_FACTOR), 1).bit_length() - 1)
+
+
+def moved(config: Config, device: str, workers: int | None, on_ray: bool) -> Config:
+    """The config for going on with a run here. On another device, it shares out the cores anew."""
+    machine, table = (
+        Machine(usable_cores(), parse(RunSettings, {"device": device}).device),
+        config.model_dump(mode="json"),
+    )
+    if machine.device != config.device:
+        table |= {"device": device} | machine.share_cores(load_algorithm(config.learner.algo), False, workers)
+        if not has_native_bf16(machine.device):
+            table["learner"]["precision"] = "fp32"
+    if workers is None:  # It may have had a cluster's.
+        workers = table["workers"] if on_ray else min(table["workers"], machine.cores)
+    return Config.of(table | {"workers": workers})

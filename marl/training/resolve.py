@@ -42,10 +42,14 @@ def resolve(
     config: str | os.PathLike[str] | None = None,
     set: Iterable[str] | Mapping[str, Any] = (),  # noqa: A002 - the name of the flag
     cores: int | None = None,
+    grows: bool = True,
     cluster_cpus: int | None = None,
     **options: Any,
 ) -> tuple[Config, GameSpec]:
-    """The config for training on `target`, and the spec of its env. `cores` are the run's own; by default, all."""
+    """The config for training on `target`, and the spec of its env.
+
+    `cores` are the run's own; by default, all. If it `grows`, a large machine gets more copies and larger batches.
+    """
     preset, own = target_layers(target)
     own += [*([file_layer(Path(config))] if config else []), option_layer(options, set)]
     given = combine([preset, *own], None)
@@ -76,7 +80,7 @@ def resolve(
     views = game.views(parse(PipelineSettings, given["pipeline"], "pipeline"))
     machine = Machine(cores or usable_cores(), run.device if "device" in given else best_device(), cluster_cpus)
     whole = Config.of(merged(choose_defaults(game, views, probe, given, run, machine), given))
-    return machine.fit(whole, combine(own, algo), is_papers=preset_name(target) in PAPERS), game
+    return machine.fit(whole, combine(own, algo), grows and preset_name(target) not in PAPERS), game
 
 
 def _fitted(preset: Table, env: EnvSettings) -> Table:

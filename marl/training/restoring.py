@@ -88,6 +88,6 @@ class Restoration:
         return [*self._notes, note]
 
     def _fits(self, then: dict[str, Any]) -> bool:
-        """Settings that an earlier release did not have are not compared."""
+        """Settings that an earlier release did not have are not compared, and nor is the precision of updates."""
         now = experience_settings(self._config)
-        return all(now[section].get(key) == value for section, table in then.items() for key, value in table.items())
+        return all(now[part].get(key) == then[part][key] for part in then for key in then[part].keys() - {"precision"})

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from marl.cluster.connection import connected
-from marl.env.forks import usable_cores
 from marl.env.settings import EnvSettings
 from marl.errors import DamagedFileError, MarlError
 from marl.settings import parse
@@ -20,6 +19,7 @@ from marl.store.tensors import load_state
 from marl.training.checkpoints import Saved
 from marl.training.config import Config, RunSettings
 from marl.training.layers import Target
+from marl.training.machine import moved
 from marl.training.monitor import Monitor
 from marl.training.plan import teamed_game
 from marl.training.resolve import resolve
@@ -99,10 +99,8 @@ def resume(
     launched = launched or time.monotonic()
     folder = RunFolder.open(Path(run))
     with code.trusting(trust), sole_writer(folder.path, "trained"):
-        machine = {key: value for key, value in {"device": device, "workers": workers}.items() if value is not None}
-        config = Config.of(read_toml(folder.config) | machine)
-        if workers is None and ray is None:  # It may have had a cluster's.
-            config = config.model_copy(update={"workers": min(config.workers, usable_cores())})
+        then = Config.of(read_toml(folder.config))
+        config = moved(then, device or then.device, workers, on_ray=ray is not None)
         saved = Saved.latest(folder)
         state: dict[str, Any] = saved.state if saved else {"step": 0, "seconds": 0.0, "finished": False}
         if steps is not None or minutes is not None:

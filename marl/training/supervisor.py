@@ -141,6 +141,8 @@ class Supervisor:
 
     def _checkpoint(self, finished: bool) -> None:
         trainer = self._trainer
+        for name, learner in trainer.learners.items():
+            learner.network.check_finite(name)
         about = {"finished": finished, "updates": trainer.updates, "snapshot_files": sorted(self._snapshots)}
         about["budget"] = [trainer.config.steps, trainer.config.minutes]
         self._checkpoints.save(trainer.state() | about, trainer.streams)

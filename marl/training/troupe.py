@@ -24,6 +24,9 @@ class Troupe:
         self, config: Config, plan: Plan, mapping: Mapping, fixed: dict[str, Entrant], streams: Streams, clock: Clock
     ) -> None:
         self._config, self._game, self._mapping, self._clock, self.fixed = config, plan.game, mapping, clock, fixed
+        here = {
+            name: Entrant(own.name, own.lineup and own.lineup.frozen().to(config.device)) for name, own in fixed.items()
+        }
         seed, selfplay = config.seed, config.selfplay
         payoffs = PayoffTable(self.conditions(derive_seed(seed, "payoffs")), selfplay.payoff_games)
         self.pool = Pool(selfplay, mapping.policies, len(plan.own_copies), derive_seed(seed, "pool"), payoffs)
@@ -39,7 +42,7 @@ class Troupe:
             )
             self.learners[name] = load_algorithm(config.learner.algo)(config.learner, context)
         self.dealer = TrainingDealer(
-            plan.game, mapping, self.learners, fixed, self.pool, selfplay, derive_seed(seed, "dealer")
+            plan.game, mapping, self.learners, here, self.pool, selfplay, derive_seed(seed, "dealer")
         )
 
     def conditions(self, seed: int) -> Conditions:

@@ -48,14 +48,13 @@ def read_grid(grid: Grid, seeds: int | str | Iterable[int] | None) -> tuple[list
     if key := next((key for key in axes if fold(key) == "seed"), None):
         if seeds is not None:
             raise MarlError("give the seeds either in the grid or by --seeds.")
-        seeds = axes.pop(key)
+        seeds = [*axes.pop(key).values()]
     chosen, count = _read_seeds(_USUAL_SEEDS if seeds is None else seeds), 1
     for values in axes.values():
         count *= len(values)
     if count * len(chosen) > _MOST_RUNS:
         raise MarlError(f"this grid has {count * len(chosen):,} runs, and the limit is {_MOST_RUNS:,}.")
-    tables = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-    return [Point(table, _label(table)) for table in tables], chosen
+    return [_point([*axes], choices) for choices in product(*(values.items() for values in axes.values()))], chosen
 
 
 def _read_axis(text: str) -> tuple[str, list[Any]]:
@@ -69,10 +68,15 @@ def _read_axis(text: str) -> tuple[str, list[Any]]:
     return key, [read_assignment(f"{key}={item}")[1] for item in items if item.strip()]
 
 
-def _values(key: str, values: Any) -> list[Any]:
+def _values(key: str, values: Any) -> dict[str, Any]:
+    """The distinct ones, by name. Functions that have the same are numbered."""
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable) or not (values := list(values)):
         raise MarlError(f"the grid needs a list of one or more values for '{key}'.")
-    return list({_text(value): value for value in values}.values())
+    named: dict[str, Any] = {}
+    for number, value in enumerate(values, start=1):
+        if value not in named.values():
+            named[f"{_text(value)}-{number}" if _text(value) in named else _text(value)] = value
+    return named
 
 
 def _read_seeds(seeds: int | str | Iterable[int]) -> list[int]:
@@ -83,9 +87,12 @@ def _read_seeds(seeds: int | str | Iterable[int]) -> list[int]:
     return list(dict.fromkeys(parse(_Seeds, {"seeds": list(seeds)}).seeds))
 
 
-def _label(table: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={_text(value)}" for key, value in table.items()) or "all"
+def _point(keys: list[str], choices: tuple[tuple[str, Any], ...]) -> Point:
+    label = ", ".join(f"{key}={name}" for key, (name, _) in zip(keys, choices, strict=True))
+    return Point({key: value for key, (_, value) in zip(keys, choices, strict=True)}, label or "all")
 
 
 def _text(value: Any) -> str:
-    return getattr(value, "__name__", None) or (str(value).lower() if isinstance(value, bool) else str(value))
+    if callable(value):
+        return str(getattr(value, "__name__", type(value).__name__))
+    return str(value).lower() if isinstance(value, bool) else str(value)

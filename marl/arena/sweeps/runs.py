@@ -3,31 +3,60 @@
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from marl.cluster.jobs import in_processes, on_ray
 from marl.cluster.parcel import Parcel
+from marl.env.forks import usable_cores
 from marl.errors import MarlError
 from marl.store.files import sole_writer, write_atomically
 from marl.store.run_folder import RunFolder
+from marl.training.config import Config
+from marl.training.feasibility import machine_memory
 from marl.training.run import resume
 
-
-def train_here(runs: Mapping[Path, Parcel], at_once: int) -> Iterator[tuple[Path, MarlError | None]]:
-    """Each run as it ends, with any error. One that is stopped is saved, and goes on from there next time."""
-    paths = list(runs)
-    for number, error in in_processes([partial(_train, runs[path], path.absolute()) for path in paths], at_once):
-        yield paths[number], error
+_BYTES_OF_A_PROCESS = 5 * 10**8
 
 
-def train_on_ray(runs: Mapping[Path, Parcel], cpus: float, gpus: int) -> Iterator[tuple[Path, MarlError | None]]:
-    """As `train_here`. Nodes need share no disk: a run's folder goes there, and comes back when it is finished."""
-    paths = list(runs)
-    for number, answer in on_ray([partial(_train_copy, runs[path], _files_in(path)) for path in paths], cpus, gpus):
-        if not isinstance(answer, MarlError):
-            _put_back(RunFolder(paths[number]), answer)
-        yield paths[number], answer if isinstance(answer, MarlError) else None
+@dataclass(frozen=True)
+class Job:
+    """One run of a sweep."""
+
+    config: Config
+    parcel: Parcel
+    replay_bytes: int
+
+
+def train_all(
+    jobs: Mapping[Path, Job], parallel: int | None, uses_ray: bool
+) -> Iterator[tuple[Path, MarlError | None]]:
+    """Each run as it ends, with any error.
+
+    Here, one that is stopped is saved. On Ray, a run's folder goes to a node, and comes back only once it is finished.
+    """
+    paths = list(jobs)
+    if not jobs:
+        return
+    for path in (path for path in paths if not path.exists()):
+        RunFolder.create(path, "", jobs[path].config.to_toml())
+    cores = max(job.config.threads + job.config.workers for job in jobs.values())
+    gpus = int(any(job.config.device == "cuda" for job in jobs.values()))
+    if uses_ray:
+        answers = on_ray([partial(_train_copy, jobs[path].parcel, _files_in(path)) for path in paths], cores, gpus)
+    else:
+        size = _BYTES_OF_A_PROCESS + max(job.replay_bytes for job in jobs.values())
+        room = 1 if gpus else max(min(usable_cores() // cores, machine_memory() // size), 1)
+        answers = in_processes(
+            [partial(_train, jobs[path].parcel, path.absolute()) for path in paths], parallel or room
+        )
+    with closing(answers):
+        for number, answer in answers:
+            if isinstance(answer, dict):
+                _put_back(RunFolder(paths[number]), answer)
+            yield paths[number], answer if isinstance(answer, MarlError) else None
 
 
 def _train(parcel: Parcel, path: Path) -> Iterator[None]:

@@ -3,8 +3,8 @@
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,12 @@ from marl.arena.report import noting, write_page
 from marl.arena.results import write_csv
 from marl.arena.sweeps.comparison import Figure, judge, meet
 from marl.arena.sweeps.grid import Grid, Point, read_grid
-from marl.arena.sweeps.runs import train_here, train_on_ray
+from marl.arena.sweeps.runs import Job, train_all
 from marl.cluster.connection import connected
-from marl.cluster.parcel import Parcel
 from marl.env.forks import usable_cores
-from marl.errors import MarlError
+from marl.errors import MarlError, fold
 from marl.matches.conditions import Games, PlayOptions
-from marl.matches.players import find_player
+from marl.networks.hardware import best_device
 from marl.settings import Settings, parse
 from marl.store import code
 from marl.store.files import read_toml, sole_writer, write_atomically
@@ -30,6 +29,8 @@ from marl.training.checkpoints import Saved
 from marl.training.config import Config, dotted
 from marl.training.feasibility import feasible_plan
 from marl.training.layers import Target, read_assignment
+from marl.training.packing import parcel_of
+from marl.training.plan import memory_needed
 from marl.training.resolve import resolve
 from marl.training.run import is_complete, name_of
 
@@ -84,7 +85,7 @@ def sweep(
         grid: Values by dotted key, as `{"learner.n_step": [1, 3]}` or `["learner.n_step=1,3"]`.
         seeds: How many, by default 3, or a list.
         out: The sweep's folder; by default a new one in `runs/`. If it holds a sweep, only what is missing is trained.
-        parallel: Runs at a time, which share the cores. By default, one for each core, or one in all on a GPU.
+        parallel: Runs that share the cores. By default, one for each core, as memory allows, or one on a GPU.
         games: Games or episodes behind each figure of a run: by default 100, or 10 in Atari.
         ray: Train each run on a node, with Ray's CPUs in place of `parallel`. The values are as in `marl.train`.
     """
@@ -94,20 +95,21 @@ def sweep(
     fixed, notes = dict(set if isinstance(set, Mapping) else map(read_assignment, set)), list[str]()
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
     with code.trusting(trust), connected(ray) as cluster_cpus:
-        cores = max(usable_cores() // options.parallel, 1) if options.parallel and not ray else 1
+        has_gpu = fold(settings.get("device") or best_device()) == "cuda"
+        cores = max(usable_cores() // (options.parallel or (1 if has_gpu else usable_cores())), 1)
         prepared = [_prepare(target, point, cores, fixed, settings) for point in points]
         folder, _ = claim(out, f"{name_of(target)}-sweep", "sweep", {"format": FORMAT})
         with sole_writer(folder, "swept"):
             paths = [{seed: folder / point.folder(seed) for seed in chosen} for point in points]
             runs = {  # Seed by seed, so that a sweep that is cut short has tried every point.
-                own[seed]: (config.model_copy(update={"seed": seed}), parcel)
+                own[seed]: replace(job, config=job.config.model_copy(update={"seed": seed}))
                 for seed in chosen
-                for own, (config, parcel) in zip(paths, prepared, strict=True)
+                for own, job in zip(paths, prepared, strict=True)
             }
-            finished = [path for path, (config, _) in runs.items() if path.exists() and _is_finished(path, config)]
+            finished = [path for path, job in runs.items() if path.exists() and _is_finished(path, job.config)]
             console.print(f"{len(runs) - len(finished)} runs to train. To resume, add: --out {folder}")
             began = time.monotonic()
-            for path, error in _train({p: runs[p] for p in runs if p not in finished}, options.parallel, cluster_cpus):
+            for path, error in train_all({p: runs[p] for p in runs if p not in finished}, options.parallel, bool(ray)):
                 notes += [f"{path.name} failed: {error}"] if error else []
                 finished += [] if error else [path]
                 console.print(f"{time.monotonic() - began:6,.0f} s  {path.name} {'failed' if error else 'is finished'}")
@@ -119,20 +121,17 @@ def sweep(
             return _save(Sweep(folder, _ranked(standings), notes))
 
 
-def _prepare(
-    target: Target, point: Point, cores: int, fixed: dict[str, Any], settings: dict[str, Any]
-) -> tuple[Config, Parcel]:
+def _prepare(target: Target, point: Point, cores: int, fixed: dict[str, Any], settings: dict[str, Any]) -> Job:
     """Every point is checked before any is trained."""
     flags = {key: value for key, value in point.settings.items() if key in ("algo", "env", "config")}
     assignments = fixed | {key: value for key, value in point.settings.items() if key not in flags}
     try:
-        config, game = resolve(target, set=assignments, cores=cores, **settings | flags)
+        config, game = resolve(target, set=assignments, cores=cores, grows=False, **settings | flags)
         config.to_toml()
-        *_, players = feasible_plan(config, game)
+        plan, _, players = feasible_plan(config, game)
     except MarlError as error:
         raise MarlError(f"with {point.label}: {error}" if point.settings else str(error)) from None
-    others = [find_player(name) for name in (config.init, *config.evaluation.opponents) if name]
-    return config, Parcel.of(config.model_dump(mode="json"), [*players.values(), *others])
+    return Job(config, parcel_of(config, players, is_whole_run=True), memory_needed(config, plan))
 
 
 def _is_finished(path: Path, config: Config) -> bool:
@@ -144,20 +143,6 @@ def _is_finished(path: Path, config: Config) -> bool:
         )
     saved = Saved.latest(run)
     return bool(saved and is_complete(saved, config))
-
-
-def _train(
-    runs: dict[Path, tuple[Config, Parcel]], parallel: int | None, cluster_cpus: int | None
-) -> Iterator[tuple[Path, MarlError | None]]:
-    for path, (config, _) in runs.items():
-        if not path.exists():
-            RunFolder.create(path, "", config.to_toml())
-    configs, parcels = [config for config, _ in runs.values()], {path: parcel for path, (_, parcel) in runs.items()}
-    cores = max((config.threads + config.workers for config in configs), default=1)
-    needs_gpu = any(config.device == "cuda" for config in configs)
-    if cluster_cpus:
-        return train_on_ray(parcels, cores, int(needs_gpu))
-    return train_here(parcels, parallel or (1 if needs_gpu else max(usable_cores() // cores, 1)))
 
 
 def _judge(paths: list[Path], games: int | None, cluster_cpus: int | None, notes: list[str]) -> dict[Path, Any]:

@@ -3,8 +3,7 @@
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
-from math import floor
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ray
@@ -12,13 +11,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from marl.arrays import derive_seed
 from marl.cluster.jobs import ATTEMPTS, lost
-from marl.cluster.parcel import Parcel
 from marl.env.vector import split_evenly
 from marl.errors import MarlError
 from marl.learners.base import Clock
-from marl.networks.designs import name_of
 from marl.policies.entrant import Entrant
 from marl.training.config import Config
+from marl.training.packing import parcel_of
 from marl.training.rollouts.fragment import Briefing, Fragment
 from marl.training.rollouts.worker import Post, RolloutWorker
 from marl.training.troupe import Troupe
@@ -32,25 +30,22 @@ class _Hand:
     """The promise of its node's id."""
     snapshots: set[str] = field(default_factory=set)
     """Those that it has."""
-    episodes: int = 0
-    """How many it has reported as begun."""
     answer: Any = None
 
 
 class Crew:
     """All workers play a fragment at the same time, with the same weights, so no result depends on who is faster."""
 
-    def __init__(self, config: Config, troupe: Troupe, began: int) -> None:
-        """`began` is the env step of this launch."""
+    def __init__(self, config: Config, troupe: Troupe, seats: int, began: int) -> None:
+        """`seats` are those of one copy, and `began` is the env step of this launch."""
         self._troupe, self._settings = troupe, config.model_dump(mode="json")
-        designs = [name_of(type(learner.network)) for learner in troupe.learners.values()]
-        self._parcel = ray.put(Parcel.of([self._settings, designs], troupe.fixed.values()))
-        count = len(shares := split_evenly(range(config.env.copies), config.workers))
-        cpus = min(floor(100 * ray.available_resources().get("CPU", 0) / count) / 100, 1)
+        self._parcel = ray.put(parcel_of(config, troupe.fixed, is_whole_run=False))
+        shares = split_evenly(range(config.env.copies), config.workers)
+        cpus = int(ray.available_resources().get("CPU", 0) >= len(shares))  # None at all, rather than wait for ever.
         self._hands = []
         for number, copies in enumerate(shares):
-            episodes = range(troupe.dealer.episodes + number, sys.maxsize, count)
-            post = Post(copies, episodes, derive_seed(config.seed, "rollouts", began, number))
+            rounds = range(troupe.dealer.episodes + number * seats, sys.maxsize, len(shares) * seats)
+            post = Post(copies, rounds, 0, derive_seed(config.seed, "rollouts", began, number))
             self._hands.append(self._hire(post, cpus))
         self.snapshots: dict[str, Entrant] = {}
         """Those that the fragment under way may seat."""
@@ -66,10 +61,19 @@ class Crew:
 
     def collect(self) -> Fragment:
         """Wait for the fragment that was ordered."""
-        start = time.perf_counter()
-        parts = [self._answer(number) for number in range(len(self._hands))]
+        start, parts = time.perf_counter(), dict[int, Fragment]()
+        for attempt in range(1, ATTEMPTS + 1):
+            for number in [number for number in range(len(self._hands)) if number not in parts]:
+                try:
+                    parts[number] = self._answer(self._hands[number])
+                except ray.exceptions.RayError as error:
+                    if attempt == ATTEMPTS:
+                        raise lost(error) from None
+                    self.losses += attempt == 1
+                    self._hands[number] = self._stand_in(self._hands[number])
+                    self._ask(self._hands[number])
         self.seconds_waited += time.perf_counter() - start
-        return Fragment.join(parts)
+        return Fragment.join([parts[number] for number in sorted(parts)])
 
     def close(self) -> None:
         """End the workers."""
@@ -84,7 +88,7 @@ class Crew:
     def _stand_in(self, hand: _Hand) -> _Hand:
         """On the same node if that is still there. It asks for no CPU, since there may be none left to wait for."""
         ray.kill(hand.actor)
-        post = Post(hand.post.copies, hand.post.episodes[hand.episodes :], derive_seed(hand.post.seed, "stand-in"))
+        post = replace(hand.post, seed=derive_seed(hand.post.seed, "stand-in"))
         with suppress(ray.exceptions.RayError):
             return self._hire(post, 0, NodeAffinitySchedulingStrategy(ray.get(hand.node), soft=True))
         return self._hire(post, 0)
@@ -96,18 +100,9 @@ class Crew:
         }
         hand.answer, hand.snapshots = hand.actor.play.remote(self._briefing, states), {*states}
 
-    def _answer(self, number: int, attempt: int = 1) -> Fragment:
-        hand = self._hands[number]
-        try:
-            answer: Fragment | MarlError = ray.get(hand.answer)
-        except ray.exceptions.RayError as error:
-            if attempt == ATTEMPTS:
-                raise lost(error) from None
-            self.losses += attempt == 1
-            self._hands[number] = self._stand_in(hand)
-            self._ask(self._hands[number])
-            return self._answer(number, attempt + 1)
+    def _answer(self, hand: _Hand) -> Fragment:
+        answer: Fragment | MarlError = ray.get(hand.answer)
         if isinstance(answer, MarlError):
             raise answer
-        hand.episodes += len(answer.deals)
+        hand.post = replace(hand.post, episodes=hand.post.episodes + len(answer.deals))
         return answer

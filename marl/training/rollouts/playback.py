@@ -29,7 +29,7 @@ class Playback:
     def __init__(self, config: Config, plan: Plan, troupe: Troupe, clock: Clock) -> None:
         self.plan, self._troupe, self._clock = plan, troupe, clock
         self._usual_steps, self._learner = config.fragment_steps, next(iter(troupe.learners.values()))
-        self._crew, self._next_step = Crew(config, troupe, clock.step), clock.step
+        self._crew, self._next_step = Crew(config, troupe, len(plan.views), clock.step), clock.step
         self._steps = self._tick = 0
         self._frames = np.zeros((2, plan.sources[-1] + 1, max(view.frame_bytes for view in plan.views)), np.uint8)
         self._actions = max(view.action_count for view in plan.views)

@@ -29,8 +29,10 @@ class Post:
     """One worker's part in a run."""
 
     copies: range
-    episodes: range
-    """The numbers that its episodes take, which no other worker's do."""
+    rounds: range
+    """The numbers that its rounds of episodes begin with. In a round, rotating players have each seat once."""
+    episodes: int
+    """How many have been begun at this post."""
     seed: int
 
 
@@ -88,7 +90,8 @@ class RolloutWorker:
             plan.sources,
         )
         self._troupe = Troupe(config, plan, mapping, fixed, self._streams, self._clock)
-        self._troupe.dealer.episodes, self._troupe.dealer.stride = post.episodes.start, post.episodes.step
+        dealer, seats = self._troupe.dealer, len(plan.views)
+        dealer.episodes, dealer.number_of = post.episodes, lambda count: post.rounds[count // seats] + count % seats
 
     def _take(self, briefing: Briefing, snapshots: dict[str, Any]) -> None:
         self._clock.step, self._clock.progress = briefing.clock.step, briefing.clock.progress
