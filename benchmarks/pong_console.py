@@ -6,7 +6,7 @@ it, and of +10 from each seat against the followers.
 
 from common import HERE, learning_runs, marl, show, show_by_seat
 
-for run in learning_runs(__doc__, "pong", minutes=3, seeds=(0, 1, 2)):
+for run in learning_runs(__doc__, "pong", minutes=10, seeds=(0, 1, 2)):
     show("against console", marl("match", run, "console", "--games", 20))
     for follower in ("steady", "hard_hitting"):
         show_by_seat(f"against the {follower} follower", marl("match", run, f"{HERE}/followers.py:{follower}"))

@@ -39,7 +39,7 @@ class TestCentralDQN(LearnerContract):
 
 class TestBranching(LearnerContract):
     algo = "branching"
-    settings = {"learner.center_rewards": True}
+    settings = {"learner.center_rewards": True, "learner.action_gap": 0.5}
 
 
 class TestVDN(LearnerContract):
@@ -68,6 +68,7 @@ class TestBootstrapWithEverything(LearnerContract):
     settings = {
         "learner.sharing": "nothing",
         "learner.heads": 3,
+        "learner.action_gap": 0.5,
         "learner.prioritized": True,
         "learner.acting": "ucb",
         "learner.double": True,

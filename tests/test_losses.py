@@ -118,6 +118,17 @@ def test_dqn_targets(double, masked, expected):
     assert learner.targets(replace(batch, legal=~legal)).tolist() == [1 + 0.5 * expected, 1]
 
 
+def test_the_action_gap_takes_a_share_of_the_shortfall_off_the_target():
+    settings = {"action_gap": 0.5, "dueling": False, "prioritized": True}
+    with trainer(toy_envs.Duel, learner=settings, pipeline={"perspective": "none"}) as run:
+        learner = run.learners["shared"]
+    set_values(learner.network, [1.0, 5, 99])  # The last is illegal, and a decoy.
+    legal, seen = tensor([[True, True, False]] * 2), [torch.zeros(2, 1, 2)]
+    batch = Batch(seen, legal, tensor([0, 1]), tensor([2.0, 2]), tensor([0.0, 0]), seen, legal)
+    fit = learner.fit(batch, None)  # The targets are 2 - 0.5 * 4 and 2.
+    assert (fit.errors.tolist(), fit.loss.item()) == ([1, 3], (1 + 9) / 2 / 2)
+
+
 def test_the_mean_of_branches_leaves_out_idle_ones():
     legal = tensor([[[True, False], [False, False], [True, True]], [[False, False]] * 3])
     assert losses.mean_of_branches(tensor([[1.0, 99, 3], [1, 2, 3]]), legal).tolist() == pytest.approx([2, 2])

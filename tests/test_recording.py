@@ -10,10 +10,13 @@ from marl.networks.recording import Recorded
 CASES = {
     "dqn": (NIM, {}),
     "rainbow": (toy_envs.Signal, {}),
-    "bootstrap": (RENDEZVOUS, {"precision": "bf16"}),
+    "bootstrap": (RENDEZVOUS, {"precision": "bf16", "action_gap": 0.5, "atoms": 5}),
     "pqn": (NIM, {}),
-    "branching": (toy_envs.Dials, {"branch_fit": "each", "prioritized": True, "optimizer": "rmsprop"}),
-    "qmix": (TWO_STEP, {"max_gradient_norm": 0.01}),
+    "branching": (
+        toy_envs.Dials,
+        {"branch_fit": "each", "prioritized": True, "optimizer": "rmsprop", "action_gap": 0.5},
+    ),
+    "qmix": (TWO_STEP, {"max_gradient_norm": 0.01, "action_gap": 0.5}),
     "ppo": (toy_envs.Archery, {}),
     "mappo": (RENDEZVOUS, {"precision": "bf16"}),
 }

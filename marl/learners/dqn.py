@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor
 
 from marl.arrays import Array
@@ -52,7 +52,7 @@ class DQNSettings(QSettings):
     """Alpha of prioritized replay."""
     importance_exponent: Share = 0.4
     """Beta of prioritized replay at first. It rises linearly to 1 over the budget."""
-    action_gap: Share = 0.0
+    action_gap: float = Field(0.0, ge=0, lt=1)
     """Advantage learning (Bellemare et al. 2016): take this share of an action's shortfall from the best off its
     target, so that the best action stands out from the network's noise."""
     atoms: NonNegativeInt = 0
@@ -189,9 +189,7 @@ class DQN(QLearner):
                 taken = self.network.mix(taken, batch.observations, batch.legal)
             with torch.no_grad():
                 if settings.action_gap:
-                    values = self.network.values(outputs)
-                    gaps = pick(values, best_legal(values, batch.legal)) - pick(values, batch.actions)
-                    batch = replace(batch, rewards=batch.rewards - settings.action_gap * gaps)
+                    batch = replace(batch, rewards=batch.rewards - settings.action_gap * self._gaps(outputs, batch))
                 targets = self.targets(batch)
         fits_each = self._is_branched and (settings.branch_fit == "each" or settings.atoms > 0)
         if fits_each:
@@ -204,7 +202,7 @@ class DQN(QLearner):
         if settings.prioritized:
             errors = losses.detach() if settings.atoms else (values - targets).abs()
             errors = mean_of_branches(errors, batch.legal) if fits_each else errors
-            errors = errors.reshape(-1, len(batch.rewards)).mean(dim=0)
+            errors = errors.reshape(-1, len(batch.actions)).mean(dim=0)
         if fits_each:
             losses, values = (mean_of_branches(each, batch.legal) for each in (losses, values))
         return Fit(weighted_loss(losses, weights), self.figures(values), errors)
@@ -264,6 +262,15 @@ class DQN(QLearner):
             self._outgrew_support.fill_(outgrew_support)
         else:
             self._last_round = self._last_copy = self.clock.step + self.settings.learning_starts
+
+    def _gaps(self, outputs: Tensor, batch: Batch) -> Tensor:
+        """How far the value of each action taken is below that of the best legal one."""
+        values = self.network.values(outputs)
+        best, taken = (
+            self.network.mix(pick(values, actions), batch.observations, batch.legal)
+            for actions in (best_legal(values, batch.legal), batch.actions)
+        )
+        return mean_of_branches(best - taken, batch.legal) if self._is_branched else best - taken
 
     def _copy_to_target(self) -> None:
         if self.settings.atoms and self.settings.widen_support and self._outgrew_support:

@@ -50,9 +50,9 @@ def td_losses(values: Tensor, targets: Tensor, huber: bool) -> Tensor:
 
 def project(probabilities: Tensor, rewards: Tensor, discounts: Tensor, support: Tensor) -> Tensor:
     """The distribution of reward + discount * value, shared out onto `support` (Bellemare et al. 2017)."""
-    assert probabilities.shape[-2:] == (*rewards.shape, *support.shape)
+    assert probabilities.shape[-2:] == (*discounts.shape, *support.shape)
     last = len(support) - 1
-    moved = rewards[:, None] + discounts[:, None] * support
+    moved = rewards[..., None] + discounts[:, None] * support
     places = ((moved - support[0]) * (last / (support[-1] - support[0]))).clamp(0, last)
     lower = places.floor().clamp(max=last - 1)
     upper_share, index = probabilities * (places - lower), lower.long().expand_as(probabilities)
