@@ -32,6 +32,22 @@ def test_a_run_of_format_2_plays_and_resumes_with_its_replay_and_envs():
     )  # Two rounds find the new period without replay.
 
 
+def test_a_run_of_format_2_goes_on_against_the_shipped_policy_that_it_had():
+    shutil.copytree(ROOT / "tests" / "fixtures" / "format-2-pong", "run")
+    assert marl.check("run/config.toml").setup["mapping"].endswith("pretrained:pong-0.2 (fixed): second_0")
+    assert marl.resume("run", steps=60, quiet=True).notes == []
+
+
+def test_a_sweep_of_format_1_resumes_and_so_does_its_run_of_format_3():
+    shutil.copytree(ROOT / "tests" / "fixtures" / "sweep-1", "sweep")
+    before = Path("sweep/seed=0/policy.safetensors").read_bytes()
+    (standing,) = marl.sweep("sweep/seed=0/config.toml", seeds=1, games=2, out="sweep", quiet=True).standings
+    assert (standing.runs[0] / "policy.safetensors").read_bytes() == before
+    resumed = marl.resume(standing.runs[0], steps=260, quiet=True)
+    assert (resumed.step, resumed.finished) == (260, True)
+    assert resumed.updates["shared"] >= 50
+
+
 def test_a_tournament_of_format_1_resumes():
     shutil.copytree(ROOT / "tests" / "fixtures", ".", dirs_exist_ok=True)
     before = Path("tournament-1/games.jsonl").read_text()

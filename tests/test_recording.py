@@ -60,6 +60,19 @@ def test_a_replay_follows_its_inputs_and_weights_without_running_python():
     assert calls == [3, 3, 1, 1, 1]
 
 
+def test_hooks_and_inference_mode_keep_a_network_from_being_recorded():
+    with trainer(NIM, steps=400) as training:
+        network, passes = training.learners["shared"].network, []
+        network.torso.register_forward_hook(lambda _, inputs, outputs: passes.append(outputs.requires_grad))
+        while not training.is_done:
+            training.step()
+    assert sum(passes) == training.updates["shared"]
+    recorded = Recorded(torch.neg, lambda: True, patience=1, most=1)
+    with torch.inference_mode():
+        recorded(torch.ones(1))
+    assert recorded(torch.full([1], 2.0)).item() == -2
+
+
 def test_a_function_that_reads_values_is_refused():
     with pytest.raises(AssertionError, match="reads values"):
         Recorded(lambda number: number * number.item(), lambda: True, patience=1, most=1)(torch.ones(()))

@@ -257,5 +257,5 @@ def test_files_that_cannot_be_read_are_named(monkeypatch):
         with pytest.raises(marl.MarlError, match=message):
             marl.load(player)
     monkeypatch.setitem(tensors.FORMATS, "policy", 1)
-    with pytest.raises(marl.MarlError, match="has format 2, and this marl reads up to format 1"):
+    with pytest.raises(marl.MarlError, match="has format 3, and this marl reads up to format 1"):
         marl.load(run.path)

@@ -57,11 +57,11 @@ def in_processes(jobs: Sequence[Job], at_once: int) -> Generator[tuple[int, Any]
     When this one stops or dies, each gets a SIGTERM.
     """
     waiting, running = list(enumerate(jobs)), dict[Any, int]()
-    with ExitStack() as cleanup:
+    with ExitStack() as waits, ExitStack() as stops:
         free: list[Connection] = []
         while waiting or running:
             while waiting and len(running) < at_once:
-                pipe = free.pop() if free else _start_process(cleanup)
+                pipe = free.pop() if free else _start_process(stops, waits)
                 running[pipe], job = waiting.pop(0)
                 pipe.send_bytes(cloudpickle.dumps(job))
             ready: list[Any] = wait([*running])
@@ -78,14 +78,16 @@ def in_processes(jobs: Sequence[Job], at_once: int) -> Generator[tuple[int, Any]
                     yield running[pipe], result
 
 
-def _start_process(cleanup: ExitStack) -> Connection:
+def _start_process(stops: ExitStack, waits: ExitStack) -> Connection:
     pipe, theirs = Pipe()
     command = [sys.executable, "-m", __name__, str(theirs.fileno())]
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=2, pass_fds=[theirs.fileno()], start_new_session=True
     )
-    cleanup.enter_context(pipe)
-    cleanup.callback(process.communicate)  # Closes its stdin, and waits for it.
+    assert process.stdin
+    stops.enter_context(pipe)
+    stops.enter_context(process.stdin)
+    waits.callback(process.wait)
     theirs.close()
     return pipe
 

@@ -39,11 +39,7 @@ class Parcel:
     def of(cls, settings: Any, entrants: Iterable[Entrant]) -> "Parcel":
         """`settings` is any nesting of dicts and lists whose texts may name code."""
         states = {entrant.name: entrant.lineup.state() if entrant.lineup else None for entrant in entrants}
-        designs = [
-            [own["network"]["encoder"], *(p["class"] for p in own["policies"].values())]
-            for own in states.values()
-            if own
-        ]
+        designs = [_code_of_networks(state) for state in states.values() if state]
         references = []
         for text in filter(code.is_reference, dict.fromkeys(_texts([settings, [*states], designs]))):
             with suppress(MarlError):  # If it is needed after all, loading it there fails with the same message.
@@ -84,6 +80,11 @@ class Parcel:
                 code.adopt([*self.references, *self.sources], cloudpickle.loads(self.functions), root)
             players.lend({name: Lineup.of(state) for name, state in self.lineups.items()})
             yield
+
+
+def _code_of_networks(lineup: dict[str, Any]) -> list[str]:
+    """The rest that a player names, such as the env that it was trained on, is not needed to play it."""
+    return [lineup["network"]["encoder"], *(policy["class"] for policy in lineup["policies"].values())]
 
 
 def _texts(value: Any) -> Iterator[str]:

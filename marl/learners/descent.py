@@ -91,8 +91,7 @@ class Descent:
 
     def state(self) -> dict[str, Any]:
         """The optimizer's moments and the update count, beside the network's weights."""
-        moments = {index: own | {"step": self._count.clone()} for index, own in enumerate(self._moments)}
-        own = {"moments": moments, "updates": self.updates}
+        own = {"moments": dict(enumerate(self._moments)), "updates": self.updates}
         return {"weights": self._network.state_dict(), "is_new": self._network.is_new, "descent": own}
 
     def restore(self, state: dict[str, Any]) -> None:

@@ -52,7 +52,7 @@ class Recorded(Generic[Result]):
             return result
         if len(self._recordings) < self._most:
             self._calls[shapes] += 1
-            if self._calls[shapes] == self._patience and self._is_allowed():
+            if self._calls[shapes] == self._patience and not torch.is_inference_mode_enabled() and self._is_allowed():
                 return self._record(shapes, _mapped(Tensor.clone, arguments))
         return self._function(*arguments)
 

@@ -20,7 +20,7 @@ from marl.errors import MarlError
 from marl.store.files import check_format, read_toml, write_atomically, writing
 from marl.store.tensors import have_same_state
 
-FORMAT = 2
+FORMAT = 3
 _RECORDED_PACKAGES = ("marl-suite", "torch", "numpy", "pettingzoo", "gymnasium", "multi-agent-ale-py", "ale-py")
 
 

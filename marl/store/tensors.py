@@ -13,7 +13,7 @@ from marl.errors import DamagedFileError
 from marl.store.files import check_format, write_atomically
 
 Kind = Literal["policy", "checkpoint", "replay"]
-FORMATS: dict[Kind, int] = {"policy": 2, "checkpoint": 2, "replay": 1}
+FORMATS: dict[Kind, int] = {"policy": 3, "checkpoint": 3, "replay": 1}
 _TENSOR, _ARRAY = "$tensor", "$array"
 
 

@@ -9,6 +9,7 @@ from marl.replay.streams import Streams
 from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
 from marl.store.tensors import encode_state, load_state, save_state
+from marl.training.migrations import upgraded_checkpoint
 
 _LARGEST_PIECE = 2**24  # Its copies then fit in memory that is reused, which is several times faster than fresh.
 
@@ -28,7 +29,7 @@ class Saved:
         readable, faults = [], []
         for file in (file for file in (folder.checkpoint, folder.earlier_checkpoint) if file.exists()):
             try:
-                readable.append(saved := cls(_upgraded(load_state(file, "checkpoint")), folder))
+                readable.append(saved := cls(upgraded_checkpoint(load_state(file, "checkpoint")), folder))
                 for _ in saved.pieces():
                     pass
             except DamagedFileError as error:
@@ -52,24 +53,6 @@ class Saved:
         """What `Streams.insert` takes, oldest first."""
         for piece in self.state["pieces"]:
             yield load_state(self.folder.piece(piece["number"]), "replay")
-
-
-def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had no experience, and one pool for all policies."""
-    if "experience" in state:
-        return state
-    results = [[str(step), points, games] for step, points, games in state["pool"]["results"]]
-    pool = state["pool"] | {"results": dict.fromkeys(state["learners"], results), "drawn": {}, "payoffs": []}
-    learners = {name: {"noise": {}, "reward_rate": [0.0, 0]} | own for name, own in state["learners"].items()}
-    newer = {
-        "experience": None,
-        "pieces": [],
-        "progress": 0.0,
-        "periods": [len(results), ""],
-        "snapshots": [],
-        "snapshot_files": [],
-    }
-    return state | newer | {"pool": pool, "learners": learners}
 
 
 class Checkpoints:

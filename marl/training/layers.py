@@ -19,6 +19,7 @@ from marl.store import code
 from marl.store.files import read_toml
 from marl.store.run_folder import RunFolder
 from marl.training.config import Config
+from marl.training.migrations import upgraded_settings
 
 Table: TypeAlias = dict[str, Any]
 Target: TypeAlias = EnvName | EnvSettings
@@ -71,7 +72,7 @@ def preset_name(target: Target) -> str | None:
 def file_layer(path: Path) -> Table:
     """A TOML file. Its paths start from its folder. A run's config may be anybody's, so it approves no code."""
     table = read_toml(path := path.expanduser())
-    return _spelled(table) if RunFolder.owns(path) else _layer(table, path.resolve().parent)
+    return _spelled(upgraded_settings(table)) if RunFolder.owns(path) else _layer(table, path.resolve().parent)
 
 
 def option_layer(options: Mapping[str, Any], assignments: Iterable[str] | Mapping[str, Any]) -> Table:

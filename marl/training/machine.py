@@ -64,10 +64,8 @@ class Machine:
 
 def moved(config: Config, device: str, workers: int | None, on_ray: bool) -> Config:
     """The config for going on with a run here. On another device, it shares out the cores anew."""
-    machine, table = (
-        Machine(usable_cores(), parse(RunSettings, {"device": device}).device),
-        config.model_dump(mode="json"),
-    )
+    machine = Machine(usable_cores(), parse(RunSettings, {"device": device}).device)
+    table = config.model_dump(mode="json")
     if machine.device != config.device:
         table |= {"device": device} | machine.share_cores(load_algorithm(config.learner.algo), False, workers)
         if not has_native_bf16(machine.device):

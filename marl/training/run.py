@@ -20,6 +20,7 @@ from marl.training.checkpoints import Saved
 from marl.training.config import Config, RunSettings
 from marl.training.layers import Target
 from marl.training.machine import moved
+from marl.training.migrations import upgraded_settings
 from marl.training.monitor import Monitor
 from marl.training.plan import teamed_game
 from marl.training.resolve import resolve
@@ -99,7 +100,7 @@ def resume(
     launched = launched or time.monotonic()
     folder = RunFolder.open(Path(run))
     with code.trusting(trust), sole_writer(folder.path, "trained"):
-        then = Config.of(read_toml(folder.config))
+        then = Config.of(upgraded_settings(read_toml(folder.config)))
         config = moved(then, device or then.device, workers, on_ray=ray is not None)
         saved = Saved.latest(folder)
         state: dict[str, Any] = saved.state if saved else {"step": 0, "seconds": 0.0, "finished": False}

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from typing import Any, TypeAlias
 
 from pydantic import Field
@@ -39,9 +40,8 @@ class _Seeds(Settings):
 
 def read_grid(grid: Grid, seeds: int | str | Iterable[int] | None) -> tuple[list[Point], list[int]]:
     """Every combination, and the seeds. Those are a count, a list, or a key of the grid."""
-    pairs = (
-        [*grid.items()] if isinstance(grid, Mapping) else [*map(_read_axis, [grid] if isinstance(grid, str) else grid)]
-    )
+    lines = [grid] if isinstance(grid, str) else grid
+    pairs = [*grid.items()] if isinstance(grid, Mapping) else [*map(_read_axis, lines)]
     if twice := [key for key, count in Counter(fold(key) for key, _ in pairs).items() if count > 1]:
         raise MarlError(f"the grid has '{twice[0]}' twice. Give all its values at once, as KEY=A,B.")
     axes = {key.strip(): _values(key, values) for key, values in pairs}
@@ -49,11 +49,9 @@ def read_grid(grid: Grid, seeds: int | str | Iterable[int] | None) -> tuple[list
         if seeds is not None:
             raise MarlError("give the seeds either in the grid or by --seeds.")
         seeds = [*axes.pop(key).values()]
-    chosen, count = _read_seeds(_USUAL_SEEDS if seeds is None else seeds), 1
-    for values in axes.values():
-        count *= len(values)
-    if count * len(chosen) > _MOST_RUNS:
-        raise MarlError(f"this grid has {count * len(chosen):,} runs, and the limit is {_MOST_RUNS:,}.")
+    chosen = _read_seeds(_USUAL_SEEDS if seeds is None else seeds)
+    if (runs := prod(map(len, axes.values())) * len(chosen)) > _MOST_RUNS:
+        raise MarlError(f"this grid has {runs:,} runs, and the limit is {_MOST_RUNS:,}.")
     return [_point([*axes], choices) for choices in product(*(values.items() for values in axes.values()))], chosen
 
 

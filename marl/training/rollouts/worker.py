@@ -83,12 +83,8 @@ class RolloutWorker:
         mapping = Mapping(config.mapping, game)
         fixed = fixed_players(config, mapping)
         plan = replace(training_plan(config, game, mapping, fixed), share=post.copies, seed=derive_seed(post.seed))
-        self._vector, self._streams, self._clock, self._sources = (
-            VectorEnv(plan),
-            Streams.of(plan),
-            Clock(),
-            plan.sources,
-        )
+        self._vector, self._streams = VectorEnv(plan), Streams.of(plan)
+        self._clock, self._sources = Clock(), plan.sources
         self._troupe = Troupe(config, plan, mapping, fixed, self._streams, self._clock)
         dealer, seats = self._troupe.dealer, len(plan.views)
         dealer.episodes, dealer.number_of = post.episodes, lambda count: post.rounds[count // seats] + count % seats
