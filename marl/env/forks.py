@@ -43,6 +43,12 @@ class Fork:
         with suppress(OSError):
             self._pipe.send(message)
 
+    def pin(self, place: int) -> None:
+        """Keep the child on one of the usable cores, where the system allows that."""
+        with suppress(AttributeError, OSError):
+            cores = sorted(os.sched_getaffinity(0))
+            os.sched_setaffinity(self._process.pid or 0, [cores[place % len(cores)]])
+
     def has_answer(self, seconds: float) -> bool:
         """Wait up to `seconds` for the child to send something or to end."""
         return self._pipe.poll(seconds)

@@ -10,6 +10,7 @@ import numpy as np
 from marl.arrays import Array, derive_seed, keep_freed_memory
 from marl.env.copies import OPENING, OUTCOME, Copies, Slate
 from marl.env.copy import Episode
+from marl.env.forks import usable_cores
 from marl.env.plan import Plan
 from marl.env.workers import LocalWorker, ProcessWorker
 from marl.errors import MarlError
@@ -67,11 +68,14 @@ class VectorEnv:
             for numbers in view.floats(by_place[:, :, place])
         ]
         self._workers: list[LocalWorker | ProcessWorker] = []
-        for share in split_evenly(plan.own_copies, workers):
+        shares = split_evenly(plan.own_copies, workers)
+        # In training with a worker for each core, two would often be woken on the same one.
+        pins = len(shares) == usable_cores() and plan.episodes is None
+        for place, share in enumerate(shares):
             make_copies = partial(Copies, plan, self._slate, share, saved)
             seed = derive_seed(plan.seed, "worker", share.start)
             if workers:
-                self._workers.append(ProcessWorker(make_copies, seed))
+                self._workers.append(ProcessWorker(make_copies, seed, place if pins else None))
             else:
                 self._workers.append(LocalWorker(make_copies, None if plan.game.is_fast else seed))
         self.start_step(self._slate.actions)

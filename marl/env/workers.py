@@ -40,8 +40,10 @@ class LocalWorker:
 class ProcessWorker:
     """Steps copies in a child process. Arrays pass through shared memory, and only the news through the pipe."""
 
-    def __init__(self, make_copies: Callable[[], Copies], seed: int) -> None:
+    def __init__(self, make_copies: Callable[[], Copies], seed: int, core: int | None) -> None:
         self._fork = Fork("an env worker", partial(_serve, make_copies), seed)
+        if core is not None:
+            self._fork.pin(core)
 
     def start_step(self) -> None:
         """Let the process play a step."""

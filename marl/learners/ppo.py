@@ -1,5 +1,6 @@
 """PPO (Schulman et al. 2017) and MAPPO (Yu et al. 2022)."""
 
+from contextlib import ExitStack
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,8 @@ from marl.learners.descent import Descent, Fit
 from marl.learners.losses import advantages, clipped_losses, td_losses
 from marl.learners.transforms import WholeBatch
 from marl.networks.actor import ActorCritic, ActorSettings, TeamActorCritic
-from marl.policies.policy import Turn
+from marl.networks.hardware import use_threads
+from marl.policies.policy import Turn, for_acting
 from marl.replay.rollout import Rollout, in_batches
 from marl.replay.streams import Moments
 from marl.settings import Share
@@ -74,6 +76,10 @@ class PPO(Learner):
         self._fresh: list[Moments] = []
         self._steps_left = settings.rollout_steps + 1  # A step's decisions come in after its `learn`.
         self._descend = self.descent.stepper(self._fit, self.is_built_in)
+        network, records = self.network, self.is_built_in and context.records
+        self._outputs = for_acting(lambda *seen: self._by_part(network(seen)), network, records)
+        self._logs = for_acting(lambda *tensors: self._assess(*tensors)[0], network, records)
+        self._sees_pictures = any(shown.kind == "picture" for shown in context.view.inputs)
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
@@ -102,11 +108,13 @@ class PPO(Learner):
 
     def act(self, turn: Turn) -> Array:
         """Draw from the policy, and note how likely each draw was."""
-        legal = self._by_part(turn.masks)
-        with torch.inference_mode():
-            outputs = self._by_part(self.network(turn.observations))
+        legal, tensor = self._by_part(turn.masks), self.network.tensor
+        with ExitStack() as undo:
+            if not self._sees_pictures:  # Idle threads spin for a while, on the cores that the envs need next.
+                use_threads(1, undo)
+            outputs = self._outputs(*map(tensor, turn.observations))
             actions = distributions.sample(outputs.cpu().numpy(), legal, self._codec.is_real, self.rng)
-            logs, _ = self._assess(outputs, self.network.tensor(legal), self.network.tensor(actions))
+            logs = self._logs(outputs, tensor(legal), tensor(actions))
         self.notes[self.streams.cells(turn.moments)] = logs.cpu().numpy()
         return actions.reshape(-1, *self._codec.shape)
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 Result = TypeVar("Result")
-_LARGEST_TAPE = 2**26  # In bytes. A tape reuses no memory, so beyond this it loses more to the caches than it saves.
+_LARGEST_TAPE = 2**27  # In bytes. A tape reuses no memory, so beyond this it loses more to the caches than it saves.
 _SET_BY_AN_OUTPUT = ("dtype", "layout", "device", "pin_memory")
 _aten = torch.ops.aten
 

@@ -1,12 +1,14 @@
 """A policy turns a batch of seats' turns into actions, and does nothing else."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from marl.arrays import Array
 from marl.env.codec import ActionCodec
@@ -57,15 +59,20 @@ class Policy(Protocol):
         """A legal action for each seat: an index, or a row of parts."""
 
 
+def for_acting(function: Callable[..., Tensor], network: Network, records: bool) -> Recorded[Tensor]:
+    """`function` of `network` without gradients. On a CPU, it is recorded for the batch sizes that keep coming up."""
+    most = _BATCH_SIZES_RECORDED * (records and network.device.type == "cpu")
+    return Recorded(torch.no_grad()(function), network.is_recordable, _TURNS_BEFORE_RECORDING, most)
+
+
 class GreedyPolicy:
     """Takes the legal action that a network scores highest."""
 
     def __init__(self, network: Network, records: bool = True) -> None:
         self.network, self._device = network, network.device
-        most = _BATCH_SIZES_RECORDED * (records and self._device.type == "cpu")
-        choose = torch.no_grad()(lambda legal, *seen: network.choose(seen, legal))
         self._choosers = [
-            Recorded(choose, network.is_recordable, _TURNS_BEFORE_RECORDING, most) for _ in ("plain", "exploring")
+            for_acting(lambda legal, *seen: network.choose(seen, legal), network, records)
+            for _ in ("plain", "exploring")
         ]
 
     def act(self, turn: Turn) -> Array:

@@ -69,7 +69,7 @@ def choose_defaults(
     learner["precision"] = "bf16" if has_native_bf16(machine.device) and not is_small else "fp32"
     if run.init and "epsilon_high" in learner:
         learner["epsilon_start"] = learner["epsilon_high"] / 2
-    is_heavy = scale is _PICTURES and _samples_a_step(settings) >= 8
+    is_heavy = scale is _PICTURES and (game.is_fast if algorithm.learns_in_bursts else _samples_a_step(settings) >= 8)
     return {
         **budget,
         "device": machine.device,

@@ -30,11 +30,11 @@ class Machine:
         cores = self.cores
         if self.device == "cuda":
             return {"workers": cores - 1, "threads": 1}
-        if algorithm.learns_in_bursts:
+        if algorithm.learns_in_bursts and not is_heavy:
             return {"workers": cores if cores > 1 else 0, "threads": cores}
         if workers is None:
             workers = cores // (4 if is_heavy else 2)
-        if self.cluster_cpus and self.cluster_cpus > cores:  # Rollout workers may be on other machines.
+        if algorithm.learns_in_bursts or (self.cluster_cpus or 0) > cores:  # Workers then take no core from updates.
             return {"workers": workers, "threads": max(cores if is_heavy else cores // 2, 1)}
         return {"workers": workers, "threads": max(cores - workers, 1)}
 
