@@ -63,7 +63,7 @@ def commands(env, games):
         "tournament": (["RUN"], {"games": games // 4} | cap),
         "report": (["RUN"], {}),
         "check": ([env], {}),
-        "export": (["RUN"], {}),
+        "export": (["RUN"], {"out": "policy.onnx"}),
     }
     times = {}
     for name, (arguments, settings) in calls.items():

@@ -17,7 +17,7 @@ from marl.cluster.connection import loopback_only
 from marl.store.run_folder import RunFolder
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--steps", type=int, default=500_000)
+parser.add_argument("--steps", type=int, default=300_000)
 parser.add_argument("--seeds", type=int, nargs="+", default=[0])
 options = parser.parse_args()
 print(machine())
