@@ -5,6 +5,9 @@ import toy_envs
 from helpers import NIM, train
 
 import marl
+from marl.matches import best
+from marl.matches.conditions import PlayOptions, conditions_for
+from marl.matches.players import find_player
 from marl.matches.scoring import mean_interval, score_interval
 
 
@@ -128,6 +131,13 @@ def test_eval_reports_unclipped_returns_by_agent():
     result = marl.evaluate(run, episodes=3, workers=0)
     assert {agent: own.mean for agent, own in result.returns.items()} == {"a": 3, "b": 9, "c": 10}
     assert (result.episodes, result.mean_steps, result.returns["a"].interval) == (3, 4, (3, 3))
+
+
+def test_a_rough_rating_stops_an_atari_game_early_and_gives_it_to_the_leader(monkeypatch):
+    monkeypatch.setattr(best, "_ATARI_STEPS", 300)
+    entrants = [find_player("pretrained:pong"), find_player("random")]
+    outcomes = best.varied_games(conditions_for(entrants, None, PlayOptions.of(workers=0)), entrants, games=2)
+    assert [(outcome.steps, outcome.result) for outcome in outcomes] == [(300, 1)] * 2
 
 
 def test_the_shipped_policy_scores_against_the_console():

@@ -23,6 +23,7 @@ from marl.store.run_folder import RunFolder
 
 _FINALISTS = 4
 _SHORTEST_OPENED_GAME = 5
+_ATARI_STEPS = 3000
 
 
 def best_policy(run: RunFolder, find: Callable[[str], Entrant]) -> Path:
@@ -63,11 +64,21 @@ def usual_games(conditions: Conditions) -> int:
 def varied_games(
     conditions: Conditions, entrants: list[Entrant], games: int, play: Callable[..., Iterator[Outcome]] = round_robin
 ) -> list[Outcome]:
-    """A round robin. If pairs only replay one game, and it can spare two moves, those are made at random."""
+    """A round robin for rough ratings. If pairs only replay one game, and it can spare two moves, those are random.
+
+    Players who stall can drag an Atari game out to its cap, so there it is stopped early, and goes to whoever leads.
+    """
+    if conditions.game.cartridge:
+        conditions = replace(conditions, max_steps=min(conditions.max_steps, _ATARI_STEPS))
     outcomes = list(play(conditions, entrants, games))
-    if distinct_share(outcomes) > 0.5 or fmean(outcome.steps for outcome in outcomes) < _SHORTEST_OPENED_GAME:
-        return outcomes
-    return list(play(replace(conditions, random_steps=2), entrants, games))
+    if distinct_share(outcomes) <= 0.5 and fmean(outcome.steps for outcome in outcomes) >= _SHORTEST_OPENED_GAME:
+        outcomes = list(play(replace(conditions, random_steps=2), entrants, games))
+    return [
+        replace(outcome, result=(1 + float(np.sign(outcome.margin))) / 2)
+        if conditions.game.cartridge and outcome.steps == conditions.max_steps
+        else outcome
+        for outcome in outcomes
+    ]
 
 
 def _ratings(conditions: Conditions, entrants: list[Entrant], games: int) -> Array:
