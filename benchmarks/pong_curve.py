@@ -21,7 +21,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("runs", nargs="+", type=Path)
 parser.add_argument("--peer", type=Path, required=True, help="a folder for the peer's snapshots")
 parser.add_argument("--venv", type=Path, default=HERE / "peers" / ".venv")
-parser.add_argument("--games", type=int, default=5)
+parser.add_argument("--games", type=int, default=3)
 options = parser.parse_args()
 
 figure = Figure(figsize=(7, 3.6), layout="constrained")
