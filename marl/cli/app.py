@@ -31,7 +31,7 @@ app = typer.Typer(
 
 @app.callback()
 def _spare_the_collector() -> None:
-    """Importing torch makes a million objects that live for good. Combing them again and again takes a second."""
+    """Importing torch makes many objects that live for good, which the collector would comb again and again."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 

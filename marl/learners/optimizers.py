@@ -1,4 +1,4 @@
-"""The optimizers' rules. `torch.optim` would add a second to start-up, and a tenth to each small update."""
+"""The optimizers' rules. `torch.optim` would import the compiler at start-up, and add its Python to each update."""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -99,7 +99,7 @@ class _Tape(TorchDispatchMode):
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # Guarding against the compiler would import it, which takes a second.
+        return False  # Guarding against the compiler would import it, which is slow.
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
