@@ -8,10 +8,13 @@ import json
 import re
 import subprocess
 import sys
-import time
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
 from common import HERE, machine, peers_python
+from peers.shared import window
 
 import marl
 
@@ -22,21 +25,36 @@ ROWS = {
     "connect-four-dqn": ("Connect Four, masked DQN", "Tianshou", "tianshou_connect_four.py", 3),
     "simple-spread-mappo": ("simple_spread, MAPPO", "BenchMARL", "benchmarl_spread.py", 3),
 }
-HEADER = """| Same work | Peer | Samples a step | Peer's steps/s | marl's | Ratio | With bf16 off | Target |
-|---|---|---|---|---|---|---|---|
+HEADER = """\
+| Same work | Peer | Samples a step | Peer's steps/s | marl's | Ratio | Its range | With bf16 off | Target |
+|---|---|---|---|---|---|---|---|---|
 """
 
 
-def theirs(python, script, seconds):
+@contextmanager
+def theirs(script):
+    """A function that measures one window of the peer's training. In between, its process waits."""
     name, *arguments = script.split()
-    done = subprocess.run([python, HERE / "peers" / name, str(seconds), *arguments], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads([line for line in done.stdout.splitlines() if line.startswith('{"rate"')][-1])
+    command, pipe = [peers_python(options.venv), HERE / "peers" / name, *arguments], subprocess.PIPE
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, text=True) as peer,
+    ):
+
+        def measure():
+            print(options.seconds, file=peer.stdin, flush=True)
+            for line in peer.stdout:
+                if line.startswith('{"rate"'):
+                    return json.loads(line)
+            errors.seek(0)
+            sys.exit(errors.read())
+
+        yield measure
 
 
-def ours(name, seconds, **learner):
-    """As the peers are measured: from the end of one round of updates to the end of another, after a warm-up."""
+@contextmanager
+def ours(name, **learner):
+    """The same for marl. Like a peer's, a window reaches from the end of one round of updates to the end of another."""
     with marl.Trainer(HERE / "same-work" / f"{name}.toml", learner=learner) as trainer:
 
         def advance():
@@ -45,31 +63,39 @@ def ours(name, seconds, **learner):
                 trainer.step()
             return trainer.clock.step, sum(trainer.updates.values()) * trainer.config.learner.batch_size
 
-        while (first := advance())[0] < 300:
+        def measure():
+            nonlocal last
+            figures, last = window(advance, options.seconds, last)
+            return figures
+
+        while (last := advance())[0] < 300:
             pass
-        start, last = time.perf_counter(), advance()
-        while time.perf_counter() - start < seconds:
-            last = advance()
-        steps = last[0] - first[0]
-        return {"rate": steps / (time.perf_counter() - start), "samples": (last[1] - first[1]) / steps}
+        yield measure
+
+
+def row_of(name):
+    """The machine's speed drifts, so each ratio is taken within a round, and then the median."""
+    work, peer, script, target = ROWS[name]
+    with theirs(script) as other, ours(name) as usual, ours(name, precision="fp32") as plain:
+        rounds = [(other(), usual(), plain()) for _ in range(options.rounds)]
+    samples, rates = (
+        between.join(f"{median(each[side][key] for each in rounds):,.0f}" for side in (0, 1))
+        for key, between in (("samples", ", "), ("rate", " | "))
+    )
+    ratios, plain_ratios = ([each[side]["rate"] / each[0]["rate"] for each in rounds] for side in (1, 2))
+    figures = f"{median(ratios):.1f} | {min(ratios):.1f} to {max(ratios):.1f} | {median(plain_ratios):.1f}"
+    return f"| {work} | {peer} | {samples} | {rates} | {figures} | {target} |\n"
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("rows", nargs="*", help=f"of {', '.join(ROWS)}")
-parser.add_argument("--seconds", type=float, default=10, help="the least time that each is measured for")
+parser.add_argument("--seconds", type=float, default=4, help="the least time that each is measured for in a round")
+parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--venv", type=Path, default=HERE / "peers" / ".venv")
-options = parser.parse_args()
-python, table = peers_python(options.venv), HEADER
+options, table = parser.parse_args(), HEADER
 print(machine())
 for name in options.rows or ROWS:
-    work, peer, script, target = ROWS[name]
-    other, usual = theirs(python, script, options.seconds), ours(name, options.seconds)
-    plain = ours(name, options.seconds, precision="fp32")
-    samples, rates = (
-        f"{other[key]:,.0f}{between}{usual[key]:,.0f}" for key, between in (("samples", ", "), ("rate", " | "))
-    )
-    ratios = " | ".join(f"{own['rate'] / other['rate']:.1f}" for own in (usual, plain))
-    table += (row := f"| {work} | {peer} | {samples} | {rates} | {ratios} | {target} |\n")
+    table += (row := row_of(name))
     print(row, end="", flush=True)
 if not options.rows:
     page = HERE.parent / "docs" / "speed.md"

@@ -1,4 +1,4 @@
-"""Stable-Baselines3 on two-player Pong, as in PettingZoo's tutorial. The second argument is dqn or ppo."""
+"""Stable-Baselines3 on two-player Pong, as in PettingZoo's tutorial. The argument is dqn or ppo."""
 
 import sys
 
@@ -13,7 +13,7 @@ def games(count):
     )
 
 
-if sys.argv[2] == "dqn":
+if sys.argv[1] == "dqn":
     model = DQN("CnnPolicy", games(2), buffer_size=20_000, learning_starts=400, batch_size=32, train_freq=1)
     agent_steps, samples_per_update = 600, 32
 else:

@@ -1,4 +1,4 @@
-"""What the peers' scripts share. Each is given the seconds to measure for, and prints one JSON line last."""
+"""What the peers' scripts share."""
 
 import json
 import sys
@@ -31,11 +31,18 @@ def pong():
     return atari_pipeline(pong_game())
 
 
-def measure(advance):
-    """`advance` trains a while, and gives the env steps and the samples trained on so far. The first warms up."""
-    first, start = advance(), time.perf_counter()
-    last = advance()
-    while time.perf_counter() - start < float(sys.argv[1]):
+def window(advance, seconds, first):
+    """`advance` trains a while, and gives the env steps and the samples trained on so far. `first` was its last."""
+    start, last = time.perf_counter(), advance()
+    while time.perf_counter() - start < seconds:
         last = advance()
     steps, samples = (after - before for before, after in zip(first, last, strict=True))
-    print(json.dumps({"rate": steps / (time.perf_counter() - start), "samples": samples / steps}))
+    return {"rate": steps / (time.perf_counter() - start), "samples": samples / steps}, last
+
+
+def measure(advance):
+    """Warm up, and then answer each number of seconds on stdin with the JSON line of a window that long."""
+    last = advance()
+    for seconds in sys.stdin:
+        figures, last = window(advance, float(seconds), last)
+        print(json.dumps(figures), flush=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from math import isfinite
 from typing import Any
 
@@ -15,6 +16,7 @@ from marl.networks.network import Network
 from marl.networks.recording import Recorded
 
 _UPDATES_BEFORE_RECORDING, _BATCH_SIZES_RECORDED = 4, 3
+_LONGEST_JOINED_ROW = 2**14  # Up to here, copying a gradient costs less than a call of its own.
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class Descent:
         numbers = torch.stack([figure.detach().float().reshape(()) for figure in figures.values()])
         excess = numbers[0] * 0
         if longest := self._settings.max_gradient_norm:
-            excess = excess + _length(columns[1]) / longest
+            excess = excess.add(_length(columns[1]), alpha=1 / longest)
         return _Slope(columns, excess, tuple(figures), numbers, fit.errors)
 
     def _descend(self, slope: _Slope) -> None:
@@ -146,4 +148,6 @@ def _length(gradients: list[Tensor]) -> Tensor:
     if gradients[0].is_cuda:
         return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
     rows = [gradient.as_strided([gradient.numel()], [1]) for gradient in gradients]  # Dense, as their parameters are.
-    return torch.stack([row.dot(row) for row in rows]).sum().sqrt()
+    short = [row for row in rows if len(row) <= _LONGEST_JOINED_ROW]
+    rows = [row for row in rows if len(row) > _LONGEST_JOINED_ROW] + ([torch.cat(short)] if short else [])
+    return reduce(torch.add, [row.dot(row) for row in rows]).sqrt()

@@ -17,6 +17,7 @@ from marl.learners.losses import categorical_losses, mean_of_branches, pick, pro
 from marl.learners.q_learner import QLearner, QSettings
 from marl.networks.head import best_legal
 from marl.networks.network import Network
+from marl.networks.tape import mapped
 from marl.policies.policy import Turn
 from marl.replay.batch import Batch
 from marl.replay.prioritized import PrioritizedReplay
@@ -25,6 +26,7 @@ from marl.replay.uniform import UniformReplay
 from marl.settings import Count, PositiveCount, Share
 
 _USUAL_REPLAY_BYTES = 2 * 2**30
+_MOST_BATCHES_IN_A_DRAW, _MOST_BYTES_IN_A_DRAW = 8, 2**17
 
 
 class DQNSettings(QSettings):
@@ -101,6 +103,8 @@ class DQN(QLearner):
         self._is_branched = bool(context.view.codec.shape) and self.teams != "apart"
         self._outgrew_support = torch.tensor(False, device=context.device)
         self._new_errors: list[tuple[Moments, Tensor]] = []
+        self._drawn: list[list[Any]] = []
+        """Batches that wait their turn, each after its weights."""
         self._descend = self.descent.stepper(
             lambda weights, *columns: self.fit(Batch(*columns), weights), self.is_built_in, self.noise
         )
@@ -167,17 +171,11 @@ class DQN(QLearner):
 
     def update(self) -> None:
         """One gradient step on a batch from replay."""
-        settings = self.settings
-        decisions = self.replay.sample(settings.batch_size)
-        batch = Batch.read(self.streams, decisions, settings.n_step, settings.discount, self.network.device)
-        if settings.center_rewards:
-            batch = replace(batch, rewards=self.centered(batch.rewards, batch.discounts))
-        if self.network.is_new:
-            self.network.calibrate(batch.observations)
-            self.target.calibrate(batch.observations)
-        errors = self._descend(self.weights(decisions), *vars(batch).values())
+        if not self._drawn:
+            self._draw()
+        errors = self._descend(*self._drawn.pop())
         if errors is not None:
-            self._new_errors.append((decisions, errors))
+            self._new_errors.append((self._decisions, errors))
 
     def fit(self, batch: Batch, weights: Tensor | None) -> Fit:
         """The loss of a batch."""
@@ -221,7 +219,7 @@ class DQN(QLearner):
             means = batch.rewards + batch.discounts * (best * support).sum(dim=-1)
             self._outgrew_support |= ((means < support[0]) | (means > support[-1])).any()
             return project(best, batch.rewards, batch.discounts, support)
-        return batch.rewards + batch.discounts * best
+        return torch.addcmul(batch.rewards, batch.discounts, best)
 
     def weights(self, decisions: Moments) -> Tensor | None:
         """How much each decision's loss counts; None for all alike."""
@@ -242,6 +240,7 @@ class DQN(QLearner):
     def forget(self) -> None:
         """Empty the replay."""
         self.replay.forget()
+        self._drawn.clear()
 
     def state(self) -> dict[str, Any]:
         """The target network, the replay's own part, and where the schedule stands too."""
@@ -250,6 +249,7 @@ class DQN(QLearner):
             "target": self.target.state_dict(),
             "replay": self.replay.state(),
             "schedule": schedule,
+            "drawn": self._drawn,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -260,8 +260,26 @@ class DQN(QLearner):
             self.replay.restore(state["replay"])
             self._last_round, self._last_copy, outgrew_support = state["schedule"]
             self._outgrew_support.fill_(outgrew_support)
+            self._drawn = mapped(self.network.tensor, state.get("drawn", []))
         else:
             self._last_round = self._last_copy = self.clock.step + self.settings.learning_starts
+
+    def _draw(self) -> None:
+        """Reading a small batch is nearly all overhead, so several are read at once, unless priorities change."""
+        settings, view, count = self.settings, self.network.view, 1
+        if self.is_built_in and not settings.prioritized:
+            batch_bytes = 2 * settings.batch_size * view.frame_bytes * view.pipeline.frame_stack
+            count = max(min(_MOST_BYTES_IN_A_DRAW // batch_bytes, _MOST_BATCHES_IN_A_DRAW), 1)
+        self._decisions = decisions = self.replay.sample(count * settings.batch_size)
+        whole = Batch.read(self.streams, decisions, settings.n_step, settings.discount, self.network.device)
+        if settings.center_rewards:
+            whole = replace(whole, rewards=self.centered(whole.rewards, whole.discounts))
+        batches, weights = whole.split(count), self.weights(decisions)
+        if self.network.is_new:
+            self.network.calibrate(batches[0].observations)
+            self.target.calibrate(batches[0].observations)
+        shares = [None] * count if weights is None else [own.contiguous() for own in weights.chunk(count, dim=-1)]
+        self._drawn = [[share, *vars(batch).values()] for share, batch in zip(shares, batches, strict=True)]
 
     def _gaps(self, outputs: Tensor, batch: Batch) -> Tensor:
         """How far the value of each action taken is below that of the best legal one."""

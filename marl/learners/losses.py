@@ -45,7 +45,7 @@ def td_losses(values: Tensor, targets: Tensor, huber: bool) -> Tensor:
     assert values.shape == targets.shape
     if huber:
         return functional.huber_loss(values, targets.detach(), reduction="none")
-    return (values - targets.detach()).square() / 2
+    return functional.mse_loss(values, targets.detach(), reduction="none") / 2
 
 
 def project(probabilities: Tensor, rewards: Tensor, discounts: Tensor, support: Tensor) -> Tensor:
@@ -68,7 +68,8 @@ def categorical_losses(logits: Tensor, targets: Tensor) -> Tensor:
 
 def weighted_loss(losses: Tensor, weights: Tensor | None) -> Tensor:
     """The mean over the batch, summed over heads. `weights` are importance weights, bootstrap masks, or both."""
-    return (losses if weights is None else losses * weights).mean(dim=-1).sum()
+    means = (losses if weights is None else losses * weights).mean(dim=-1)
+    return means.sum() if means.ndim else means
 
 
 def lambda_returns(rewards: Array, discounts: Array, next_values: Array, continues: Array, weight: float) -> Array:

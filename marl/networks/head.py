@@ -42,11 +42,12 @@ class ValueHead(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         with full_precision(features):  # Actions often differ by less than bf16 resolves.
             outputs = self.dense(features.float()).unflatten(-1, self._shape)
-        value, outputs = outputs.split([int(self.settings.dueling), prod(self._actions)], dim=-2)
-        if len(self._actions) > 1:
-            value, outputs = value[..., None, :, :], outputs.unflatten(-2, self._actions)
         if self.settings.dueling:  # Wang et al. 2016. Branches share the state value (Tavakoli et al. 2018).
-            outputs = outputs + (value - outputs.mean(dim=-2, keepdim=True))
+            value, advantages = outputs.split([1, prod(self._actions)], dim=-2)
+            value, advantages = value.unflatten(-2, [1] * len(self._actions)), advantages.unflatten(-2, self._actions)
+            outputs = advantages + (value - advantages.mean(dim=-2, keepdim=True))
+        else:
+            outputs = outputs.unflatten(-2, self._actions)
         return outputs if self.settings.atoms else outputs.squeeze(-1)
 
     def values(self, outputs: Tensor) -> Tensor:
@@ -60,7 +61,7 @@ class ValueHead(nn.Module):
 def best_legal(values: Tensor, legal: Tensor) -> Tensor:
     """The legal action with the highest value."""
     assert values.shape[-legal.ndim :] == legal.shape
-    return values.masked_fill(~legal, -torch.inf).argmax(dim=-1)
+    return torch.where(legal, values, -torch.inf).argmax(dim=-1)
 
 
 def vote(values: Tensor, legal: Tensor) -> Tensor:

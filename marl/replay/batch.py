@@ -42,3 +42,14 @@ class Batch:
             next_observations=[tensor(array[len(array) // 2 :]) for array in seen],
             next_legal=tensor(legal[count:]),
         )
+
+    def split(self, count: int) -> list["Batch"]:
+        """What `read` gave, as `count` equal batches."""
+        if count == 1:
+            return [self]
+        seen, next_seen = (
+            map(list, zip(*(part.chunk(count) for part in parts), strict=True))
+            for parts in (self.observations, self.next_observations)
+        )
+        columns = (column.chunk(count) for column in (self.legal, self.actions, self.rewards, self.discounts))
+        return [Batch(*row) for row in zip(seen, *columns, next_seen, self.next_legal.chunk(count), strict=True)]
