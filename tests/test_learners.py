@@ -12,6 +12,7 @@ import marl
 from marl.learners import registry
 from marl.learners.dqn import DQN
 from marl.networks.network import Network
+from marl.replay.batch import Batch
 from marl.testing import LearnerContract
 from marl.training.plan import memory_needed
 
@@ -139,6 +140,31 @@ def test_the_target_is_copied_on_schedule(copies, monkeypatch):
         while run.clock.step < 64:
             run.step()
     assert copied_after == [1, 11, 21]  # Just before the updates of steps 20, 40 and 60.
+
+
+@pytest.mark.parametrize(("prioritized", "draws"), [(False, [64, 64]), (True, [8] * 16)])
+def test_small_batches_are_drawn_together_and_each_is_trained_on_once(prioritized, draws):
+    class Counting(toy_envs.Toy):
+        length = 1000
+
+        def reward(self, agent, actions):
+            return self.clock / 100
+
+    settings = {"learning_starts": 10_000, "batch_size": 8, "n_step": 1, "prioritized": prioritized}
+    with trainer(Counting, steps=20_000, learner=settings, env={"copies": 1}, record=False) as run:
+        learner, drawn, fitted = run.learners["shared"], [], []
+        for _ in range(200):
+            run.step()
+        sample, descend = learner.replay.sample, learner._descend
+        learner.replay.sample = lambda count: drawn.append(sample(count)) or drawn[-1]
+        learner._descend = lambda weights, *columns: fitted.append(Batch(*columns)) or descend(weights, *columns)
+        for _ in range(16):
+            learner.update()
+    assert [len(decisions) for decisions in drawn] == draws
+    clocks = torch.cat([batch.observations[0][:, 0, 0] for batch in fitted])
+    assert sorted(clocks.tolist()) == sorted(np.concatenate([decisions.times for decisions in drawn]))
+    assert torch.equal(torch.cat([batch.next_observations[0][:, 0, 0] for batch in fitted]), clocks + 1)
+    assert torch.allclose(torch.cat([batch.rewards for batch in fitted]), (clocks + 1) / 100)
 
 
 def test_nature_dqn_stores_one_transition_and_makes_one_update_of_32_in_a_step():

@@ -1,5 +1,7 @@
 """A trained policy in a plain PettingZoo loop."""
 
+import copy
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,21 @@ def test_act_on_raw_frames_plays_as_the_vector_does(target):
     for seat, agent in enumerate(players):
         assert [actions[agent] for actions in taken] == streams.actions(decisions[agent]).repeat(4).tolist()
         assert np.array_equal(seen[seat::2], streams.observations(decisions[agent])[0])
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda player: pickle.loads(pickle.dumps(player))])
+def test_a_copy_of_a_player_goes_on_as_the_original_does(clone):
+    lineup = marl.load("pretrained:pong")
+    env, original, twin, taken = lineup.make_env(), lineup.player("first_0"), None, set()
+    observations, _ = env.reset(seed=1)
+    for frame in range(500):
+        twin = clone(original) if frame == 250 else twin
+        action = original.act(observations["first_0"])
+        if twin:
+            assert twin.act(observations["first_0"]) == action
+            taken.add(action)
+        observations, *_ = env.step({"first_0": action, "second_0": 1})
+    assert len(taken) > 1
 
 
 def test_a_policy_file_plays_alone_and_never_imports_its_env():

@@ -1,11 +1,16 @@
 """A replayed recording gives the same bits as the code that it was recorded from."""
 
+import itertools
+
 import pytest
 import torch
 import toy_envs
 from helpers import NIM, RENDEZVOUS, TWO_STEP, trainer
+from hypothesis import given
+from hypothesis import strategies as st
 
 from marl.networks.recording import Recorded
+from marl.networks.tape import Tape, _Buffer, _scratch
 
 CASES = {
     "dqn": (NIM, {}),
@@ -58,6 +63,36 @@ def test_a_replay_follows_its_inputs_and_weights_without_running_python():
     for _ in range(3):
         assert recorded([torch.ones(1, 2)], None).tolist() == weight.tolist()
     assert calls == [3, 3, 1, 1, 1]
+
+
+def test_an_early_result_survives_while_later_ones_reuse_memory():
+    def function(numbers):
+        early = numbers + 1
+        for _ in range(20):
+            numbers = (numbers * 2 - 1).flip(0)
+        return early * numbers
+
+    numbers = torch.arange(64.0)
+    with Tape() as tape:
+        result = function(numbers)
+    replay = tape.replayer()
+    numbers.mul_(-0.5)
+    replay()
+    assert torch.equal(result, function(numbers))
+
+
+@given(st.lists(st.tuples(st.integers(1, 300), st.integers(0, 5)), max_size=30))
+def test_scratch_buffers_that_live_at_the_same_time_never_overlap(sizes_and_lives):
+    buffers = [_Buffer(size, first, first + life) for first, (size, life) in enumerate(sizes_and_lives)]
+    starts = {buffer: storage.data_ptr() for buffer, storage in _scratch(buffers).items()}
+    for early, late in itertools.combinations(buffers, 2):
+        apart = starts[early] + early.size <= starts[late] or starts[late] + late.size <= starts[early]
+        assert apart or early.last < late.first
+    assert len({start % 64 for start in starts.values()}) <= 1
+
+
+def test_a_chain_of_kernels_takes_turns_in_two_places():
+    assert len({own.data_ptr() for own in _scratch([_Buffer(100, at, at + 1) for at in range(9)]).values()}) == 2
 
 
 def test_hooks_and_inference_mode_keep_a_network_from_being_recorded():

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+import cv2
 import numpy as np
 
 from marl.arrays import Array, derive_seed
@@ -63,7 +64,8 @@ class Exhibition:
     def render(self) -> Array | str | None:
         """A colour picture, or else text, or None if the env gives neither."""
         if self._conditions.game.is_fast:
-            return self._game.emulator.getScreenRGB().repeat(2, axis=0).repeat(3, axis=1)  # As a television showed it.
+            screen = self._game.emulator.getScreenRGB()
+            return cv2.resize(screen, None, fx=3, fy=2, interpolation=cv2.INTER_NEAREST)  # As a television showed it.
         with user_code(f"the env {self._conditions.game.env.id}"):
             return self._game.render() if self._render_mode else None
 

@@ -23,7 +23,7 @@ from marl.store.run_folder import RunFolder
 
 _FINALISTS = 4
 _SHORTEST_OPENED_GAME = 5
-_ATARI_STEPS = 3000
+_ATARI_STEPS = 1500
 
 
 def best_policy(run: RunFolder, find: Callable[[str], Entrant]) -> Path:

@@ -36,6 +36,14 @@ class _Seat:
         self._frame = 0
         self._previous: Any = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy's writer and recordings would go on pointing at the original's memory, so it makes its own."""
+        return vars(self) | {"_policy": self._policy.network, "_writer": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _policy=GreedyPolicy(state["_policy"]))
+        self._writer = self._view.writer(self._report.frames)
+
     def inputs(self) -> list[Array]:
         """What the network got for the last decision, and then the mask. An exported model takes just these."""
         if not self._frame:

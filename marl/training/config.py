@@ -16,12 +16,12 @@ from marl.settings import Count, PositiveCount, Settings, Share, parse
 
 
 class EvaluationSettings(Settings):
-    """Greedy games, in a process beside training. Nothing is trained on them or picked by them."""
+    """Greedy games, in other processes beside training. Nothing is trained on them or picked by them."""
 
     opponents: list[str] = []
     """Players to measure strength against. With none, the policies' own return is measured."""
     games: NonNegativeInt = 8
-    """Games against each opponent; 0 turns evaluation off."""
+    """Games against each opponent; 0 turns evaluation off. For Atari, 4 are picked."""
     max_steps: PositiveCount = 1000
     """Env steps after which such a game is stopped, and goes to whoever leads."""
     every_seconds: float = Field(10.0, ge=0)

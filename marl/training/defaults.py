@@ -42,6 +42,7 @@ _POINTS = _Scale({"minutes": 10}, 100_000, [256, 256], batch_size=128, learning_
 _PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, learning_rate=1e-3, reuse=2)
 _LARGEST_BOARD = 24
 _LEAST_WORK_FOR_BF16 = 2**21  # Multiply-adds in one layer.
+_ATARI_GAMES = 4  # More would not end within the wait for a short run's last evaluation.
 USUAL_SCHEDULE = "pfsp"
 
 
@@ -79,7 +80,7 @@ def choose_defaults(
         "network": network,
         "learner": learner,
         "selfplay": _selfplay(rivalry.schedule, steps, probe),
-        "evaluation": {"opponents": rivalry.opponents},
+        "evaluation": {"opponents": rivalry.opponents} | ({"games": _ATARI_GAMES} if game.is_atari else {}),
     }
 
 

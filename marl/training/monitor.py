@@ -18,20 +18,20 @@ from marl.training.trainer import Trainer
 
 
 class Monitor:
-    """Evaluates a frozen copy of the policies in a process of its own, beside training and without touching it."""
+    """Evaluates a frozen copy of the policies beside training, in a process for each opponent."""
 
     def __init__(self, trainer: Trainer) -> None:
         self._trainer, self._settings = trainer, trainer.config.evaluation
         self._opponents = [find_player(name) for name in self._settings.opponents]
-        self._fork: Fork | None = None
+        self._forks: list[Fork] = []
         self._next = time.monotonic() + self._settings.every_seconds
         self.cost = 0.0
         """The processor seconds that the last evaluation took."""
 
     def poll(self) -> dict[str, float]:
         """The figures of an evaluation that has just ended, if one has. Starts the next when it is due."""
-        if self._fork:
-            return self.collect() if self._fork.has_answer(0) else {}
+        if self._forks:
+            return self.collect() if all(fork.has_answer(0) for fork in self._forks) else {}
         if time.monotonic() >= self._next:
             self.start()
         return {}
@@ -42,33 +42,34 @@ class Monitor:
         if self._settings.games:
             lineup, self._started = self._trainer.lineup().frozen().to("cpu"), time.monotonic()
             seed = derive_seed(self._trainer.config.seed, "evaluation", lineup.step)
-            self._fork = Fork("the evaluation process", partial(self._serve, lineup, seed), seed)
+            for opponent in self._opponents or [None]:
+                self._forks.append(Fork("the evaluation process", partial(self._serve, lineup, opponent, seed), seed))
 
     def collect(self, seconds: float = 0) -> dict[str, float]:
         """Wait up to `seconds` for the evaluation under way, and then end it."""
-        figures: dict[str, float] = {}
-        if self._fork and self._fork.has_answer(seconds):
-            figures, self.cost = self._fork.receive()
-            self._next = self._started + max(self._settings.every_seconds, self.cost / self._settings.time_share)
+        deadline = time.monotonic() + seconds
+        answers = [fork.receive() for fork in self._forks if fork.has_answer(max(deadline - time.monotonic(), 0))]
         self.close()
-        return figures
+        if answers:
+            self.cost = sum(cost for _, cost in answers)
+            self._next = self._started + max(self._settings.every_seconds, self.cost / self._settings.time_share)
+        return {key: value for figures, _ in answers for key, value in figures.items()}
 
     def close(self) -> None:
         """End any evaluation under way."""
-        if self._fork:
-            self._fork.close(patience=0)
-            self._fork = None
+        while self._forks:
+            self._forks.pop().close(patience=0)
 
-    def _serve(self, lineup: Lineup, seed: int, pipe: Connection) -> None:
+    def _serve(self, lineup: Lineup, opponent: Entrant | None, seed: int, pipe: Connection) -> None:
         settings, conditions = self._settings, self._trainer.troupe.conditions(seed)
         figures = {"eval/step": float(lineup.step)}
-        if not self._opponents:
+        if opponent:
+            played = play_match(conditions, Entrant("the run", lineup), opponent, settings.games)
+            figures[f"eval/score/{opponent.name}"] = fmean(scoring.lead(*game) for game in played)
+            figures[f"eval/margin/{opponent.name}"] = fmean(scoring.margin(*game) for game in played)
+        else:
             own = evaluate_lineup(replace(conditions, epsilon=settings.epsilon), lineup, settings.games)
             figures["eval/return"] = fmean(result.mean for result in own.returns.values())
             if own.reward_per_step:
                 figures["eval/reward_per_step"] = fmean(result.mean for result in own.reward_per_step.values())
-        for opponent in self._opponents:
-            played = play_match(conditions, Entrant("the run", lineup), opponent, settings.games)
-            figures[f"eval/score/{opponent.name}"] = fmean(scoring.lead(*game) for game in played)
-            figures[f"eval/margin/{opponent.name}"] = fmean(scoring.margin(*game) for game in played)
         pipe.send((figures, time.process_time()))
