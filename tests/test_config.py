@@ -91,6 +91,12 @@ def test_sprites_are_seen_as_points_and_boards_as_pictures(game, has_points):
     assert bool(config(game).pipeline.points) == has_points
 
 
+def test_asking_for_corners_keeps_the_points_and_needs_fewer():
+    plain, cornered = (config("boxing", set={"pipeline.corners": corners}).pipeline for corners in (False, True))
+    assert 0 < cornered.points < plain.points / 2
+    assert (cornered.crop, cornered.scenery) == (plain.crop, plain.scenery)
+
+
 @pytest.mark.parametrize("steps", ["1M", "1e6", "1_000_000", "1000k", "1.0m", 1e6])
 def test_counts_as_people_type_them(steps):
     assert config(toy_envs.Toy, steps=steps).steps == 1_000_000

@@ -18,7 +18,7 @@ _LEAST_TURNOVER = 0.35  # What stays lit from sample to sample is a trail or a w
 _MOST_EDGES = 0.16  # Busier scenery is a board or a maze, which has to be seen.
 
 
-def sprite_pipeline(game: GameSpec) -> dict[str, Any]:
+def sprite_pipeline(game: GameSpec, corners: bool) -> dict[str, Any]:
     """The settings that show the game's sprites as points; none if it is another kind of game."""
     height, width, _ = game.agent_spaces[game.agents[0]].leaves[0].grid
     steps: dict[str, Any] = {"grayscale": True, "resize": [height // 2, width // 2], "interpolation": "nearest"}
@@ -33,6 +33,9 @@ def sprite_pipeline(game: GameSpec) -> dict[str, Any]:
     usual_count = np.percentile(lit, 90)
     if not 0 < usual_count <= _MOST_POINTS or turnover < _LEAST_TURNOVER or edges > _MOST_EDGES:
         return {}
+    if corners:
+        listed = pictures.to_points(screens, _MOST_POINTS, scenery.ravel(), corners)
+        usual_count = np.percentile(np.count_nonzero(listed[:, 0], axis=1), 90)
     points = min(16 * int(np.ceil(1.5 * usual_count / 16)), _MOST_POINTS)
     return steps | {"points": points, "scenery": pictures.to_text(scenery), "frame_stack": 4 if points <= 96 else 2}
 

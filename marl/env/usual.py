@@ -7,7 +7,7 @@ from marl.env.sprites import sprite_pipeline
 
 ATARI_STICKINESS = 0.25
 _PICTURE_PIXELS = 48 * 48
-_PICTURE_STEPS = {"crop", "grayscale", "resize", "interpolation", "points", "corners", "scenery"}
+_PICTURE_STEPS = {"crop", "grayscale", "resize", "interpolation", "points", "scenery"}
 
 
 def usual_pipeline(game: GameSpec, given: dict[str, Any], *, tries_points: bool = False) -> dict[str, Any]:
@@ -30,5 +30,5 @@ def usual_pipeline(game: GameSpec, given: dict[str, Any], *, tries_points: bool 
         if channels in (1, 3) and not game.turn_based:  # With other counts, the env has stacked frames itself.
             usual["frame_stack"] = 4
         if tries_points and is_raw_atari and channels == 3 and not given.keys() & _PICTURE_STEPS:
-            usual |= sprite_pipeline(game)
+            usual |= sprite_pipeline(game, bool(given.get("corners")))
     return usual | given
