@@ -5,11 +5,12 @@ The peers are installed into a venv of their own on the first run. Name rows to 
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 
@@ -42,7 +43,8 @@ def theirs(script):
     ):
 
         def measure():
-            print(options.seconds, file=peer.stdin, flush=True)
+            with suppress(BrokenPipeError):  # Then the peer's own error says more.
+                os.write(peer.stdin.fileno(), f"{options.seconds}\n".encode())
             for line in peer.stdout:
                 if line.startswith('{"rate"'):
                     return json.loads(line)

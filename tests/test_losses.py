@@ -36,6 +36,12 @@ def test_td_losses(huber, expected):
     assert not losses.td_losses(tensor([1.0, 1]), targets, huber).requires_grad
 
 
+def test_td_losses_take_values_and_targets_of_different_types():
+    values = tensor([1.0, 1], dtype=torch.bfloat16, requires_grad=True)
+    losses.td_losses(values, tensor([0.5, -2], dtype=torch.float64), huber=False).sum().backward()
+    assert values.grad.tolist() == [0.5, 3]
+
+
 def test_weights_and_masks_count_in_the_loss():
     assert losses.weighted_loss(tensor([2.0, 4]), tensor([1, 0.25])) == 1.5
     assert losses.weighted_loss(tensor([[2.0, 4], [6, 8]]), tensor([[True, False], [False, True]])) == 1 + 4

@@ -105,6 +105,8 @@ class DQN(QLearner):
         self._new_errors: list[tuple[Moments, Tensor]] = []
         self._drawn: list[list[Any]] = []
         """Batches that wait their turn, each after its weights."""
+        self._decisions: Moments
+        """Those of the last draw, which is one batch wherever its errors are needed."""
         self._descend = self.descent.stepper(
             lambda weights, *columns: self.fit(Batch(*columns), weights), self.is_built_in, self.noise
         )
@@ -274,11 +276,14 @@ class DQN(QLearner):
         whole = Batch.read(self.streams, decisions, settings.n_step, settings.discount, self.network.device)
         if settings.center_rewards:
             whole = replace(whole, rewards=self.centered(whole.rewards, whole.discounts))
-        batches, weights = whole.split(count), self.weights(decisions)
+        batches = whole.split(count)
         if self.network.is_new:
             self.network.calibrate(batches[0].observations)
             self.target.calibrate(batches[0].observations)
-        shares = [None] * count if weights is None else [own.contiguous() for own in weights.chunk(count, dim=-1)]
+        weights = self.weights(decisions)
+        shares = [weights] * count
+        if weights is not None and count > 1:
+            shares = [own.contiguous() for own in weights.chunk(count, dim=-1)]
         self._drawn = [[share, *vars(batch).values()] for share, batch in zip(shares, batches, strict=True)]
 
     def _gaps(self, outputs: Tensor, batch: Batch) -> Tensor:

@@ -43,9 +43,10 @@ def centered(rewards: Any, discounts: Any, rate: float, discount: float) -> Any:
 def td_losses(values: Tensor, targets: Tensor, huber: bool) -> Tensor:
     """Half the squared errors; with `huber`, linear beyond an error of 1 (Mnih et al. 2015)."""
     assert values.shape == targets.shape
+    values, targets = values.float(), targets.detach().float()  # Users' networks may give another type.
     if huber:
-        return functional.huber_loss(values, targets.detach(), reduction="none")
-    return functional.mse_loss(values, targets.detach(), reduction="none") / 2
+        return functional.huber_loss(values, targets, reduction="none")
+    return functional.mse_loss(values, targets, reduction="none") / 2
 
 
 def project(probabilities: Tensor, rewards: Tensor, discounts: Tensor, support: Tensor) -> Tensor:

@@ -70,5 +70,5 @@ def dense_stack(widths: list[int], layer_norm: bool, members: int = 0, noisy: bo
         stack.append(Dense(before, after, members, noisy))
         if layer_norm:
             stack.append(MemberNorm(after, members) if members else nn.LayerNorm(after))
-        stack.append(nn.ReLU(inplace=not members))
+        stack.append(nn.ReLU())
     return stack

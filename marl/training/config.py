@@ -21,7 +21,7 @@ class EvaluationSettings(Settings):
     opponents: list[str] = []
     """Players to measure strength against. With none, the policies' own return is measured."""
     games: NonNegativeInt = 8
-    """Games against each opponent; 0 turns evaluation off. For Atari, 4 are picked."""
+    """Games against each opponent; 0 turns evaluation off. In Atari the default is 4."""
     max_steps: PositiveCount = 1000
     """Env steps after which such a game is stopped, and goes to whoever leads."""
     every_seconds: float = Field(10.0, ge=0)

@@ -46,13 +46,13 @@ class Monitor:
                 self._forks.append(Fork("the evaluation process", partial(self._serve, lineup, opponent, seed), seed))
 
     def collect(self, seconds: float = 0) -> dict[str, float]:
-        """Wait up to `seconds` for the evaluation under way, and then end it."""
-        deadline = time.monotonic() + seconds
-        answers = [fork.receive() for fork in self._forks if fork.has_answer(max(deadline - time.monotonic(), 0))]
-        self.close()
-        if answers:
+        """Wait up to `seconds` for the evaluation under way, and then end it. Only a whole one gives figures."""
+        deadline, answers = time.monotonic() + seconds, []
+        if self._forks and all(fork.has_answer(max(deadline - time.monotonic(), 0)) for fork in self._forks):
+            answers = [fork.receive() for fork in self._forks]
             self.cost = sum(cost for _, cost in answers)
             self._next = self._started + max(self._settings.every_seconds, self.cost / self._settings.time_share)
+        self.close()
         return {key: value for figures, _ in answers for key, value in figures.items()}
 
     def close(self) -> None:

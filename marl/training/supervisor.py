@@ -119,7 +119,7 @@ class Supervisor:
         steps, seconds = metrics["step"] - self._logged_step, metrics["seconds"] - self._logged_at
         metrics["steps_per_second"] = round(steps / max(seconds, 1e-3), 1)
         self._logged_at, self._logged_step = metrics["seconds"], metrics["step"]
-        self._evaluation = {key: value for key, value in metrics.items() if key.startswith("eval/")} or self._evaluation
+        self._evaluation |= {key: value for key, value in metrics.items() if key.startswith("eval/")}
         self._logs.write(metrics)
         self._display.show(metrics, 1.0 if finished else trainer.budget.progress(trainer.clock.step))
 
