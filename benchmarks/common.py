@@ -56,10 +56,8 @@ def learning_runs(description, target, *flags, minutes, seeds=(0,)):
     for seed in options.seeds:
         out = home / f"seed-{seed}"
         run = marl("train", target, "--minutes", options.minutes, "--seed", seed, "--out", out, *flags, *extra)
-        print(
-            f"seed {seed}: {options.minutes:g} minutes, {run['step']:,} env steps, updates {run['updates']}, in {out}",
-            flush=True,
-        )
+        spent = f"{run['seconds'] / 60:.1f} minutes, {run['step']:,} env steps"
+        print(f"seed {seed}: {spent}, updates {run['updates']}, in {out}", flush=True)
         yield out
 
 

@@ -117,7 +117,7 @@ def _scratch(buffers: list[_Buffer]) -> dict[_Buffer, UntypedStorage]:
 
 def _call(op: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Callable[[], Any]:
     if op is _aten.relu_.default:
-        return args[0].relu_  # type: ignore[no-any-return]
+        return args[0].relu_
     if op._schema.is_mutable:
         return partial(op._op, *args, **kwargs)
     if op in (_aten._to_copy.default, _aten.clone.default):

@@ -42,7 +42,7 @@ class Monitor:
         if self._settings.games:
             lineup, self._started = self._trainer.lineup().frozen().to("cpu"), time.monotonic()
             seed = derive_seed(self._trainer.config.seed, "evaluation", lineup.step)
-            for opponent in self._opponents or [None]:
+            for opponent in self._opponents or (None,):
                 self._forks.append(Fork("the evaluation process", partial(self._serve, lineup, opponent, seed), seed))
 
     def collect(self, seconds: float = 0) -> dict[str, float]:
