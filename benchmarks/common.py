@@ -12,6 +12,7 @@ from statistics import fmean
 
 from marl import load
 from marl.env.forks import usable_cores
+from marl.networks.hardware import has_native_bf16
 
 HERE = Path(__file__).parent
 ENVS = HERE.parent / "envs"
@@ -30,7 +31,8 @@ def machine():
         if info.exists()
         else []
     )
-    return f"{names[0] if names else platform.processor()}, {usable_cores()} cores in use"
+    bf16 = "with" if has_native_bf16("cpu") else "without"
+    return f"{names[0] if names else platform.processor()} {bf16} bf16, {usable_cores()} cores in use"
 
 
 def peers_python(home):
