@@ -42,7 +42,7 @@ for number, run in enumerate(options.runs):
 
 options.peer.mkdir(exist_ok=True)
 command = [peers_python(options.venv), HERE / "peers/sb3_pong_learning.py", options.peer, str(options.games)]
-print(line := subprocess.run([*command, *PEER_MINUTES], check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+print(line := subprocess.check_output([*command, *PEER_MINUTES], text=True).splitlines()[-1])
 points = [(point["minutes"], point["margin"]) for point in json.loads(line)]
 axes.plot(*zip(*points, strict=True), ".-", color="C1", label="Stable-Baselines3 PPO, 1 seed")
 axes.axhline(0, color="grey", linewidth=0.6)
