@@ -102,7 +102,7 @@ def test_fines_do_not_count_as_points_and_the_frame_cap_is_a_draw():
 
 def test_players_with_different_pipelines_each_see_their_own_way():
     one = train(toy_envs.Duel, steps=1000, pipeline={"frame_stack": 3}, algo="pqn")
-    other = train(toy_envs.Duel, steps=1000, mapping="per-agent")
+    other = train(toy_envs.Duel, steps=1000, mapping="per-agent", pipeline={"perspective": "none"})
     assert match(one, other).draws == match(f"{other.path}#a", one).draws == 20
     with pytest.raises(marl.MarlError, match=r"cannot play 'player_0'.*trained on \(vector 2, 3 actions\)"):
         match(one, "random", env=NIM)

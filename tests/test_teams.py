@@ -150,8 +150,8 @@ def test_what_is_picked_and_that_a_runs_config_picks_the_same(target, settings, 
         assert (again.config.learner.algo, again.game.agents) == (algo, seats)
 
 
-class Doubles(toy_envs.Duel):
-    """The pair whose actions add up to more wins."""
+class Doubles(toy_envs.Hands):
+    """The pair whose actions add up to more wins. There is no noise in what they see for a network to fit."""
 
     possible_agents = ["a", "b", "c", "d"]
 
