@@ -100,14 +100,20 @@ def test_fines_do_not_count_as_points_and_the_frame_cap_is_a_draw():
     assert (result.draws, result.capped, result.mean_margin) == (1, 1, 1)
 
 
+class QuietDuel(toy_envs.Duel):
+    """With no noise in what they see for a network to fit, trained players never miss the best action."""
+
+    observe = toy_envs.Hands.observe
+
+
 def test_players_with_different_pipelines_each_see_their_own_way():
-    one = train(toy_envs.Duel, steps=1000, pipeline={"frame_stack": 3}, algo="pqn")
-    other = train(toy_envs.Duel, steps=1000, mapping="per-agent", pipeline={"perspective": "none"})
+    one = train(QuietDuel, steps=1000, pipeline={"frame_stack": 3}, algo="pqn")
+    other = train(QuietDuel, steps=1000, mapping="per-agent", pipeline={"perspective": "none"})
     assert match(one, other).draws == match(f"{other.path}#a", one).draws == 20
     with pytest.raises(marl.MarlError, match=r"cannot play 'player_0'.*trained on \(vector 2, 3 actions\)"):
         match(one, "random", env=NIM)
     with pytest.raises(marl.MarlError, match=r"pipeline\.frame_skip = 2, and this game has 1"):
-        match(one, train(toy_envs.Duel, steps=8, pipeline={"frame_skip": 2}))
+        match(one, train(QuietDuel, steps=8, pipeline={"frame_skip": 2}))
 
 
 @pytest.mark.parametrize(
