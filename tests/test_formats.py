@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from helpers import ROOT
 
 import marl
@@ -36,6 +37,21 @@ def test_a_run_of_format_2_goes_on_against_the_shipped_policy_that_it_had():
     shutil.copytree(ROOT / "tests" / "fixtures" / "format-2-pong", "run")
     assert marl.check("run/config.toml").setup["mapping"].endswith("pretrained:pong-0.2 (fixed): second_0")
     assert marl.resume("run", steps=60, quiet=True).notes == []
+
+
+@pytest.mark.parametrize(("name", "updates"), [("format-3", 80), ("format-3-pong", 15), ("format-3-mappo", 128)])
+def test_a_run_of_format_3_resumes_with_its_replay_and_envs(name, updates):
+    shutil.copytree(ROOT / "tests" / "fixtures" / name, "run")
+    resumed = marl.resume("run", steps=260, quiet=True)
+    assert (resumed.notes, resumed.updates) == ([], {"shared": updates})
+
+
+def test_policies_of_format_3_play_as_they_did():
+    shutil.copytree(ROOT / "tests" / "fixtures", ".", dirs_exist_ok=True)
+    evaluation = marl.evaluate("format-3-mappo", episodes=4, workers=0)
+    assert evaluation.returns["agent_0"].mean == pytest.approx(-54.70575)
+    result = marl.match("format-3", "format-3@100", games=2, workers=0)
+    assert [(tally.wins, tally.draws) for tally in result.by_seat.values()] == [(1, 0), (0, 1)]
 
 
 def test_a_sweep_of_format_1_resumes_and_so_does_its_run_of_format_3():
