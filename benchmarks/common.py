@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import fmean
 
 from marl import load
-from marl.env.forks import usable_cores
 from marl.networks.hardware import has_native_bf16
+from marl.processes.resources import usable_cores
 
 HERE = Path(__file__).parent
 ENVS = HERE.parent / "envs"

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from common import HERE, machine, marl, show
 
-from marl.env.forks import usable_cores
+from marl.processes.resources import usable_cores
 from marl.store.run_folder import RunFolder
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -1,15 +1,15 @@
 """A tournament of a Pong run's snapshots, against the bare emulator on as many cores. Target: half its rate."""
 
 import argparse
-import multiprocessing
 import tempfile
 import time
 from pathlib import Path
 
+import loky
 from common import machine, marl
 from timing import bare_emulator, rates
 
-from marl.env.forks import usable_cores
+from marl.processes.resources import usable_cores
 from marl.store.run_folder import RunFolder
 
 
@@ -24,8 +24,7 @@ parser.add_argument("--every", type=int, default=2, help="take only every so man
 options = parser.parse_args()
 
 players = [f"{options.run}@{step}" for step in RunFolder(Path(options.run)).snapshot_steps()[:: -options.every][::-1]]
-with multiprocessing.get_context("fork").Pool(usable_cores()) as pool:
-    limit = sum(pool.map(emulator_rate, range(usable_cores()), chunksize=1))
+limit = sum(loky.get_reusable_executor(usable_cores()).map(emulator_rate, range(usable_cores())))
 with tempfile.TemporaryDirectory() as out:
     start = time.perf_counter()
     results = marl("tournament", *players, "--games", options.games, "--out", out)

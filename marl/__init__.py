@@ -1,5 +1,8 @@
 """Multi-agent training for PettingZoo."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -69,4 +72,19 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'marl' has no attribute '{name}'")
-    return getattr(import_module(f"marl.{_MODULES[name]}"), name)
+    with _host_unchanged():
+        return getattr(import_module(f"marl.{_MODULES[name]}"), name)
+
+
+@contextmanager
+def _host_unchanged() -> Iterator[None]:
+    """Undo what libraries do on import: rich draws from the global generator, and OpenCV sets a search path."""
+    import random  # Not before `python -m marl` has taken the current folder off the path.
+
+    state, libraries = random.getstate(), os.environ.get("LD_LIBRARY_PATH")
+    yield
+    random.setstate(state)
+    if libraries is None:
+        os.environ.pop("LD_LIBRARY_PATH", None)
+    else:
+        os.environ["LD_LIBRARY_PATH"] = libraries

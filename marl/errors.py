@@ -1,6 +1,7 @@
 """The errors that users see."""
 
 import difflib
+import os
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -23,20 +24,24 @@ class DamagedFileError(MarlError):
     """A file that is missing, cut short or changed."""
 
 
+class UnsendableError(MarlError):
+    """Code that cannot be pickled for another process, or unpickled there."""
+
+
 class UserCodeError(MarlError):
     """An exception inside the user's own code. The message holds that code's traceback."""
 
 
 @contextmanager
 def user_code(what: str) -> Iterator[None]:
-    """Report an exception raised in the block as a failure of `what`, without marl's own frames."""
+    """Report an exception or a `sys.exit()` in the block as a failure of `what`, without marl's own frames."""
     try:
         yield
     except MarlError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         report = traceback.TracebackException.from_exception(error)
-        ours = (f"{Path(__file__).parent}/", "<frozen importlib", contextmanager.__code__.co_filename)
+        ours = (f"{Path(__file__).parent}{os.sep}", "<frozen importlib", contextmanager.__code__.co_filename)
         report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
         raise UserCodeError(f"{what} failed:\n{''.join(report.format()).rstrip()}") from error
 

@@ -1,6 +1,6 @@
 """The base of every settings model, and the one place where settings are validated."""
 
-import inspect
+from annotationlib import Format, get_annotations
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -58,12 +58,12 @@ def carried_over(table: Mapping[str, Any], source: type[Settings], target: type[
     """What holds for `target` of a table that was written for `source`: the settings that neither declares anew."""
 
     def declarer(model: type[Settings], key: str) -> type | None:
-        return next((base for base in model.__mro__ if key in inspect.get_annotations(base)), None)
+        return next((base for base in model.__mro__ if key in get_annotations(base, format=Format.FORWARDREF)), None)
 
     return {key: value for key, value in table.items() if declarer(source, key) is declarer(target, key)}
 
 
-def parse(model: type[Model], table: Mapping[str, Any], section: str = "") -> Model:
+def parse[Model: Settings](model: type[Model], table: Mapping[str, Any], section: str = "") -> Model:
     """Validate `table`. An error quotes the whole dotted key."""
     try:
         return model.model_validate(respell(model, table, section))

@@ -159,3 +159,7 @@ def test_an_exported_model_chooses_as_the_policy_does(target, settings):
         np.array(actions), abs=1e-4
     )
     assert str(Path(marl.__file__).parent).encode() not in written.path.read_bytes()
+
+
+def test_export_prints_nothing_but_its_result(nim):
+    assert cli("export", nim).stderr == ""

@@ -106,7 +106,7 @@ def test_the_optimizer_of_a_convolution_goes_on_as_if_never_saved():
         for run in (first, second):
             learner = run.learners["shared"]
             learner.descent.step(learner.network(seen).square().mean())
-    assert all(map(torch.equal, *(run.learners["shared"].network.parameters() for run in (first, second))))
+    assert all(map(torch.equal, *(run.learners["shared"].network.parameters() for run in (first, second)), strict=True))
 
 
 def test_init_starts_from_a_saved_policy_and_takes_its_shape():

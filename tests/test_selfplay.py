@@ -64,8 +64,8 @@ def test_snapshots_share_no_weights_with_the_learner():
         before = [parameter.clone() for parameter in first.lineup.networks["shared"].parameters()]
         while not run.is_done:
             run.step()
-    assert all(map(torch.equal, before, first.lineup.networks["shared"].parameters()))
-    assert not all(map(torch.equal, before, run.learners["shared"].network.parameters()))
+    assert all(map(torch.equal, before, first.lineup.networks["shared"].parameters(), strict=True))
+    assert not all(map(torch.equal, before, run.learners["shared"].network.parameters(), strict=True))
     assert len(run.pool.snapshots) == 100
 
 

@@ -1,6 +1,10 @@
 """Small envs whose right answers are known."""
 
 import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from gymnasium import spaces
@@ -310,6 +314,11 @@ class Fragile(Toy):
             return 0.0
         if self.how == "exit":
             os._exit(7)
+        if self.how == "quit":
+            sys.exit()
+        if self.how == "hang":
+            Path("hanging").touch()
+            ThreadPoolExecutor().submit(threading.Event().wait).result()
         return float("nan") if self.how == "nan" else 1 / 0
 
     def observe(self, agent):

@@ -23,7 +23,7 @@ class Curve:
     values: Array
     reach: Array | None = None
 
-    def thinned(self) -> "Curve":
+    def thinned(self) -> Curve:
         """At most `_POINTS` means of neighbouring points."""
         parts = np.array_split(np.arange(len(self.steps)), min(len(self.steps), _POINTS))
         return Curve(*(np.array([column[part].mean() for part in parts]) for column in (self.steps, self.values)))

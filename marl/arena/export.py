@@ -3,6 +3,7 @@
 import logging
 import os
 import warnings
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,8 +79,9 @@ def export(
 
 def _to_onnx(network: Network, arrays: list[Array], names: list[str], repeats: list[int]) -> bytes:
     batch = torch.export.Dim("batch")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), ExitStack() as undo:
+        undo.callback((log := logging.getLogger("torch.onnx")).setLevel, log.level)
+        log.setLevel(logging.ERROR)
         program = torch.onnx.export(
             _Chooser(network).eval(),
             tuple(torch.from_numpy(array.copy()) for array in arrays),

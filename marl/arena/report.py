@@ -23,6 +23,7 @@ from marl.matches.episodes import own_cast, pairings
 from marl.matches.players import find_player, one_by_one
 from marl.policies.entrant import CONSOLE, RANDOM, Entrant
 from marl.policies.lineup import Lineup
+from marl.processes.worker import reusing_workers
 from marl.settings import Count
 from marl.store import code
 from marl.store.files import read_toml, write_atomically
@@ -88,7 +89,7 @@ def report(
     by_env: dict[str, list[_Run]] = defaultdict(list)
     for run in shown:
         by_env[repr([run.settings.get(key) for key in ("env.id", "pipeline.frame_skip")])].append(run)
-    with code.trusting(trust):
+    with code.trusting(trust), reusing_workers():
         contests: list[dict[str, Any]] = []
         for env_runs in by_env.values() if options.games != 0 else ():
             with noting(notes, "ratings"):

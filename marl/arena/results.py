@@ -49,7 +49,7 @@ class Results:
     """The folder that holds the games and these results."""
 
     @classmethod
-    def of(cls, players: list[str], outcomes: Sequence[Outcome], path: Path | None = None) -> "Results":
+    def of(cls, players: list[str], outcomes: Sequence[Outcome], path: Path | None = None) -> Results:
         """Sum up the games, in which every pair has met."""
         points, games = totals(outcomes, len(players))
         payoffs = np.where(games, points / np.maximum(games, 1), 0.5)

@@ -28,7 +28,7 @@ class Window:
         self._next_frame = 0.0
 
     @classmethod
-    def open(cls) -> "Window | None":
+    def open(cls) -> Window | None:
         """None where there is no screen."""
         try:
             pygame.display.init()

@@ -1,6 +1,5 @@
 """The `marl` command."""
 
-import atexit
 import gc
 
 import typer
@@ -33,7 +32,6 @@ app = typer.Typer(
 def _spare_the_collector() -> None:
     """Importing torch makes many objects that live for good, which the collector would comb again and again."""
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 app.command()(train)

@@ -25,7 +25,7 @@ def check(
     raise typer.Exit(2 if checkup.faults else 0)
 
 
-def _describe(checkup: "Checkup") -> str:
+def _describe(checkup: Checkup) -> str:
     lines = [f"{topic:9}{text}" for topic, text in checkup.setup.items()]
     if checkup.steps_per_second:
         lines.append(f"{'speed':9}{checkup.steps_per_second:,.0f} env steps/s on one core, without learning")

@@ -1,17 +1,21 @@
 """What the commands share: options, and how results and errors are printed."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import typer
 
 from marl.errors import MarlError
+
+if TYPE_CHECKING:
+    from marl.training.supervisor import Interrupted
 
 LAUNCHED = time.monotonic()
 Result = TypeVar("Result")
@@ -28,7 +32,7 @@ Ray = Annotated[
     str | None,
     typer.Option(metavar="local|ADDRESS", help="Start Ray on this machine, or join the cluster at HOST:PORT."),
 ]
-Device = Annotated[str | None, typer.Option(help="cpu or cuda.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.")]
 Minutes = Annotated[float | None, typer.Option(help="Wall time from launch.")]
 ConfigFile = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
 Assignments = Annotated[
@@ -49,7 +53,7 @@ RunOut = Annotated[Path | None, typer.Option(help="The run folder. By default, a
 Init = Annotated[str | None, typer.Option(metavar="PLAYER", help="Start from this saved policy.")]
 
 
-def report(work: Callable[[], Result], describe: Callable[[Result], str], as_json: bool) -> Result:
+def report[Result](work: Callable[[], Result], describe: Callable[[Result], str], as_json: bool) -> Result:
     """Do the work and print its result. A user's mistake becomes one message and exit code 2."""
     try:
         with redirect_stdout(sys.stderr):  # Whatever an env prints must not end up in the JSON.
@@ -60,3 +64,12 @@ def report(work: Callable[[], Result], describe: Callable[[Result], str], as_jso
     fields: Any = result
     typer.echo(json.dumps(asdict(fields), default=str) if as_json else describe(result))
     return result
+
+
+def exit_after(stop: Interrupted, is_told: bool) -> NoReturn:
+    """Exit as the shell expects after a signal. The user `is_told` already where the run is, or else is now."""
+    if message := stop.stuck if is_told else str(stop):
+        typer.echo(f"marl: {message}", err=True)
+    if stop.stuck:
+        os._exit(128 + stop.signal)  # An ordinary exit would wait for the env's threads.
+    raise typer.Exit(128 + stop.signal)

@@ -16,7 +16,7 @@ def envs(as_json: common.Json = False) -> None:
     common.report(list_targets, _describe, as_json)
 
 
-def _describe(targets: "Targets") -> str:
+def _describe(targets: Targets) -> str:
     groups = {"presets": targets.presets, **targets.installed}
     lines = [
         textwrap.fill(

@@ -24,7 +24,7 @@ def evaluate(
 ) -> None:
     """Play a run's policies greedily, and give each agent's return, or its reward a step if the env never ends."""
 
-    def work() -> "Evaluation":
+    def work() -> Evaluation:
         if video:
             marl.record(run, out=video, seed=seed, max_steps=max_steps, trust=trust)
         return marl.evaluate(
@@ -34,7 +34,7 @@ def evaluate(
     common.report(work, _describe, as_json)
 
 
-def _describe(evaluation: "Evaluation") -> str:
+def _describe(evaluation: Evaluation) -> str:
     episodes = f"{evaluation.episodes} episodes of {evaluation.mean_steps:,.1f} env steps"
     figures = evaluation.reward_per_step or evaluation.returns
     heading = "The env does not end. Mean reward for each step" if evaluation.reward_per_step else "Mean return"

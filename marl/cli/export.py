@@ -23,6 +23,6 @@ def export(
     common.report(lambda: marl.export(player, out=out, agent=agent, trust=trust), _describe, as_json)
 
 
-def _describe(written: "Export") -> str:
+def _describe(written: Export) -> str:
     inputs = (f"  {name}: {shape}" for name, shape in written.inputs.items())
     return "\n".join([f"Wrote {written.path}, the policy of {written.seat}. It gives `action` from:", *inputs])

@@ -32,7 +32,7 @@ def match(
 ) -> None:
     """Play A against B, swapping seats. Results are from A's side."""
 
-    def work() -> "MatchResult":
+    def work() -> MatchResult:
         shared: dict[str, Any] = {
             "env": env,
             "seed": seed,
@@ -47,7 +47,7 @@ def match(
     common.report(work, describe_match, as_json)
 
 
-def describe_match(result: "MatchResult") -> str:
+def describe_match(result: MatchResult) -> str:
     """The result in a few lines."""
     lines = [f"{result.a} against {result.b} in {result.env}", _line("all", result)]
     lines += [_line(f"as {agent}", tally) for agent, tally in result.by_seat.items()]
@@ -62,7 +62,7 @@ def describe_match(result: "MatchResult") -> str:
     return "\n".join(lines)
 
 
-def _line(label: str, tally: "Tally") -> str:
+def _line(label: str, tally: Tally) -> str:
     low, high = tally.interval
     return (
         f"  {label:14} won {tally.wins}, drew {tally.draws}, lost {tally.losses}; "

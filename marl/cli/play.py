@@ -26,6 +26,6 @@ def play(
     )
 
 
-def _describe(played: "Played") -> str:
+def _describe(played: Played) -> str:
     scores = (f"{agent}{' (you)' * (agent == played.agent)} {score:g}" for agent, score in played.scores.items())
     return f"{'The game is over' if played.finished else 'You left'}: {', '.join(scores)}."

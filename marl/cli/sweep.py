@@ -62,7 +62,7 @@ def sweep(
     )
 
 
-def _describe(result: "Sweep") -> str:
+def _describe(result: Sweep) -> str:
     lines = []
     for standing in result.standings:
         lines.append(f"{standing.label} ({len(standing.runs)} finished)")

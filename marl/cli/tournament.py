@@ -29,26 +29,32 @@ def tournament(
     as_json: common.Json = False,
 ) -> None:
     """Play a round robin, and give the payoffs, ratings, Nash mixture and cycles."""
-    common.report(
-        lambda: marl.tournament(
-            players,
-            env=env,
-            games=games,
-            out=out,
-            seed=seed,
-            sticky_actions=sticky_actions,
-            openings=openings,
-            max_steps=max_steps,
-            workers=workers,
-            ray=ray,
-            trust=trust,
-        ),
-        _describe,
-        as_json,
-    )
+
+    def work() -> Results:
+        from marl.processes.resources import usable_cores
+        from marl.processes.worker import reusing_workers
+
+        # The workers import torch while this process does.
+        helpers = 0 if ray else min(usable_cores() if workers is None else workers, usable_cores()) - 1
+        with reusing_workers(helpers, preload="marl.matches.round_robin"):
+            return marl.tournament(
+                players,
+                env=env,
+                games=games,
+                out=out,
+                seed=seed,
+                sticky_actions=sticky_actions,
+                openings=openings,
+                max_steps=max_steps,
+                workers=workers,
+                ray=ray,
+                trust=trust,
+            )
+
+    common.report(work, _describe, as_json)
 
 
-def _describe(results: "Results") -> str:
+def _describe(results: Results) -> str:
     order = [results.players.index(rating.player) for rating in results.ratings]
     width, ranks = max(map(len, ["player", *results.players])), range(1, len(order) + 1)
     lines = [f"    {'player':{width}}    Elo    95% interval  score  Nash  " + "".join(f"{rank:4}" for rank in ranks)]

@@ -55,25 +55,26 @@ def train(
     )
 
 
-def report_run(work: "Callable[[], Run]", as_json: bool) -> None:
+def report_run(work: Callable[[], Run], as_json: bool) -> None:
     """Train and print the result. After a signal, exit as the shell expects."""
     from marl.training.supervisor import Interrupted
 
-    exit_code = 0
+    stop: Interrupted | None = None
 
-    def until_interrupted() -> "Run":
-        nonlocal exit_code
+    def until_interrupted() -> Run:
+        nonlocal stop
         try:
             return work()
-        except Interrupted as stop:
-            exit_code = 128 + stop.signal
+        except Interrupted as error:
+            stop = error
             return stop.run
 
     common.report(until_interrupted, _describe, as_json)
-    raise typer.Exit(exit_code)
+    if stop:
+        common.exit_after(stop, is_told=True)
 
 
-def _describe(run: "Run") -> str:
+def _describe(run: Run) -> str:
     done = f"{run.step:,} env steps and {sum(run.updates.values()):,} updates in {run.seconds:,.0f} s"
     if run.finished:
         return f"{run.path} is finished: {done}."

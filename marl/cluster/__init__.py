@@ -1,1 +1,1 @@
-"""Work outside this process: on Ray, or in new processes."""
+"""Work on a Ray cluster."""

@@ -10,8 +10,8 @@ from typing import Any
 from unittest.mock import patch
 
 from marl.env.catalog import missing_extra
-from marl.env.forks import usable_cores
 from marl.errors import MarlError, fold
+from marl.processes.resources import usable_cores
 
 _SECONDS_TO_ANSWER = 5
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")

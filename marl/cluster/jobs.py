@@ -1,25 +1,16 @@
-"""Runs jobs that each yield results, on Ray or in new processes here."""
+"""Runs jobs that each yield results, on Ray."""
 
-import os
-import signal
-import subprocess
-import sys
-import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack
-from multiprocessing.connection import Connection, Pipe, wait
-from typing import Any, TypeAlias
-
-import cloudpickle
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
 
 from marl.errors import MachineError, MarlError
+from marl.processes.worker import Job
 
-Job: TypeAlias = Callable[[], Iterator[Any]]
 ATTEMPTS = 4
 """How often in a row a piece of work on Ray is begun, if its process or node is lost."""
 
 
-def on_ray(jobs: Sequence[Job], cpus: float = 1, gpus: float = 0) -> Generator[tuple[int, Any], None, None]:
+def on_ray(jobs: Sequence[Job], cpus: float = 1, gpus: float = 0) -> Generator[tuple[int, Any]]:
     """Each job's results as they come, with its number. A job that fails gives a MarlError as its last."""
     import ray
 
@@ -51,68 +42,8 @@ def lost(error: Exception) -> MachineError:
     return MachineError(f"a Ray worker failed, and so did those in its place: {str(error).strip()}")
 
 
-def in_processes(jobs: Sequence[Job], at_once: int) -> Generator[tuple[int, Any], None, None]:
-    """As `on_ray`. The processes are not forks, which could use neither CUDA nor torch's threads.
-
-    When this one stops or dies, each gets a SIGTERM.
-    """
-    waiting, running = list(enumerate(jobs)), dict[Any, int]()
-    with ExitStack() as waits, ExitStack() as stops:
-        free: list[Connection] = []
-        while waiting or running:
-            while waiting and len(running) < at_once:
-                pipe = free.pop() if free else _start_process(stops, waits)
-                running[pipe], job = waiting.pop(0)
-                pipe.send_bytes(cloudpickle.dumps(job))
-            ready: list[Any] = wait([*running])
-            for pipe in ready:
-                try:
-                    result = pipe.recv()
-                except (EOFError, ConnectionError):
-                    yield running.pop(pipe), MachineError("its process died.")
-                    continue
-                if result is StopIteration:
-                    del running[pipe]
-                    free.append(pipe)
-                else:
-                    yield running[pipe], result
-
-
-def _start_process(stops: ExitStack, waits: ExitStack) -> Connection:
-    pipe, theirs = Pipe()
-    command = [sys.executable, "-m", __name__, str(theirs.fileno())]
-    process = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=2, pass_fds=[theirs.fileno()], start_new_session=True
-    )
-    assert process.stdin
-    stops.enter_context(pipe)
-    stops.enter_context(process.stdin)
-    waits.callback(process.wait)
-    theirs.close()
-    return pipe
-
-
 def _results(job: Job) -> Iterator[Any]:
     try:
         yield from job()
     except MarlError as error:
         yield error
-
-
-def _serve(pipe: Connection) -> None:
-    def stop_with_parent() -> None:
-        os.read(0, 1)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=stop_with_parent, daemon=True).start()
-    try:
-        while True:
-            for result in _results(cloudpickle.loads(pipe.recv_bytes())):
-                pipe.send(result)
-            pipe.send(StopIteration)
-    except (KeyboardInterrupt, EOFError, ConnectionError):
-        pass
-
-
-if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))

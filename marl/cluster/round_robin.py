@@ -6,7 +6,6 @@ from functools import partial
 
 from marl.cluster.jobs import on_ray
 from marl.cluster.parcel import Parcel
-from marl.env.generators import GlobalGenerators
 from marl.env.spec import inspect_env
 from marl.errors import MarlError
 from marl.matches.conditions import Conditions
@@ -35,7 +34,6 @@ def _play(
     import ray
 
     with ray.get(parcel).opened():  # type: ignore[call-overload]
-        GlobalGenerators(conditions.seed).swap()  # As in a fork, for scripted players that draw from them.
         game = conditions.game  # Its cartridge is a path on the other machine.
         conditions = replace(conditions, game=replace(inspect_env(game.env, game.wrappers), teams=game.teams))
         yield from play_share(conditions, share_out(conditions, [*map(find_player, names)], games, played)[share])

@@ -38,7 +38,7 @@ class Idle(Enum):
     IDLE = 0
 
 
-def ranges(space: "spaces.Discrete[Any] | spaces.MultiDiscrete") -> tuple[tuple[int, ...], tuple[int, ...]]:
+def ranges(space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The size and the start of each number in a discrete space."""
     sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return tuple(np.ravel(sizes).tolist()), tuple(np.ravel(space.start).tolist())
@@ -54,12 +54,12 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     shape: tuple[int, ...] = ()
     dtype: str = "int64"
     keys: tuple[Key, ...] = ()
-    children: tuple["ActionTree", ...] = ()
+    children: tuple[ActionTree, ...] = ()
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, space: spaces.Space[Any]) -> "ActionTree":
+    def of(cls, space: spaces.Space[Any]) -> ActionTree:
         """Describe a Gymnasium space."""
         if isinstance(space, spaces.Discrete):
             sizes, starts = ranges(space)
@@ -82,7 +82,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         )
 
     @classmethod
-    def nest(cls, children: list["ActionTree"], keys: tuple[Key, ...] = ()) -> "ActionTree":
+    def nest(cls, children: list[ActionTree], keys: tuple[Key, ...] = ()) -> ActionTree:
         """A dict of `children` with these keys, or else a tuple."""
         return cls(
             kind="dict" if keys else "tuple",
@@ -91,7 +91,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
             children=tuple(children),
         )
 
-    def binned(self, bins: int) -> "ActionTree":
+    def binned(self, bins: int) -> ActionTree:
         """With `bins` evenly spaced values for each number of a Box, its bounds among them."""
         if self.children:
             children = [child.binned(bins) for child in self.children]
@@ -182,7 +182,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
             )
         return rows
 
-    def _pieces(self, mask: Any) -> list[tuple["ActionTree", Any]]:
+    def _pieces(self, mask: Any) -> list[tuple[ActionTree, Any]]:
         """The masks of each child or dial, as Gymnasium's `sample(mask)` takes them; none for a flat mask."""
         if self.kind == "array" and set(self.sizes) == {2} and _is_numbers(mask) and np.shape(mask) == self.shape:
             mask = tuple((bit != 1, bit != 0) for bit in np.ravel(mask))  # 0 or 1 fixes a bit, and 2 leaves it free.

@@ -2,62 +2,16 @@
 
 import ctypes
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from multi_agent_ale_py.ale_python_interface import ALEInterface, ale_lib
 
+from marl.env.cartridge import Cartridge
 from marl.env.games import ACTING, TERMINATED, TRUNCATED, Game, Joysticks, Sighting
 from marl.env.screens import GrayScreen, Screen
 from marl.env.settings import PipelineSettings
 
 _ZEROS = bytes((ctypes.c_int * 4)())
-# From a ROM and the mode that PettingZoo plays, to the one-player mode with the same rules.
-_CONSOLE_MODES = {
-    ("boxing", 2): 1,
-    ("double_dunk", 16): 0,
-    ("ice_hockey", 1): 0,
-    ("othello", 4): 1,
-    ("pong", 4): 2,
-    ("surround", 1): 2,
-    ("tennis", 2): 1,
-    ("video_checkers", 10): 1,
-    ("warlords", 1): 4,
-}
-
-
-@dataclass(frozen=True)
-class Cartridge:
-    """How a stock PettingZoo env has set up its emulator."""
-
-    rom: str
-    mode: int
-    players: int
-    joystick_codes: tuple[int, ...]
-    frame_cap: int
-    observation_type: str
-    observation_shape: tuple[int, ...]
-
-    @classmethod
-    def inside(cls, env: Any) -> "Cartridge | None":
-        """The cartridge of a PettingZoo Atari env, however it is wrapped."""
-        core = env.unwrapped
-        if not isinstance(getattr(core, "ale", None), ALEInterface):
-            return None
-        shape = core.observation_space(core.possible_agents[0]).shape
-        codes = tuple(core.action_mapping.tolist())
-        return cls(core.rom_path, int(core.mode), core.num_players, codes, core.max_cycles, core.obs_type, shape)
-
-    @property
-    def title(self) -> str:
-        """The ROM's name."""
-        return Path(self.rom).stem
-
-    @property
-    def console_mode(self) -> int | None:
-        """The mode in which the cartridge plays every seat but the first."""
-        return _CONSOLE_MODES.get((self.title, self.mode))
 
 
 class AtariGame(Game):
@@ -101,7 +55,6 @@ class AtariGame(Game):
         return about | {"emulator": emulator, "screen": self._screen.pixels.copy()}
 
     def restore(self, state: dict[str, Any]) -> list[Sighting]:
-        """Take up `state`, after a first `reset`."""
         clone = self.emulator.decodeState(state["emulator"])
         self.emulator.restoreSystemState(clone)
         self.emulator.deleteState(clone)

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import ale_py
 import gymnasium
@@ -23,7 +23,7 @@ from marl.store import code
 from marl.store.files import read_toml
 from marl.store.run_folder import RunFolder
 
-EnvName: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
+type EnvName = str | os.PathLike[str] | Callable[..., Any]
 _IMPLIED_KWARGS: dict[str, dict[str, Any]] = {
     # Without a render mode these two give blank or frozen observations.
     "butterfly/cooperative_pong": {"render_mode": "rgb_array"},

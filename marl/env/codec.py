@@ -1,7 +1,7 @@
 """The action codec: between an env's own actions and masks, and the arrays that policies work with."""
 
 from math import prod
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from marl.env.action_tree import REAL, ActionTree, Idle, flat_mask
 from marl.errors import MarlError
 
 MOST_ACTIONS = 100_000
-Form: TypeAlias = Literal["auto", "joint", "branches"]
+type Form = Literal["auto", "joint", "branches"]
 
 
 class ActionCodec:

@@ -1,6 +1,6 @@
 """Steps some copies of an env, and writes what their seats see into arrays that processes can share."""
 
-import mmap
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf, prod
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from marl.arrays import Array
 from marl.env.copy import Copy, Episode
 from marl.env.games import ABSENT, ACTING, Sighting
 from marl.env.plan import Plan
@@ -18,6 +17,7 @@ from marl.errors import user_code
 
 OUTCOME, OPENING = 0, 1
 """The phases of a step: what the actions led to, then the first turn of each episode that has just begun."""
+_ALIGNMENT = 64
 
 
 @dataclass
@@ -29,20 +29,25 @@ class News:
 
 
 class Slate:
-    """The arrays of one step, in memory that forked workers share. The first axis is the phase."""
+    """The arrays of one step, in one block of memory that workers can share. The first axis is the phase."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, allocate: Callable[[int], Any] = bytearray) -> None:
+        """`allocate` gives a block of zeros with at least so many bytes."""
         seats, (parts, dtype) = len(plan.sources), action_rows(plan.views)
-        self.actions = _shared((seats, parts), dtype)
-        self.status = _shared((2, seats), np.int8)
-        self.rewards = _shared((2, seats), np.float32)
-        self.lost_life = _shared((2, seats), np.bool_)
-        self.masks = _shared((2, seats, max(view.action_count for view in plan.views)), np.bool_)
-        self.frames = _shared((2, plan.sources[-1] + 1, max(view.frame_bytes for view in plan.views)), np.uint8)
-
-
-def _shared(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    return np.frombuffer(mmap.mmap(-1, prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape)
+        layout: list[tuple[tuple[int, ...], DTypeLike]] = [
+            ((2, int(plan.sources[-1]) + 1, max(view.frame_bytes for view in plan.views)), np.uint8),
+            ((seats, parts), dtype),
+            ((2, seats), np.float32),
+            ((2, seats), np.int8),
+            ((2, seats), np.bool_),
+            ((2, seats, max(view.action_count for view in plan.views)), np.bool_),
+        ]
+        sizes = [-(-prod(shape) * np.dtype(kind).itemsize // _ALIGNMENT) * _ALIGNMENT for shape, kind in layout]
+        self.block = allocate(sum(sizes))
+        self.frames, self.actions, self.rewards, self.status, self.lost_life, self.masks = (
+            part.view(kind)[: prod(shape)].reshape(shape)
+            for part, (shape, kind) in zip(np.split(np.asarray(self.block), np.cumsum(sizes)), layout, strict=False)
+        )
 
 
 class Copies:

@@ -2,6 +2,7 @@
 
 import zlib
 from array import array
+from contextlib import nullcontext
 from dataclasses import dataclass
 from operator import itemgetter
 from statistics import fmean
@@ -10,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from marl.arrays import Array, derive_seed
-from marl.env.atari import AtariGame
 from marl.env.games import ACTING, TRUNCATED, Sighting
+from marl.env.generators import GlobalGenerators
 from marl.env.plan import Plan
 from marl.env.referee import PongReferee
 from marl.env.spaces import find_mask
@@ -53,7 +54,12 @@ class Copy:
         self.index, self._plan, spec = index, plan, plan.game
         pools = any(view.pipeline.max_pool for view in plan.views)
         gray = all(view.pipeline.grayscale for view in plan.views) and not plan.keeps_raw
-        self.game = spec.new_game(plan.pipeline.model_copy(update={"max_pool": pools}), gray=gray, console=plan.console)
+        self._seed, self._seedings = derive_seed(plan.seed, "copy", index), 0
+        self._generators = GlobalGenerators(self._seed) if spec.draws_globally else None
+        """Its own stand-ins for the global generators, so that it plays the same in any worker and after a resume."""
+        with self._generators or nullcontext():
+            pipeline = plan.pipeline.model_copy(update={"max_pool": pools})
+            self.game = spec.new_game(pipeline, gray=gray, console=plan.console)
         self.is_playing = False
         self.seen: list[Sighting] = []
         self._sides, self._is_pong, self._members = spec.sides, spec.is_pong, list(spec.members.values())
@@ -61,7 +67,6 @@ class Copy:
         self._decoders, self._width = [view.codec.decode_row for view in plan.views], action_rows(plan.views)[0]
         # These games read only acting agents' actions, and an index from 0 needs no decoding.
         self._takes_indices = (spec.is_fast or spec.turn_based) and all(view.codec.is_plain for view in plan.views)
-        self._seed, self._seedings = derive_seed(plan.seed, "copy", index), 0
         self._journal: array[Any] = array(action_rows(plan.views)[1].char)
         """The actions since the env was last seeded."""
         self._keeps_journal = plan.episodes is None and not spec.is_fast
@@ -70,7 +75,10 @@ class Copy:
     def begin(self) -> list[Sighting]:
         """Start an episode."""
         for _ in range(_MOST_EMPTY_EPISODES):
-            seen = self.game.reset(self._next_seed())
+            if (seed := self._next_seed()) and self._generators:
+                self._generators = GlobalGenerators(seed)
+            with self._generators or nullcontext():
+                seen = self.game.reset(seed)
             if ACTING in map(_STATUS, seen):
                 break
         else:
@@ -86,17 +94,22 @@ class Copy:
         """Play the seats' rows of actions, end to end. If the episode ends, it is added to `episodes`."""
         plan, forfeiter = self._plan, None
         if plan.refereed:
-            moves = [
+            played = [
                 (seat, float(reward), *self._row(actions, seat))
                 for seat, status, reward, *_ in self.seen
                 if status == ACTING
             ]
-            self._fingerprint = hash((self._fingerprint, *moves))
+            self._fingerprint = hash((self._fingerprint, *played))
         self._steps += 1
         self._steps_since_seed += 1
         if self._keeps_journal and self._steps_since_seed <= LONGEST_JOURNAL:
             self._journal.extend(actions)
-        seen = self.game.step(actions if self._takes_indices else self._own_actions(actions))
+        moves = actions if self._takes_indices else self._own_actions(actions)
+        if self._generators:
+            with self._generators:
+                seen = self.game.step(moves)
+        else:
+            seen = self.game.step(moves)
         if self._referee:
             self._referee.watch(seen)
             forfeiter = self._referee.staller if plan.refereed else None
@@ -112,7 +125,7 @@ class Copy:
     def state(self) -> dict[str, Any]:
         """The emulator's state, or else the seed and actions that lead here."""
         state: dict[str, Any] = {"seedings": self._seedings}
-        if isinstance(self.game, AtariGame):
+        if self._plan.game.is_fast:
             state |= {"game": self.game.state(), "steps": self._steps, "returns": self._returns}
             state["gone"] = [sorted(huddle.gone) for huddle in self._huddles.values()]
             state["referee"] = self._referee and self._referee.state()
@@ -124,7 +137,7 @@ class Copy:
         """Go back to `state`. If that cannot be done, `is_playing` is false afterwards."""
         self._seedings = state["seedings"] - 1
         self.begin()
-        if isinstance(self.game, AtariGame):
+        if self._plan.game.is_fast:
             seen = self.game.restore(state["game"])
             for huddle, gone in zip(self._huddles.values(), state["gone"], strict=True):
                 huddle.gone = set(gone)

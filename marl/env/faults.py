@@ -19,7 +19,7 @@ from marl.arrays import Array
 from marl.env.catalog import make_env
 from marl.env.games import ACTING, game_of
 from marl.env.settings import PipelineSettings
-from marl.env.spec import GameSpec, random_play
+from marl.env.spec import GameSpec
 from marl.errors import UserCodeError, user_code
 
 _STEPS = 300
@@ -94,7 +94,7 @@ def _trace(game: GameSpec, pipeline: PipelineSettings, seed: int) -> _Trace:
         user_code(f"the env {game.env.id}"),
         closing(game_of(make_env(game.env, game.wrappers), pipeline, game.agent_spaces)) as copy,
     ):
-        for seen in islice(random_play(copy, spaces, game.seeds(seed)), _STEPS):
+        for seen in islice(game.random_play(copy, seed), _STEPS):
             for seat, status, reward, observation, _, _ in seen:
                 agent, digest = agents[seat], 0
                 if not np.isfinite(reward):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -15,7 +15,7 @@ from marl.env.spaces import AgentSpaces
 
 ABSENT, ACTING, TERMINATED, TRUNCATED = range(4)
 
-Sighting: TypeAlias = tuple[int, int, float, Any, Any, Any]
+type Sighting = tuple[int, int, float, Any, Any, Any]
 """What one agent learns in a step: its seat, its status, its reward since it last acted, its observation (None
 if it left without one), the observation a frame before (None unless max-pooled), and its info."""
 
@@ -36,6 +36,14 @@ class Game(ABC):
 
     def env_state(self) -> Any:
         """What the env's `state()` gives."""
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Any]:
+        """All that the rest of the episode depends on, in a game that can be saved whole."""
+        raise NotImplementedError
+
+    def restore(self, state: dict[str, Any]) -> list[Sighting]:
+        """Take up `state`, after a first `reset`."""
         raise NotImplementedError
 
     def owed(self) -> dict[int, float]:

@@ -2,15 +2,24 @@
 
 import base64
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
 
 from marl.arrays import Array
 
-# marl spends its cores on env copies and torch; OpenCV's own pool would compete with both.
-cv2.setNumThreads(0)
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Switch OpenCV's own threads off within the block. They would compete with the env copies and with torch."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(0)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def to_gray(picture: Array) -> Array:
@@ -83,7 +92,7 @@ def from_text(text: str) -> Array:
     """The pixels of `to_text`, in one row; none if the text is not of that kind."""
     try:
         return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)
-    except (ValueError, zlib.error):
+    except ValueError, zlib.error:
         return np.empty(0, np.uint8)
 
 

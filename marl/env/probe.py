@@ -11,7 +11,7 @@ from marl.env.games import ACTING
 from marl.env.generators import GlobalGenerators
 from marl.env.settings import PipelineSettings
 from marl.env.spaces import find_mask
-from marl.env.spec import GameSpec, random_play
+from marl.env.spec import GameSpec
 from marl.errors import UnfitEnvError, user_code
 
 _STEPS = 400
@@ -38,7 +38,7 @@ def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
     spaces, agents = list(game.agent_spaces.values()), list(game.agent_spaces)
     returns, rewards, turns, has_masks = [np.zeros(len(agents))], [], 0, False
     with user_code(f"the env {game.env.id}"), GlobalGenerators(1), closing(game.new_game(pipeline)) as copy:
-        for seen in islice(random_play(copy, spaces, game.seeds(1)), _STEPS):
+        for seen in islice(game.random_play(copy), _STEPS):
             for seat, status, reward, observation, _, info in seen:
                 if status == ACTING and (fault := spaces[seat].misfit(observation)):
                     raise UnfitEnvError(f"in the env {game.env.id}, for '{agents[seat]}', {fault}.")

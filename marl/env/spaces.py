@@ -102,7 +102,7 @@ class AgentSpaces(BaseModel, frozen=True):
     actions: ActionTree
 
     @classmethod
-    def of(cls, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> "AgentSpaces":
+    def of(cls, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> AgentSpaces:
         """Describe a pair of Gymnasium spaces."""
         return cls(leaves=tuple(find_leaves(observation_space)), actions=ActionTree.of(action_space))
 
@@ -112,7 +112,7 @@ class AgentSpaces(BaseModel, frozen=True):
             name = "observation" + "".join(f"[{key!r}]" for key in leaf.path)
             try:
                 value = leaf.pick(observation)
-            except (LookupError, TypeError):
+            except LookupError, TypeError:
                 return f"there is no {name}"
             if np.shape(value) != leaf.shape and not np.size(value) == prod(leaf.shape) == 1:
                 return f"the {name} has shape {np.shape(value)} where its space has {leaf.shape}"

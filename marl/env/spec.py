@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import count, islice
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from marl.env.atari import AtariGame, Cartridge
+from marl.env.cartridge import Cartridge
 from marl.env.catalog import find_env, make_env
 from marl.env.codec import ActionCodec
 from marl.env.games import ACTING, Game, ParallelGame, Sighting, TurnGame, game_of
@@ -19,9 +20,10 @@ from marl.env.spaces import AgentSpaces, TeamSpaces, find_mask
 from marl.env.team_view import view_of
 from marl.env.view import View
 from marl.errors import MarlError, UnfitEnvError, fold, user_code
+from marl.processes.signals import waiting_for
 from marl.store import code
 
-_STEPS_TO_FIND_SEATS = 1000
+_STEPS_TIMED, _STEPS_TO_FIND_SEATS = 10, 1000
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class GameSpec:
     """Whether the turns are real, and not a parallel env's moves taken one by one."""
     frame_skippers: int
     """How many of the env and its wrappers skip frames by themselves."""
+    step_seconds: float = field(default=0.0, compare=False)
+    """How long a step took in a few of random play. It only decides whether workers are worth starting."""
+    draws_globally: bool = False
+    """Whether the env draws from Python's or numpy's global generator, so that each copy needs its own."""
     teams: dict[str, list[str]] = field(default_factory=dict)
     """The agents of each team. They win and lose together."""
     team_spaces: dict[str, TeamSpaces] = field(default_factory=dict)
@@ -99,7 +105,7 @@ class GameSpec:
         """Whether every reset needs a seed. Users' envs and wrappers often start a new generator in each."""
         return bool(self.wrappers or code.is_reference(self.env.id)) and not self.is_atari
 
-    def seeds(self, seed: int) -> Iterator[int | None]:
+    def _seeds(self, seed: int) -> Iterator[int | None]:
         """What to reset one copy with in a spell of random play, episode after episode."""
         rng = np.random.default_rng(seed)
         yield seed
@@ -169,43 +175,55 @@ class GameSpec:
         distinct = {own: view_of(own, pipeline, len(self.agent_spaces), squads) for own in set(self.seats.values())}
         return [distinct[spaces] for spaces in self.seats.values()]
 
+    def random_play(self, copy: Game, seed: int = 1) -> Iterator[list[Sighting]]:
+        """The sightings of endless random legal play in one copy of this env."""
+        return random_play(self.env.id, copy, list(self.agent_spaces.values()), self._seeds(seed))
+
     def new_game(self, pipeline: PipelineSettings, *, gray: bool = False, console: bool = False) -> Game:
         """One copy. With `gray`, nobody needs its screen in colour."""
         if self.is_fast and self.cartridge:
+            from marl.env.atari import AtariGame  # Other envs work where its emulator has no build.
+
             return AtariGame(self.cartridge, pipeline, gray=gray, console=console)
         return game_of(make_env(self.env, self.wrappers), pipeline, self.agent_spaces)
 
 
 def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> GameSpec:
-    """Build the env once and read its spec."""
+    """Build the env once, read its spec, and play a few steps."""
     settings = settings.model_copy(update={"id": find_env(settings.id)})
     env = make_env(settings, wrappers)
-    with user_code(f"the env {settings.id}"), GlobalGenerators(1):
+    with user_code(f"the env {settings.id}"), GlobalGenerators(1) as generators:
         game = game_of(env, PipelineSettings(), seats=None)
+        step_seconds = 0.0 if game.emulator else _time_a_step(settings.id, game)
         seats = (
-            _find_spawned_seats(game)
+            _find_spawned_seats(settings.id, game)
             if game.roster.spawns
             else dict(zip(game.roster.names, game.roster.spaces, strict=True))
         )
-        turn_based = isinstance(game, TurnGame)
-        is_board_game = turn_based and not getattr(env, "metadata", {}).get("is_parallelizable")
-        spec = GameSpec(
-            env=settings,
-            wrappers=wrappers,
-            agent_spaces=seats,
-            turn_based=turn_based,
-            cartridge=Cartridge.inside(env),
-            is_atari=game.emulator is not None,
-            is_board_game=is_board_game,
-            frame_skippers=_count_frame_skippers(env),
-        )
         game.close()
-    return spec
+    turn_based = isinstance(game, TurnGame)
+    return GameSpec(
+        env=settings,
+        wrappers=wrappers,
+        agent_spaces=seats,
+        turn_based=turn_based,
+        cartridge=Cartridge.inside(env),
+        is_atari=game.emulator is not None,
+        is_board_game=turn_based and not getattr(env, "metadata", {}).get("is_parallelizable"),
+        frame_skippers=_count_frame_skippers(env),
+        step_seconds=step_seconds,
+        draws_globally=generators.were_used,
+    )
 
 
-def _find_spawned_seats(game: ParallelGame | TurnGame) -> dict[str, AgentSpaces]:
+def _time_a_step(env_id: str, game: ParallelGame | TurnGame) -> float:
+    steps = islice(random_play(env_id, game, game.roster.spaces, count(1)), _STEPS_TIMED + 1)
+    return float(np.median(np.diff([perf_counter() for _ in steps])))
+
+
+def _find_spawned_seats(env_id: str, game: ParallelGame | TurnGame) -> dict[str, AgentSpaces]:
     """Four times the seats that random play needs, since agents that have learned live longer."""
-    for _ in islice(random_play(game, game.roster.spaces, count(1)), _STEPS_TO_FIND_SEATS):
+    for _ in islice(random_play(env_id, game, game.roster.spaces, count(1)), _STEPS_TO_FIND_SEATS):
         pass
     kinds = [(family_of(name), spaces) for name, spaces in zip(game.roster.names, game.roster.spaces, strict=True)]
     seats: dict[str, AgentSpaces] = {}
@@ -223,17 +241,20 @@ def _count_frame_skippers(env: Any) -> int:
     return skippers
 
 
-def random_play(game: Game, spaces: Sequence[AgentSpaces], seeds: Iterator[int | None]) -> Iterator[list[Sighting]]:
+def random_play(
+    env_id: str, game: Game, spaces: Sequence[AgentSpaces], seeds: Iterator[int | None]
+) -> Iterator[list[Sighting]]:
     """The sightings of endless random legal play, episode after episode. The actions do not depend on `seeds`."""
     rng, codec_of = np.random.default_rng(0), cache(lambda seat: ActionCodec(spaces[seat].actions))
-    seen = game.reset(next(seeds))
+    seen: list[Sighting] = []
     while True:
-        yield seen
         actions: list[Any] = [None] * len(spaces)
         acting = [sighting for sighting in seen if sighting[1] == ACTING]
         for seat, _, _, observation, _, info in acting:
             actions[seat] = _random_legal(codec_of(seat), find_mask(observation, info), rng)
-        seen = game.step(actions) if acting else game.reset(next(seeds))
+        with waiting_for(f"the env {env_id}"):
+            seen = game.step(actions) if acting else game.reset(next(seeds))
+        yield seen
 
 
 def _random_legal(codec: ActionCodec, mask: Any, rng: np.random.Generator) -> Any:

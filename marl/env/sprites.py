@@ -9,7 +9,7 @@ import numpy as np
 from marl.arrays import Array
 from marl.env import pictures
 from marl.env.settings import PipelineSettings
-from marl.env.spec import GameSpec, random_play
+from marl.env.spec import GameSpec
 
 _SAMPLES, _FRAMES_APART = 150, 32  # Holding each random action this long carries sprites all over the screen.
 _MOST_POINTS = 256
@@ -54,9 +54,7 @@ def _sample_screens(game: GameSpec, pipeline: PipelineSettings) -> Array:
     frames = np.zeros((_SAMPLES, view.frame_bytes), np.uint8)
     writer = view.writer(frames)
     with closing(game.new_game(pipeline)) as copy:
-        for row, seen in enumerate(
-            islice(random_play(copy, list(game.agent_spaces.values()), game.seeds(1)), _SAMPLES)
-        ):
+        for row, seen in enumerate(islice(game.random_play(copy), _SAMPLES)):
             writer.put(row, *seen[0][3:5])
     writer.flush()
     return view.present(frames[:, None], np.zeros(_SAMPLES, int))[0][:, 0]

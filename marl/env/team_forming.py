@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import islice
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -13,10 +13,10 @@ from marl.env.games import ACTING, Game
 from marl.env.generators import GlobalGenerators
 from marl.env.settings import PipelineSettings
 from marl.env.spaces import Leaf, TeamSpaces, find_leaves
-from marl.env.spec import GameSpec, random_play
+from marl.env.spec import GameSpec
 from marl.errors import MarlError, choose, user_code
 
-Sight: TypeAlias = Literal["observations", "state", "both"]
+type Sight = Literal["observations", "state", "both"]
 _STEPS = 20
 
 
@@ -32,7 +32,7 @@ class Overview:
     """Whether all agents are handed one and the same picture."""
 
     @classmethod
-    def of(cls, game: GameSpec) -> "Overview":
+    def of(cls, game: GameSpec) -> Overview:
         """Find out by a few steps of random play."""
         agents = list(game.agent_spaces.values())
         shares = len(set(agents)) == 1 and [(leaf.kind, leaf.path) for leaf in agents[0].leaves] == [("picture", ())]
@@ -45,7 +45,7 @@ class Overview:
             GlobalGenerators(1),
             closing(game.new_game(PipelineSettings())) as copy,
         ):
-            for sightings in islice(random_play(copy, agents, game.seeds(1)), _STEPS):
+            for sightings in islice(game.random_play(copy), _STEPS):
                 seen = [sighting[3] for sighting in sightings if sighting[1] == ACTING]
                 shares, most_seen = shares and all(own is seen[0] for own in seen), max(most_seen, len(seen))
                 with suppress(NotImplementedError, AttributeError):

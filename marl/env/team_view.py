@@ -93,7 +93,7 @@ class TeamView(View):
             arrays += self.state_view.present(frames[..., self.state_offset :], agents)
         return arrays
 
-    def writer(self, frames: Array) -> "TeamWriter":
+    def writer(self, frames: Array) -> TeamWriter:
         return TeamWriter(self, frames)
 
     def floats(self, frames: Array) -> list[Array]:

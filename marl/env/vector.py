@@ -1,19 +1,26 @@
 """The vector of seats: many copies of an env, stepped as one."""
 
+import os
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from marl.arrays import Array, derive_seed, keep_freed_memory
-from marl.env.copies import OPENING, OUTCOME, Copies, Slate
+from marl.arrays import Array, keep_freed_memory
+from marl.env import pictures
+from marl.env.copies import OPENING, OUTCOME, Slate
 from marl.env.copy import Episode
-from marl.env.forks import usable_cores
 from marl.env.plan import Plan
-from marl.env.workers import LocalWorker, ProcessWorker
-from marl.errors import MarlError
+from marl.env.workers import LocalWorker, ProcessWorker, Saved
+from marl.errors import MarlError, UnsendableError
+from marl.processes.bundle import CodeBundle
+from marl.processes.shared_memory import SharedBlock
+from marl.processes.signals import Stuck, waiting_for
+from marl.processes.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -57,28 +64,16 @@ class VectorEnv:
     `saved` state, it opens episodes only in the copies that could not be brought back.
     """
 
-    def __init__(self, plan: Plan, workers: int = 0, saved: list[dict[str, Any]] | None = None) -> None:
+    def __init__(self, plan: Plan, workers: int = 0, saved: Saved = None) -> None:
         plan.game.check(plan.pipeline)
         keep_freed_memory()
-        self.plan, self._slate = plan, Slate(plan)
-        by_place = self._slate.frames.reshape(2, plan.copies, -1, self._slate.frames.shape[2])
-        self._numbers = [
-            (place, numbers)
-            for place, view in enumerate(plan.views[: by_place.shape[2]])
-            for numbers in view.floats(by_place[:, :, place])
-        ]
-        self._workers: list[LocalWorker | ProcessWorker] = []
-        shares = split_evenly(plan.own_copies, workers)
-        # In training with a worker for each core, two would often be woken on the same one.
-        pins = len(shares) == usable_cores() and plan.episodes is None
-        for place, share in enumerate(shares):
-            make_copies = partial(Copies, plan, self._slate, share, saved)
-            seed = derive_seed(plan.seed, "worker", share.start)
-            if workers:
-                self._workers.append(ProcessWorker(make_copies, seed, place if pins else None))
-            else:
-                self._workers.append(LocalWorker(make_copies, None if plan.game.is_fast else seed))
-        self.start_step(self._slate.actions)
+        self.plan, self._saved, self._name = plan, saved, f"the env {plan.game.env.id}"
+        self._cleanup, self._unlink = ExitStack(), ExitStack()
+        try:
+            self._start(workers)
+        except BaseException:
+            self.close()
+            raise
 
     def start_step(self, actions: Array) -> None:
         """Start playing `actions`, which has a row for every seat; only those of acting seats are read."""
@@ -88,25 +83,79 @@ class VectorEnv:
 
     def finish_step(self) -> Step:
         """Wait for the step that was started."""
-        news = [worker.finish_step() for worker in self._workers]
+        try:
+            with waiting_for(self._name):
+                news = [worker.finish_step() for worker in self._workers]
+        except UnsendableError as error:
+            self._do_without_workers(error)
+            return self.finish_step()
+        except Stuck:
+            if isinstance(self._workers[0], LocalWorker):
+                self._cleanup.pop_all()  # Its `close` might never return either.
+            raise
+        self._unlink.close()  # Every worker has the memory now, and with no name it cannot be left behind.
         self._check_numbers()
         episodes = [episode for part in news for episode in part.episodes]
         raw = {seat: seen for part in news for seat, seen in part.raw.items()}
         return Step(self._report(OUTCOME), self._report(OPENING), episodes, raw)
 
     def state(self) -> list[dict[str, Any]]:
-        """That of each copy, between steps."""
-        return [copy for worker in self._workers for copy in worker.state()]
+        """The saved state of each env copy, between steps."""
+        with waiting_for(self._name):
+            return [copy for worker in self._workers for copy in worker.state()]
 
     def close(self) -> None:
         """Close the envs and end the workers."""
-        while self._workers:
-            self._workers.pop().close()
+        with self._unlink:
+            self._cleanup.close()
+
+    def _start(self, workers: int) -> None:
+        plan = self.plan
+        self._cleanup.enter_context(pictures.one_thread())
+        self._workers: Sequence[LocalWorker | ProcessWorker]
+        if not workers:
+            self._slate = Slate(plan)
+            self._workers = [LocalWorker(plan, self._slate, plan.own_copies, self._saved)]
+            self._cleanup.callback(self._workers[0].close)
+        else:
+            try:
+                self._workers = self._start_workers(split_evenly(plan.own_copies, workers))
+            except UnsendableError as error:
+                self._do_without_workers(error)
+                return
+        by_place = self._slate.frames.reshape(2, plan.copies, -1, self._slate.frames.shape[2])
+        self._numbers = [
+            (place, numbers)
+            for place, view in enumerate(plan.views[: by_place.shape[2]])
+            for numbers in view.floats(by_place[:, :, place])
+        ]
+        self.start_step(self._slate.actions)
+
+    def _start_workers(self, shares: list[range]) -> list[ProcessWorker]:
+        plan, bundle, hired = self.plan, CodeBundle.of(self.plan.game.env.id), []
+        for place in range(len(shares)):
+            hired.append(worker := Worker.hire())
+            self._cleanup.callback(worker.finish)
+            if plan.episodes is None:  # In training, everyone waits for the learner.
+                worker.lower_priority()
+                if len(shares) == os.process_cpu_count():  # Two would often be woken on the same core.
+                    worker.pin(place)
+        self._slate = Slate(plan, SharedBlock.of)
+        self._unlink.callback(self._slate.block.unlink)
+        return [
+            ProcessWorker(worker, bundle, plan, self._slate, share, self._saved)
+            for worker, share in zip(hired, shares, strict=True)
+        ]
+
+    def _do_without_workers(self, error: UnsendableError) -> None:
+        warnings.warn(f"{error} The envs are stepped in this one, with the same results.", stacklevel=1)
+        self.close()
+        self._start(workers=0)
 
     def _check_numbers(self) -> None:
         game, seat_count = self.plan.game, len(self.plan.views)
         if not np.isfinite(self._slate.rewards).all():
-            place = np.argwhere(~np.isfinite(self._slate.rewards))[0, 1] % seat_count
+            place = int(np.argwhere(~np.isfinite(self._slate.rewards))[0, 1]) % seat_count
             raise MarlError(f"the env {game.env.id} gave a reward that is NaN or infinite, to '{game.agents[place]}'.")
         for place, numbers in self._numbers:
             if not np.isfinite(numbers).all():

@@ -136,7 +136,7 @@ class AgentView(View):
             self._indicators = np.eye(roles[-1] + 1, dtype=np.float32)[roles, None]
             self.inputs.append(Input("vector", self._indicators.shape[1:], is_unit=True))
 
-    def writer(self, frames: Array) -> "FrameWriter":
+    def writer(self, frames: Array) -> FrameWriter:
         return FrameWriter(self, frames)
 
     def floats(self, frames: Array) -> list[Array]:

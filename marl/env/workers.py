@@ -1,24 +1,32 @@
-"""Where env copies run: in this process, or in a forked one while this process learns."""
+"""Where env copies run: in this process, or in a worker while this process learns."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import closing, nullcontext
 from functools import partial
-from multiprocessing.connection import Connection
 from typing import Any
 
-from marl.env.copies import Copies, News
-from marl.env.forks import Fork
+from marl.arrays import derive_seed, keep_freed_memory
+from marl.env import pictures
+from marl.env.copies import Copies, News, Slate
 from marl.env.generators import GlobalGenerators
+from marl.env.plan import Plan
+from marl.processes.bundle import CodeBundle
+from marl.processes.shared_memory import SharedBlock
+from marl.processes.worker import Mark, Worker, requests
+
+type Saved = list[dict[str, Any]] | None
 
 
 class LocalWorker:
-    """Does a step's work when its result is asked for."""
+    """Steps a share of the copies in this process, when the step's result is asked for."""
 
-    def __init__(self, make_copies: Callable[[], Copies], seed: int | None) -> None:
-        """`seed` is for the global generators, or None where no env can draw from them."""
-        self._generators = nullcontext() if seed is None else GlobalGenerators(seed)
+    def __init__(self, plan: Plan, slate: Slate, share: range, saved: Saved) -> None:
+        keep_freed_memory()
+        # For an env that draws from the global generators too seldom to have been caught at it.
+        seed = derive_seed(plan.seed, "worker", share.start)
+        self._generators = nullcontext() if plan.game.is_fast else GlobalGenerators(seed)
         with self._generators:
-            self._copies = make_copies()
+            self._copies = Copies(plan, slate, share, saved)
 
     def start_step(self) -> None:
         """Nothing happens until `finish_step`."""
@@ -29,7 +37,7 @@ class LocalWorker:
             return self._copies.advance()
 
     def state(self) -> list[dict[str, Any]]:
-        """That of each copy."""
+        """The saved state of each env copy."""
         return self._copies.state()
 
     def close(self) -> None:
@@ -38,34 +46,30 @@ class LocalWorker:
 
 
 class ProcessWorker:
-    """Steps copies in a child process. Arrays pass through shared memory, and only the news through the pipe."""
+    """Steps a share of the copies in a worker. Arrays pass through shared memory, and only the news through a pipe."""
 
-    def __init__(self, make_copies: Callable[[], Copies], seed: int, core: int | None) -> None:
-        self._fork = Fork("an env worker", partial(_serve, make_copies), seed)
-        if core is not None:
-            self._fork.pin(core)
+    def __init__(
+        self, worker: Worker, bundle: CodeBundle, plan: Plan, slate: Slate, share: range, saved: Saved
+    ) -> None:
+        self._worker = worker
+        worker.start("an env worker", partial(_serve, plan, slate.block, share, saved), bundle)
 
     def start_step(self) -> None:
-        """Let the process play a step."""
-        self._fork.send("advance")
+        """Let the worker play a step."""
+        self._worker.send("finish_step")
 
     def finish_step(self) -> News:
         """Wait for the step."""
-        return self._fork.receive()
+        answer = self._worker.receive()
+        return self._worker.receive() if answer is Mark.STARTED else answer
 
     def state(self) -> list[dict[str, Any]]:
-        """That of each copy."""
-        self._fork.send("state")
-        return self._fork.receive()
-
-    def close(self) -> None:
-        """Close the envs and end the process."""
-        self._fork.send(None)
-        self._fork.close()
+        """The saved state of each env copy."""
+        self._worker.send("state")
+        return self._worker.receive()
 
 
-def _serve(make_copies: Callable[[], Copies], pipe: Connection) -> None:
-    copies = make_copies()
-    while method := pipe.recv():
-        pipe.send(getattr(copies, method)())
-    copies.close()
+def _serve(plan: Plan, block: SharedBlock, share: range, saved: Saved) -> Iterator[Any]:
+    with pictures.one_thread(), closing(LocalWorker(plan, Slate(plan, lambda size: block), share, saved)) as copies:
+        for method in requests():
+            yield getattr(copies, method)()

@@ -56,23 +56,17 @@ class Descent:
     def autocast(self) -> torch.autocast:
         """The context for an update's forward passes."""
         is_on = self._settings.precision == "bf16"
-        return torch.autocast(self._context.device, torch.bfloat16, enabled=is_on, cache_enabled=False)
+        return torch.autocast(self._count.device.type, torch.bfloat16, enabled=is_on, cache_enabled=False)
 
     def step(self, loss: Tensor, **figures: Tensor) -> None:
         """Descend on `loss`. It and `figures` are averaged for `metrics`."""
         self._descend(self._slope(Fit(loss, figures)))
 
-    def stepper(
-        self, fit: Callable[..., Fit], is_recordable: bool, noise: torch.Generator | None = None
-    ) -> Callable[..., Tensor | None]:
+    def stepper(self, fit: Callable[..., Fit], is_recordable: bool) -> Callable[..., Tensor | None]:
         """A function that descends on `fit` of its tensors, and returns the errors. See `Recorded` for its rules."""
         most = _BATCH_SIZES_RECORDED * (is_recordable and self._context.records)
         recorded = Recorded(
-            lambda *tensors: self._slope(fit(*tensors)),
-            self._network.is_recordable,
-            _UPDATES_BEFORE_RECORDING,
-            most,
-            noise,
+            lambda *tensors: self._slope(fit(*tensors)), self._network.is_recordable, _UPDATES_BEFORE_RECORDING, most
         )
 
         def step(*tensors: Any) -> Tensor | None:

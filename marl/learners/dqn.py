@@ -108,7 +108,7 @@ class DQN(QLearner):
         self._decisions: Moments
         """Those of the last draw, which is one batch wherever its errors are needed."""
         self._descend = self.descent.stepper(
-            lambda weights, *columns: self.fit(Batch(*columns), weights), self.is_built_in, self.noise
+            lambda weights, *columns: self.fit(Batch(*columns), weights), self.is_built_in
         )
 
     @classmethod

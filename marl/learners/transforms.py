@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
@@ -45,7 +44,7 @@ class WholeBatch:
         return self._streams.observations(self._decisions)
 
 
-Transform: TypeAlias = Callable[[WholeBatch], WholeBatch | None]
+type Transform = Callable[[WholeBatch], WholeBatch | None]
 
 
 def apply(transforms: Iterable[tuple[str, Transform]], batch: WholeBatch) -> WholeBatch:

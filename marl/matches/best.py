@@ -18,6 +18,7 @@ from marl.matches.ratings import bradley_terry
 from marl.matches.round_robin import Outcome, distinct_share, round_robin, totals
 from marl.policies.entrant import Entrant
 from marl.policies.lineup import Lineup
+from marl.processes.worker import reusing_workers
 from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
 
@@ -38,7 +39,8 @@ def best_policy(run: RunFolder, find: Callable[[str], Entrant]) -> Path:
         kept = json.loads(run.best.read_bytes())
         if kept["among"] == stamp:
             return files[kept["best"]]
-    best = _choose([Entrant(str(file), Lineup.read(file)) for file in files], find) if len(files) > 1 else 0
+    with reusing_workers():
+        best = _choose([Entrant(str(file), Lineup.read(file)) for file in files], find) if len(files) > 1 else 0
     with suppress(MarlError):  # The run may be read-only.
         write_atomically(run.best, json.dumps({"among": stamp, "best": best}).encode())
     return files[best]

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Self
 from pydantic import Field, NonNegativeInt
 
 from marl.env.catalog import EnvName, read_env
-from marl.env.forks import usable_cores
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spec import GameSpec, inspect_env
 from marl.env.usual import ATARI_STICKINESS, usual_pipeline
@@ -25,7 +24,7 @@ class PlayOptions(Settings):
 
     seed: Count = 0
     max_steps: PositiveCount = MOST_STEPS
-    workers: NonNegativeInt = Field(default_factory=usable_cores)
+    workers: NonNegativeInt | None = None
     sticky_actions: float | None = Field(None, ge=0, lt=1)
     openings: NonNegativeInt = 0
 
@@ -44,7 +43,8 @@ class Conditions:
     pipeline: PipelineSettings
     """Gives the frame skip and sticky actions. Each trained player still sees through its own pipeline."""
     seed: int
-    workers: int = 0
+    workers: int | None = 0
+    """None for one on each core, where the games take long enough to repay starting them."""
     max_steps: int = MOST_STEPS
     random_steps: int = 0
     epsilon: float = 0.0

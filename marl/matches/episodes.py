@@ -1,14 +1,15 @@
 """Plays episodes with given casts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from marl.arrays import derive_seed
 from marl.env.copy import Episode
+from marl.env.generators import GlobalGenerators
 from marl.env.plan import Plan
 from marl.env.spaces import TeamSpaces
 from marl.env.spec import GameSpec
@@ -20,12 +21,14 @@ from marl.networks.hardware import use_threads
 from marl.policies.entrant import CONSOLE, Entrant
 from marl.policies.policy import Policy
 from marl.policies.table import Table
+from marl.processes.resources import usable_cores
 from marl.replay.streams import Streams
 
 _MOST_COPIES = 32
 _MOST_ATARI_COPIES = 16  # Each takes a tenth of a second to load its ROM, which only many games repay.
+_USUAL_EPISODE_STEPS, _SECONDS_WORTH_WORKERS = 200, 1.0
 
-Cast: TypeAlias = Sequence[Entrant]
+type Cast = Sequence[Entrant]
 """Who plays each of the env's agents."""
 
 
@@ -38,7 +41,7 @@ class Seating:
     console: bool
 
     @classmethod
-    def of(cls, conditions: Conditions, cast: Cast) -> "Seating":
+    def of(cls, conditions: Conditions, cast: Cast) -> Seating:
         """Raises MarlError, with the reason, for a cast that cannot play."""
         game = _with_teams(conditions.game, cast)
         views = game.views(conditions.pipeline.model_copy(update={"bins": 0, "actions": "auto"}))
@@ -85,7 +88,10 @@ class _CastDealer:
     """Deals the casts in order, and draws each mixture anew for each episode."""
 
     def __init__(self, game: GameSpec, casts: Sequence[Cast], seed: int) -> None:
-        self._game, self._casts, self._rng = game, enumerate(casts), np.random.default_rng(derive_seed(seed, "draws"))
+        # With policies of its own, whose generators follow this seed whatever the entrants have played before.
+        own = {id(entrant): Entrant(entrant.name, entrant.lineup) for cast in casts for entrant in cast}
+        self._casts = enumerate([own[id(entrant)] for entrant in cast] for cast in casts)
+        self._game, self._rng = game, np.random.default_rng(derive_seed(seed, "draws"))
         self._seats = [
             (name, leader, derive_seed(seed, name)) for name, leader in zip(game.seats, game.leaders, strict=True)
         ]
@@ -123,14 +129,25 @@ def play_casts(
         keeps_raw=any(entrant.is_scripted for cast in casts for entrant in cast),
     )
     dealer = _CastDealer(seating.game, casts, conditions.seed)
-    with ExitStack() as undo, closing(VectorEnv(plan, 0 if first_come else conditions.workers)) as vector:
+    workers = 0 if first_come else _workers_for(conditions, len(casts))
+    # Scripted players may draw from the global generators.
+    generators = GlobalGenerators(derive_seed(conditions.seed, "scripts")) if plan.keeps_raw else nullcontext()
+    with ExitStack() as undo, closing(VectorEnv(plan, workers)) as vector:
         use_threads(1, undo)
         table = Table(vector, Streams.of(plan), dealer, conditions.random_steps, conditions.epsilon)
         while not table.is_over:
-            table.start_step()
+            with generators:
+                table.start_step()
             table.finish_step()
             yield from dealer.finished
             dealer.finished.clear()
+
+
+def _workers_for(conditions: Conditions, episodes: int) -> int:
+    if conditions.workers is not None:
+        return conditions.workers
+    game, steps = conditions.game, episodes * min(conditions.max_steps, _USUAL_EPISODE_STEPS)
+    return usable_cores() if game.is_atari or game.step_seconds * steps > _SECONDS_WORTH_WORKERS else 0
 
 
 def play_episodes(conditions: Conditions, cast: Cast, count: int) -> list[Episode]:

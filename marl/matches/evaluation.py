@@ -6,7 +6,7 @@ from statistics import fmean
 
 from marl.env.spec import inspect_env
 from marl.matches.conditions import Conditions, Games, PlayOptions
-from marl.matches.episodes import own_cast, play_episodes
+from marl.matches.episodes import Cast, own_cast, play_episodes
 from marl.matches.players import find_player, load
 from marl.matches.scoring import mean_interval
 from marl.policies.entrant import CONSOLE, Entrant
@@ -66,12 +66,18 @@ def evaluate(
 
 def evaluate_lineup(conditions: Conditions, lineup: Lineup, episodes: int) -> Evaluation:
     """Evaluate policies that are already loaded."""
-    played = play_episodes(conditions, own_cast(Entrant("the run", lineup), find_player), episodes)
+    return evaluate_cast(conditions, own_cast(Entrant("the run", lineup), find_player), episodes)
+
+
+def evaluate_cast(conditions: Conditions, cast: Cast, episodes: int) -> Evaluation:
+    """Each agent's return when a cast plays. The console's is not known."""
+    played = play_episodes(conditions, cast, episodes)
     is_endless = all(episode.stopped for episode in played)
     steps = fmean(episode.steps for episode in played)
     returns, rates = {}, {}
-    for agent, values in zip(lineup.agents, zip(*(episode.returns for episode in played), strict=True), strict=True):
-        if lineup.fixed.get(agent) != CONSOLE:
+    by_agent = zip(*(episode.returns for episode in played), strict=True)
+    for agent, entrant, values in zip(conditions.game.agents, cast, by_agent, strict=True):
+        if entrant.name != CONSOLE:
             returns[agent] = Return(fmean(values), mean_interval(values))
             rates[agent] = Return(fmean(values) / steps, mean_interval([value / steps for value in values]))
     return Evaluation(len(played), steps, returns, rates if is_endless else None)

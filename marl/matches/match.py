@@ -14,6 +14,7 @@ from marl.matches.episodes import pairings, play_episodes
 from marl.matches.players import PlayerName, find_player, name_player
 from marl.matches.sequential import running_interval
 from marl.policies.entrant import Entrant
+from marl.processes.worker import reusing_workers
 from marl.store import code
 
 _GAMES, _MOST_GAMES_UNTIL_CLEAR = 20, 2000
@@ -33,7 +34,7 @@ class Tally:
     mean_margin: float
 
     @staticmethod
-    def of(games: list[tuple[Episode, int]]) -> "Tally":
+    def of(games: list[tuple[Episode, int]]) -> Tally:
         """Count games, each with the agent that A played."""
         results = [scoring.result(*game) for game in games]
         return Tally(
@@ -96,7 +97,7 @@ def match(
         sticky_actions: By default 0.25 in Atari games, and as in training elsewhere.
         openings: Env steps at the start of each game that are played at random.
         max_steps: Env steps after which a game is stopped. By default, 27,000.
-        workers: Processes that step the envs. By default, one for each core.
+        workers: Processes that step the envs. By default, one for each core, unless the match is short.
         trust: Import any code that the players name.
     """
     options = _Options.of(
@@ -107,7 +108,7 @@ def match(
         max_steps=max_steps,
         workers=workers,
     )
-    with code.trusting(trust):
+    with code.trusting(trust), reusing_workers():
         first, second = find_player(name_player(a)), find_player(name_player(b))
         conditions = conditions_for([first, second], env, options)
         if until_clear:

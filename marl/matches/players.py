@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from marl.errors import MarlError, choose, fold, unknown
 from marl.matches.best import best_policy
@@ -14,7 +14,7 @@ from marl.settings import read_count
 from marl.store import code
 from marl.store.run_folder import RunFolder
 
-PlayerName: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
+type PlayerName = str | os.PathLike[str] | Callable[..., Any]
 PRETRAINED = Path(__file__).with_name("pretrained")
 _SHIPPED = "pretrained:"
 _lent: dict[str, Lineup] = {}

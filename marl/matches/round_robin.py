@@ -2,25 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, groupby
-from multiprocessing.connection import Connection
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from marl.arrays import Array, derive_seed
-from marl.env.forks import Fork
 from marl.errors import MarlError
 from marl.matches import scoring
 from marl.matches.conditions import Conditions
 from marl.matches.episodes import Cast, Seating, pairings, play_casts
 from marl.policies.entrant import Entrant
+from marl.processes.jobs import here_and_in_workers
+from marl.processes.resources import usable_cores
 
 _TILE = 4
-Key: TypeAlias = tuple[int, int, int]
+type Key = tuple[int, int, int]
 """Of a game: its players A and B, and its number among their games."""
 
 
@@ -50,9 +49,8 @@ def round_robin(
 ) -> Iterator[Outcome]:
     """`games` games for each pair, but for the (a, b, game) that are already `played`. They come as they end."""
     shares = share_out(conditions, entrants, games, played)
-    if conditions.workers:
-        return _play_in_forks(conditions, shares)
-    return (outcome for share in shares for outcome in play_share(conditions, share))
+    code = [conditions.game.env.id, *(entrant.code for entrant in entrants)]
+    return here_and_in_workers("a tournament worker", [partial(play_share, conditions, own) for own in shares], code)
 
 
 def share_out(
@@ -68,7 +66,8 @@ def share_out(
         for game in (game for game in range(games) if (a, b, game) not in played):
             turn = (game + a + b) % len(casts)  # So that odd games do not all favour one seat.
             by_kind[kinds[turn]].append(_Fixture((a, b, game), *casts[turn]))
-    split = (_split(own, max(conditions.workers, 1), games) for own in by_kind.values())
+    count = usable_cores() if conditions.workers is None else max(conditions.workers, 1)
+    split = (_split(own, count, games) for own in by_kind.values())
     return [list(share) for share in zip(*split, strict=True) if any(share)]
 
 
@@ -125,22 +124,3 @@ def play_share(conditions: Conditions, batches: list[list[_Fixture]]) -> Iterato
             key, agent = fixtures[number].key, fixtures[number].agent
             result, margin = scoring.result(episode, agent), scoring.margin(episode, agent)
             yield Outcome(*key, result, margin, episode.steps, episode.fingerprint)
-
-
-def _play_in_forks(conditions: Conditions, shares: list[list[list[_Fixture]]]) -> Iterator[Outcome]:
-    def serve(share: list[list[_Fixture]], pipe: Connection) -> None:
-        for outcome in play_share(conditions, share):
-            pipe.send(outcome)
-        pipe.send(None)
-
-    with ExitStack() as cleanup:
-        forks = []
-        for share in shares:
-            forks.append(Fork("a tournament process", partial(serve, share), conditions.seed))
-            cleanup.callback(forks[-1].close, patience=0)
-        while forks:
-            for fork in Fork.ready(forks):
-                if outcome := fork.receive():
-                    yield outcome
-                else:
-                    forks.remove(fork)

@@ -35,7 +35,7 @@ class Network(nn.Module):
         self.is_new = True
         """Whether the weights are as they were drawn: neither calibrated nor taken from elsewhere."""
         self._noisy_layers = [layer for layer in self.modules() if isinstance(layer, Dense) and layer.is_noisy]
-        self.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.eval().to(memory_format=torch.channels_last)
 
     def build(self) -> None:
         """Create the layers. Torch's generator is seeded for this."""
@@ -88,7 +88,7 @@ class Network(nn.Module):
         """The value of a whole action, from the values of its parts, in networks that have a rule for that."""
         return values
 
-    def member(self, place: int) -> "Network | None":
+    def member(self, place: int) -> Network | None:
         """The network that plays for one member of a team, if they act apart."""
         return None
 

@@ -8,7 +8,7 @@ import gc
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 _LARGEST_TAPE = 2**27  # In bytes. Beyond this, copying convolutions' results into place costs more than is saved.
 
 
-class Recorded(Generic[Result]):
+class Recorded[Result]:
     """Calls `function`, and from the `patience`-th call with the same shapes on, replays it.
 
     Each argument is a tensor, a list of them, or None. The function must not read a tensor's values into Python, or
@@ -28,15 +28,10 @@ class Recorded(Generic[Result]):
     """
 
     def __init__(
-        self,
-        function: Callable[..., Result],
-        is_allowed: Callable[[], bool],
-        patience: int,
-        most: int,
-        noise: torch.Generator | None = None,
+        self, function: Callable[..., Result], is_allowed: Callable[[], bool], patience: int, most: int
     ) -> None:
-        """At most `most` sets of shapes are recorded. `noise` is any generator that the function draws from."""
-        self._function, self._is_allowed, self._noise = function, is_allowed, noise
+        """At most `most` sets of shapes are recorded."""
+        self._function, self._is_allowed = function, is_allowed
         self._patience, self._most = patience, most
         self._calls: Counter[Any] = Counter()
         self._recordings: dict[Any, tuple[list[Tensor], Callable[[], None], Result]] = {}
@@ -58,7 +53,8 @@ class Recorded(Generic[Result]):
     def _record(self, shapes: Any, arguments: Sequence[Any]) -> Result:
         inputs, run = tensors_in(arguments), partial(self._function, *arguments)
         if inputs[0].is_cuda:
-            replay, result = _capture(run, self._noise)
+            with torch.cuda.device(inputs[0].device):
+                replay, result = _capture(run)
         else:
             with Tape() as tape:
                 result = run()
@@ -69,11 +65,9 @@ class Recorded(Generic[Result]):
         return result
 
 
-def _capture(run: Callable[[], Result], noise: torch.Generator | None) -> tuple[Callable[[], None], Result]:
+def _capture[Result](run: Callable[[], Result]) -> tuple[Callable[[], None], Result]:
     gc.collect()  # An earlier run's graph that was freed during the capture would spoil it.
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    if noise:
-        graph.register_generator_state(noise)
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         run()  # Libraries set up their workspaces for a stream on first use, which cannot be captured.

@@ -1,11 +1,13 @@
 """A player that can be seated in a game: a trained one, a script, `random` or `console`."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from marl.env.spec import GameSpec
 from marl.errors import MarlError
+from marl.networks.designs import name_of
 from marl.networks.network import Network
 from marl.policies.lineup import Lineup
 from marl.policies.policy import GreedyPolicy, Policy, RandomPolicy, ScriptedPolicy
@@ -22,16 +24,27 @@ class Entrant:
     lineup: Lineup | None = None
     _policies: dict[object, Policy] = field(default_factory=dict, compare=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Sent to a worker as its policy file would be, so that the user's classes are found again by name."""
+        return _entrant_of, (self.name, self.lineup and self.lineup.state())
+
+    @property
+    def code(self) -> list[str]:
+        """The texts that may name code which it needs in order to play. The env that it was trained on is not one."""
+        if not self.lineup:
+            return [self.name]
+        return [self.lineup.network.encoder, *(name_of(type(network)) for network in self.lineup.networks.values())]
+
     @property
     def is_scripted(self) -> bool:
         """Whether it needs raw observations."""
         return self.lineup is None and code.is_reference(self.name)
 
-    def drawn(self, rng: np.random.Generator) -> "Entrant":
+    def drawn(self, rng: np.random.Generator) -> Entrant:
         """Who plays one episode: a draw from a mixture, and otherwise this entrant."""
         return replace(self, lineup=self.lineup.draw(rng)) if self.lineup and self.lineup.mixture else self
 
-    def playing(self, policy: str) -> "Entrant":
+    def playing(self, policy: str) -> Entrant:
         """This trained entrant with one of its policies in every seat."""
         assert self.lineup
         return self if len(self.lineup.networks) == 1 else replace(self, lineup=self.lineup.only(policy))
@@ -65,3 +78,7 @@ class Entrant:
             trained, here = network.view.spaces.describe(), game.seats[seat].describe()
             raise MarlError(f"{refusal}: it was trained on ({trained}), and this seat has ({here}).{hint}")
         return network
+
+
+def _entrant_of(name: str, state: dict[str, Any] | None) -> Entrant:
+    return Entrant(name, Lineup.of(state) if state else None)

@@ -69,7 +69,7 @@ class Lineup:
         members = self.teams[name]
         return TeamPlayer(self.draw().network_of(name, whole_team=True), self.agents.index(members[0]), members)
 
-    def draw(self, rng: np.random.Generator | None = None) -> "Lineup":
+    def draw(self, rng: np.random.Generator | None = None) -> Lineup:
         """Who plays one episode: a draw from the mixture, if this is one."""
         if not self.mixture:
             return self
@@ -101,20 +101,20 @@ class Lineup:
             return own
         raise MarlError(f"'{name}' is controlled together with the rest of its team. Use team('{seat}').")
 
-    def only(self, policy: str) -> "Lineup":
+    def only(self, policy: str) -> Lineup:
         """One policy in every seat."""
         name = choose("policy", policy, self.networks)
         seating: dict[str, str | None] = dict.fromkeys(self.seating, name)
         return replace(self, networks={name: self.networks[name]}, seating=seating, mixture=[])
 
-    def frozen(self) -> "Lineup":
+    def frozen(self) -> Lineup:
         """A copy that shares no weights with this one."""
         parts = (part for network in self.networks.values() for part in network.modules())
         keep_views = {id(part.view): part.view for part in parts if isinstance(part, Network)}
         networks = copy.deepcopy(self.networks, keep_views)
         return replace(self, networks={name: net.requires_grad_(False) for name, net in networks.items()})
 
-    def to(self, device: str) -> "Lineup":
+    def to(self, device: str) -> Lineup:
         """Move the networks to `device`."""
         for network in self.networks.values():
             network.to(device)
@@ -142,13 +142,13 @@ class Lineup:
         return sections | about | {"policies": policies}
 
     @classmethod
-    def read(cls, path: Path) -> "Lineup":
+    def read(cls, path: Path) -> Lineup:
         """Read a policy file."""
         state = load_state(path, "policy")
         return cls.of(state if "agents" in state else state | _upgrade_from_format_1(state))
 
     @classmethod
-    def of(cls, state: dict[str, Any]) -> "Lineup":
+    def of(cls, state: dict[str, Any]) -> Lineup:
         """The lineup that gave `state`."""
         squads = [[state["agents"].index(agent) for agent in members] for members in state["teams"].values()]
         pipeline = parse(PipelineSettings, state["pipeline"], "pipeline")

@@ -1,6 +1,7 @@
 """A policy turns a batch of seats' turns into actions, and does nothing else."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,7 +34,7 @@ class Turn:
     raw: dict[int, tuple[Any, Any]]
     """Raw observations and infos by seat, when a scripted player is in the game."""
 
-    def __getitem__(self, rows: Array) -> "Turn":
+    def __getitem__(self, rows: Array) -> Turn:
         return Turn(self.streams, self.moments[rows], self.raw)
 
     @property
@@ -100,7 +101,8 @@ class ScriptedPolicy:
         self._agents, self._members = list(game.agent_spaces), list(game.members.values())
         if not callable(self._function):
             raise MarlError(f"name the player's function too, as in {reference}:act.")
-        self._takes_agent = "agent" in inspect.signature(self._function).parameters
+        # Annotations are left unevaluated, since they may use names that are imported only under TYPE_CHECKING.
+        self._takes_agent = "agent" in inspect.signature(self._function, annotation_format=Format.STRING).parameters
 
     def act(self, turn: Turn) -> Array:
         """The function's actions. An illegal one is an error, where most envs would silently forfeit the game."""
@@ -119,7 +121,7 @@ class ScriptedPolicy:
             try:
                 actions.append(codec.encode(action).reshape(codec.shape))
                 is_legal = codec.allows(legal, actions[-1])
-            except (ValueError, TypeError, LookupError):
+            except ValueError, TypeError, LookupError:
                 is_legal = False
             if not is_legal:
                 raise MarlError(f"the player {self._reference} chose {action!r}, which is not a legal action.")

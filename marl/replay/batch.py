@@ -27,7 +27,7 @@ class Batch:
     """[batch, heads]: which heads of an ensemble train on each transition."""
 
     @classmethod
-    def read(cls, streams: Streams, decisions: Moments, steps: int, discount: float, device: torch.device) -> "Batch":
+    def read(cls, streams: Streams, decisions: Moments, steps: int, discount: float, device: torch.device) -> Batch:
         """The transitions from `decisions` to `steps` of their own seats' turns later."""
         tensor = partial(to_device, device=device)
         ahead = streams.look_ahead(decisions, steps, discount)
@@ -43,7 +43,7 @@ class Batch:
             next_legal=tensor(legal[count:]),
         )
 
-    def split(self, count: int) -> list["Batch"]:
+    def split(self, count: int) -> list[Batch]:
         """What `read` gave, as `count` equal batches."""
         if count == 1:
             return [self]

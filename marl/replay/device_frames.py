@@ -6,7 +6,7 @@ from torch import Tensor
 
 from marl.arrays import Array
 from marl.env.view import AgentView, View
-from marl.networks.hardware import to_device
+from marl.networks.hardware import is_cuda, to_device
 
 _SHARE_OF_FREE_MEMORY = 0.6
 _ROWS_AT_ONCE = 4096
@@ -22,7 +22,7 @@ class DeviceFrames:
     def suit(views: list[View], size: int, device: str) -> bool:
         """Whether every frame is just a picture, and `size` bytes of them fit on the GPU. Other frames are small."""
         are_pictures = all(isinstance(view, AgentView) and view.is_one_picture for view in views)
-        return device == "cuda" and are_pictures and size < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info()[0]
+        return is_cuda(device) and are_pictures and size < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
 
     def put(self, rows: Array, frames: Array) -> None:
         """Store frames in `rows`."""

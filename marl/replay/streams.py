@@ -27,17 +27,17 @@ class Moments:
     def __len__(self) -> int:
         return len(self.seats)
 
-    def __getitem__(self, rows: Array | slice) -> "Moments":
+    def __getitem__(self, rows: Array | slice) -> Moments:
         return Moments(self.seats[rows], self.times[rows])
 
     @staticmethod
-    def join(pieces: Sequence["Moments"]) -> "Moments":
+    def join(pieces: Sequence[Moments]) -> Moments:
         """The pieces, end to end."""
         return Moments(
             np.concatenate([piece.seats for piece in pieces]), np.concatenate([piece.times for piece in pieces])
         )
 
-    def after(self, steps: Array | int) -> "Moments":
+    def after(self, steps: Array | int) -> Moments:
         """The moments that come `steps` of each seat's own turns later."""
         return Moments(self.seats, self.times + steps)
 
@@ -81,7 +81,7 @@ class Streams:
         self._on_device: DeviceFrames | None = None
 
     @classmethod
-    def of(cls, plan: Plan, length: int = 0, device: str = "cpu") -> "Streams":
+    def of(cls, plan: Plan, length: int = 0, device: str = "cpu") -> Streams:
         """The streams of a plan's seats. Pictures are kept on `device` too, if it is a GPU that has room."""
         streams = cls(plan.views, plan.sources, length, plan.game.leaders)
         if DeviceFrames.suit(plan.views, streams._frames.nbytes, device):

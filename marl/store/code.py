@@ -26,9 +26,12 @@ _MODULE_PREFIX = "marl_user_"
 _live: dict[str, Callable[..., Any]] = {}
 _approved_here: set[str] = set()
 _serials = count(1)
+search_folders: set[str] = set()
+"""The folders that have been put on `sys.path`, so that users' files can import their neighbours."""
 _root = ""
 """The folder that holds copies of the user's files, in a process on another machine."""
 _trusting = ContextVar("trusting", default=False)
+_pinned: ContextVar[dict[Path, ModuleType] | None] = ContextVar("pinned", default=None)
 
 
 def is_reference(text: str) -> bool:
@@ -83,14 +86,20 @@ def adopt(approved: Iterable[str], live: dict[str, Callable[..., Any]], root: st
     _approved_here.update(_record(own).name for reference in approved for own in (reference, _file_of(reference)))
 
 
+def under(root: str, path: str) -> Path:
+    """Where the copy of an absolute path lies in the folder `root`; with no root, the path itself."""
+    return Path(root, *Path(path).parts[1:]) if root else Path(path)
+
+
 @contextmanager
 def trusting(trust: bool) -> Iterator[None]:
-    """Within the block, import any code that is named, if `trust` is true."""
-    token = _trusting.set(trust or _trusting.get())
-    try:
+    """Within the block, import any code that is named, if `trust` is true.
+
+    The block is one command, so each file is read once in it, and an edit meanwhile changes nothing.
+    """
+    pinned = _pinned.get()
+    with _trusting.set(trust or _trusting.get()), _pinned.set({} if pinned is None else pinned):
         yield
-    finally:
-        _trusting.reset(token)
 
 
 def load(reference: str) -> Any:
@@ -143,14 +152,20 @@ def _record(approved: str) -> Path:
 
 
 def _import(source: str) -> ModuleType:
-    path = Path(_root + source)
-    is_file = source.endswith(".py")
+    path = under(_root, source)
+    is_file, pinned = source.endswith(".py"), _pinned.get()
+    if pinned and path in pinned:
+        return pinned[path]
     if is_file and not path.is_file():
         raise MarlError(f"there is no file {source}.")
     neighbours = str(path.parent if is_file else Path.cwd())
     if neighbours not in sys.path:
         sys.path.insert(0, neighbours)
-    return _import_file(path, path.stat().st_mtime_ns) if is_file else importlib.import_module(source)
+        search_folders.add(neighbours)
+    module = _import_file(path, path.stat().st_mtime_ns) if is_file else importlib.import_module(source)
+    if pinned is not None:
+        pinned[path] = module
+    return module
 
 
 @cache

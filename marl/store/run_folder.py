@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import safetensors
 import tomli_w
 
 from marl.errors import MarlError
 from marl.store.files import check_format, read_toml, write_atomically, writing
-from marl.store.tensors import have_same_state
 
 FORMAT = 3
 _RECORDED_PACKAGES = ("marl-suite", "torch", "numpy", "pettingzoo", "gymnasium", "multi-agent-ale-py", "ale-py")
@@ -39,7 +39,7 @@ class RunFolder:
         self.best = path / "best.json"
 
     @classmethod
-    def open(cls, path: Path) -> "RunFolder":
+    def open(cls, path: Path) -> RunFolder:
         """An existing run."""
         folder = cls(path.expanduser())
         if not folder.about.is_file():
@@ -53,7 +53,7 @@ class RunFolder:
         return any(cls(own.parent).about.exists() for own in (file, file.resolve()))
 
     @classmethod
-    def create(cls, path: Path | None, name: str, config: bytes) -> "RunFolder":
+    def create(cls, path: Path | None, name: str, config: bytes) -> RunFolder:
         """A new run at `path`, or else at the first free one of runs/NAME, runs/NAME-2 and so on."""
         for candidate in [path.expanduser()] if path else numbered(name):
             folder = cls(candidate)
@@ -63,11 +63,14 @@ class RunFolder:
 
     def _claim(self, config: bytes) -> bool:
         """A new folder is filled under another name, so that a run never exists without its settings."""
-        about = {
+        about: dict[str, Any] = {
             "format": FORMAT,
             "command": sys.argv,
-            "versions": {"python": platform.python_version(), **{n: metadata.version(n) for n in _RECORDED_PACKAGES}},
+            "versions": {"python": platform.python_version()},
         }
+        for package in _RECORDED_PACKAGES:
+            with suppress(metadata.PackageNotFoundError):  # The multi-agent emulator has no build for Windows.
+                about["versions"][package] = metadata.version(package)
         draft = self if self.path.exists() else RunFolder(self.path.with_name(f".{self.path.name}.{uuid4().hex}"))
         try:
             (draft.path / "snapshots").mkdir(parents=True)  # Only one of two racing processes can make it.
@@ -104,7 +107,7 @@ class RunFolder:
     def policies(self) -> dict[int | None, Path]:
         """The policy files by env step, and last, under None, the run's own if it is not also a snapshot."""
         files: dict[int | None, Path] = {step: self.snapshot(step) for step in self.snapshot_steps()}
-        if self.policy.exists() and not any(have_same_state(self.policy, last) for last in [*files.values()][-1:]):
+        if self.policy.exists() and not any(_have_same_state(self.policy, last) for last in [*files.values()][-1:]):
             files[None] = self.policy
         return files
 
@@ -130,6 +133,15 @@ class RunFolder:
                 yield json.loads(line)
 
 
+def _have_same_state(a: Path, b: Path) -> bool:
+    """Whether two safetensors files say the same of themselves, their checksums included."""
+    try:
+        with safetensors.safe_open(a, framework="np") as first, safetensors.safe_open(b, framework="np") as second:
+            return bool(first.metadata() == second.metadata())
+    except OSError, safetensors.SafetensorError:
+        return False
+
+
 def numbered(name: str) -> Iterator[Path]:
     """runs/NAME, runs/NAME-2 and so on."""
     return (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
@@ -144,7 +156,7 @@ def claim(out: str | os.PathLike[str] | None, name: str, kind: str, about: dict[
     try:
         found = json.loads(marker.read_bytes())
         check_format(marker, found["format"], about["format"])
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         raise MarlError(f"{folder} already exists, and is not a {kind}. Choose another --out.") from None
     return folder, found
 

@@ -66,15 +66,6 @@ def load_state(path: Path, kind: Kind) -> dict[str, Any]:
         raise DamagedFileError(f"{path} is damaged, or is not a marl {kind} file: {str(error).rstrip('.')}.") from error
 
 
-def have_same_state(a: Path, b: Path) -> bool:
-    """Whether two files say the same of themselves, their checksums included."""
-    try:
-        with safetensors.safe_open(a, framework="pt") as first, safetensors.safe_open(b, framework="pt") as second:
-            return bool(first.metadata() == second.metadata())
-    except (OSError, safetensors.SafetensorError):
-        return False
-
-
 def _checksum(text: str, tensors: dict[str, torch.Tensor]) -> str:
     checksum = zlib.crc32(text.encode())
     for name, tensor in sorted(tensors.items()):

@@ -24,7 +24,7 @@ class Saved:
     """What the user should know about how it was found."""
 
     @classmethod
-    def latest(cls, folder: RunFolder) -> "Saved | None":
+    def latest(cls, folder: RunFolder) -> Saved | None:
         """The newest checkpoint that is whole, with its replay if any has that; None if there has never been one."""
         readable, faults = [], []
         for file in (file for file in (folder.checkpoint, folder.earlier_checkpoint) if file.exists()):

@@ -1,12 +1,12 @@
 """Every setting of a run."""
 
-from typing import Any, Literal
+from typing import Annotated, Any
 
 import tomli_w
-from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SerializeAsAny
 
 from marl.env.settings import EnvSettings, PipelineSettings
-from marl.errors import MarlError
+from marl.errors import MarlError, choose
 from marl.learners.base import LearnerSettings
 from marl.learners.registry import load_algorithm
 from marl.networks.settings import NetworkSettings
@@ -16,7 +16,7 @@ from marl.settings import Count, PositiveCount, Settings, Share, parse
 
 
 class EvaluationSettings(Settings):
-    """Greedy games, in other processes beside training. Nothing is trained on them or picked by them."""
+    """Games in a worker beside training, and at its end. Nothing is trained on them or picked by them."""
 
     opponents: list[str] = []
     """Players to measure strength against. With none, the policies' own return is measured."""
@@ -39,6 +39,14 @@ class CheckpointSettings(Settings):
     """Time between checkpoints."""
 
 
+def _read_device(text: str) -> str:
+    kind, colon, index = text.partition(":")
+    kind = choose("device", kind, ["cpu", "cuda"])
+    if colon and not (kind == "cuda" and index.strip().isdecimal() and int(index) < 128):
+        raise ValueError("Input should be cpu, cuda, or cuda:N with the number of a GPU")
+    return f"cuda:{int(index)}" if colon else kind
+
+
 class RunSettings(Settings):
     """Settings outside any section. Most have a flag of the same name."""
 
@@ -50,8 +58,8 @@ class RunSettings(Settings):
     """The budget in wall time from launch; 0 for no limit. With both budgets, the first to run out ends the run."""
     init: str = ""
     """A trained player whose weights the run starts from."""
-    device: Literal["cpu", "cuda"] = "cpu"
-    """Where the networks are."""
+    device: Annotated[str, AfterValidator(_read_device)] = "cpu"
+    """Where the networks are: `cpu`, `cuda` or `cuda:N`."""
     workers: NonNegativeInt = 0
     """Processes that step the env copies while this one learns; 0 steps them in this process. With `--ray`, they are
     rollout workers, which act too."""
@@ -97,7 +105,7 @@ class Config(RunSettings):
         return tomli_w.dumps(self.model_dump(mode="json")).encode()
 
     @classmethod
-    def of(cls, table: dict[str, Any]) -> "Config":
+    def of(cls, table: dict[str, Any]) -> Config:
         """Validate a whole table of settings. The algorithm decides what the `learner` section holds."""
         learner = table.get("learner", {})
         model = load_algorithm(learner.get("algo", "")).Settings

@@ -97,7 +97,7 @@ class _Rivalry:
     opponents: list[str]
 
     @classmethod
-    def of(cls, game: GameSpec, probe: Probe, given: dict[str, Any]) -> "_Rivalry":
+    def of(cls, game: GameSpec, probe: Probe, given: dict[str, Any]) -> _Rivalry:
         competes, opponent = is_competitive(game, probe), given.get("selfplay", {}).get("opponent")
         schedule = given.get("selfplay", {}).get("schedule", USUAL_SCHEDULE if competes and not opponent else "none")
         has_fixed_players = any(given["mapping"].get(key) for key in ("fixed", "players"))

@@ -1,13 +1,8 @@
 """Refuses settings that are each valid, but cannot work together or on this machine."""
 
-import os
-from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from math import prod
-from pathlib import Path
-
-import torch
 
 from marl.env.plan import Plan
 from marl.env.spec import GameSpec
@@ -16,8 +11,10 @@ from marl.learners.registry import load_algorithm
 from marl.matches.conditions import Conditions
 from marl.matches.episodes import Seating, pairings
 from marl.matches.players import find_player
+from marl.networks.hardware import gpu_fault, is_cuda
 from marl.policies.entrant import CONSOLE, RANDOM, Entrant
 from marl.policies.mapping import Mapping
+from marl.processes.resources import usable_memory
 from marl.selfplay.schedules import load_schedule
 from marl.training.config import Config
 from marl.training.plan import fixed_players, memory_needed, training_plan
@@ -39,8 +36,8 @@ def feasible_plan(config: Config, game: GameSpec, step: int = 0) -> tuple[Plan, 
 
 
 def _check_machine(config: Config, plan: Plan, mapping: Mapping) -> None:
-    if config.device == "cuda" and not torch.cuda.is_available():
-        raise MarlError("the device is cuda, but torch finds no CUDA device. Use --device cpu.")
+    if is_cuda(config.device) and (fault := gpu_fault(config.device)):
+        raise MarlError(f"the device is {config.device}, but {fault}. Use --device cpu.")
     if max(min(config.workers, plan.copies), config.threads) > _MOST_WORKERS:
         raise MarlError(f"workers and threads can each be {_MOST_WORKERS:,} at most.")
     learner, layers = config.learner, config.network.layers
@@ -59,21 +56,13 @@ def _check_machine(config: Config, plan: Plan, mapping: Mapping) -> None:
         "networks (network.layers, network.filters, selfplay.pool_size)": 4 * weights * networks,
         "a batch (learner.batch_size)": 8 * learner.batch_size * (inputs + sum(layers) + outputs),
     }
-    present = machine_memory()
+    present = usable_memory()
     if sum(needs.values()) > present:
         largest = max(needs, key=needs.__getitem__)
         raise MarlError(
             f"these settings need at least {sum(needs.values()) / 1e9:,.1f} GB of memory, and this machine has "
             f"{present / 1e9:.1f} GB. The most, {needs[largest] / 1e9:,.1f} GB, is for {largest}."
         )
-
-
-def machine_memory() -> int:
-    """The machine's bytes, or its container's."""
-    present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with suppress(OSError, ValueError):
-        return min(present, int(Path("/sys/fs/cgroup/memory.max").read_bytes()))
-    return present
 
 
 def _snapshots_kept(config: Config) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from marl.env.catalog import EnvName, name_env, read_env, recipe_beside
 from marl.env.settings import EnvSettings
@@ -21,8 +21,8 @@ from marl.store.run_folder import RunFolder
 from marl.training.config import Config
 from marl.training.migrations import upgraded_settings
 
-Table: TypeAlias = dict[str, Any]
-Target: TypeAlias = EnvName | EnvSettings
+type Table = dict[str, Any]
+type Target = EnvName | EnvSettings
 
 PRESETS = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 PAPERS = ("nature-dqn", "pong-rainbow")

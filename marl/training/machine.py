@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from marl.env.forks import usable_cores
 from marl.learners.base import Learner
 from marl.learners.registry import load_algorithm
-from marl.networks.hardware import has_native_bf16
+from marl.networks.hardware import has_native_bf16, is_cuda
+from marl.processes.resources import usable_cores
 from marl.settings import parse
 from marl.training.config import Config, RunSettings
 
@@ -28,7 +28,7 @@ class Machine:
     def share_cores(self, algorithm: type[Learner], is_heavy: bool, workers: int | None) -> dict[str, int]:
         """Envs and updates get half each, unless they take turns, updates are far more work, or a GPU makes them."""
         cores = self.cores
-        if self.device == "cuda":
+        if is_cuda(self.device):
             return {"workers": cores - 1, "threads": 1}
         if algorithm.learns_in_bursts and not is_heavy:
             return {"workers": cores if cores > 1 else 0, "threads": cores}
@@ -57,7 +57,7 @@ class Machine:
 
     def _factor(self, config: Config) -> int:
         """A power of two. A small budget keeps the written sizes, or it would have too few updates."""
-        room = self.cores * (2 if self.device == "cuda" else 1) // _CORES_FOR_THE_WRITTEN_SIZES
+        room = self.cores * (2 if is_cuda(self.device) else 1) // _CORES_FOR_THE_WRITTEN_SIZES
         by_budget = config.steps // _FEWEST_STEPS if config.steps else room * (config.minutes >= _FEWEST_MINUTES)
         return 1 << (max(min(room, by_budget, _LARGEST_FACTOR), 1).bit_length() - 1)
 
@@ -66,10 +66,11 @@ def moved(config: Config, device: str, workers: int | None, on_ray: bool) -> Con
     """The config for going on with a run here. On another device, it shares out the cores anew."""
     machine = Machine(usable_cores(), parse(RunSettings, {"device": device}).device)
     table = config.model_dump(mode="json")
-    if machine.device != config.device:
-        table |= {"device": device} | machine.share_cores(load_algorithm(config.learner.algo), False, workers)
-        if not has_native_bf16(machine.device):
-            table["learner"]["precision"] = "fp32"
+    table["device"] = machine.device
+    if is_cuda(machine.device) != is_cuda(config.device):
+        table |= machine.share_cores(load_algorithm(config.learner.algo), False, workers)
+    if machine.device != config.device and not has_native_bf16(machine.device):
+        table["learner"]["precision"] = "fp32"
     if workers is None:  # It may have had a cluster's.
         workers = table["workers"] if on_ray else min(table["workers"], machine.cores)
     return Config.of(table | {"workers": workers})

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from marl.env.forks import usable_cores
 from marl.env.probe import probe_env
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spaces import TeamSpaces
@@ -17,6 +16,7 @@ from marl.learners.registry import load_algorithm
 from marl.matches.players import find_player
 from marl.networks.hardware import best_device
 from marl.policies.lineup import Lineup
+from marl.processes.resources import usable_cores
 from marl.settings import parse
 from marl.training.config import Config, RunSettings
 from marl.training.control import usual_actions, usual_algorithm, usual_teams

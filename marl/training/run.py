@@ -11,6 +11,7 @@ from typing import Any
 from marl.cluster.connection import connected
 from marl.env.settings import EnvSettings
 from marl.errors import DamagedFileError, MarlError
+from marl.processes.signals import StopRequest
 from marl.settings import parse
 from marl.store import code
 from marl.store.files import read_toml, sole_writer, write_atomically
@@ -24,7 +25,6 @@ from marl.training.migrations import upgraded_settings
 from marl.training.monitor import Monitor
 from marl.training.plan import teamed_game
 from marl.training.resolve import resolve
-from marl.training.signals import StopRequest
 from marl.training.supervisor import Run, Supervisor
 from marl.training.trainer import Trainer
 
@@ -90,7 +90,7 @@ def resume(
         run: The run folder.
         steps: The new budget in env steps, counting those already made.
         minutes: Minutes to train from now.
-        device: `cpu` or `cuda`, in place of the run's own.
+        device: `cpu`, `cuda` or `cuda:N`, in place of the run's own.
         workers: Env processes, in place of the run's own.
         ray: As in `train`. A run does not remember it.
         trust: Import any code that the run names.

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from marl.errors import MachineError, MarlError
+from marl.processes.signals import StopRequest, Stuck
 from marl.store.run_folder import RunFolder
 from marl.training.checkpoints import Checkpoints, Saved
 from marl.training.display import Display
 from marl.training.logs import Logs
 from marl.training.monitor import Monitor
 from marl.training.plan import describe
-from marl.training.signals import StopRequest
 from marl.training.trainer import Trainer
 
 _SECONDS_BETWEEN_LOGS = 2.0
-_LAST_EVALUATION_SECONDS, _LAST_EVALUATION_SHARE = 5.0, 0.05
+_LAST_EVALUATION_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,11 @@ class Run:
 class Interrupted(KeyboardInterrupt):
     """Training was stopped by a signal, and `run` was saved."""
 
-    def __init__(self, run: Run, signal: int) -> None:
-        super().__init__(f"stopped at step {run.step:,} and saved. Continue with: marl resume {run.path}")
-        self.run, self.signal = run, signal
+    def __init__(self, run: Run, signal: int, stuck: str = "") -> None:
+        advice = f"stopped at step {run.step:,} and saved. Continue with: marl resume {run.path}"
+        super().__init__(f"{stuck} The run was {advice}" if stuck else advice)
+        self.run, self.signal, self.stuck = run, signal, stuck
+        """`stuck` names the env, if one did not end its step."""
 
 
 class Supervisor:
@@ -63,7 +65,7 @@ class Supervisor:
 
     def run(self, quiet: bool) -> Run:
         """Train."""
-        trainer, folder = self._trainer, self._folder
+        trainer, folder, stuck = self._trainer, self._folder, ""
         if self._is_new:
             self._checkpoint(finished=False)  # From here on, a missing checkpoint means that somebody removed it.
         topics = describe(trainer.config, trainer.plan, trainer.mapping, trainer.on_ray) | {"run": str(folder.path)}
@@ -71,6 +73,8 @@ class Supervisor:
         with closing(Logs(folder, trainer.clock.step)) as self._logs, closing(Display(topics, quiet)) as self._display:
             try:
                 finished = (not self._is_new and trainer.is_done) or self._train()
+            except Stuck as error:
+                finished, stuck = False, str(error)
             except MarlError as error:
                 with suppress(MarlError):  # The first error is the one to report.
                     trainer.lineup().save(folder.policy)
@@ -79,12 +83,13 @@ class Supervisor:
                 raise
             self._save(finished)
             if trainer.clock.step > self._logged_step:
-                self._log(trainer.metrics() | (self._last_evaluation() if finished else {}), finished)
+                metrics = trainer.metrics()
+                self._log(metrics | (self._monitor.evaluate_here() if finished else {}), finished)
         run = Run(
             folder.path, trainer.clock.step, self._logged_at, trainer.updates, finished, self._evaluation, trainer.notes
         )
         if not finished:
-            raise Interrupted(run, self._stop.signal)
+            raise Interrupted(run, self._stop.signal, stuck)
         return run
 
     def _train(self) -> bool:
@@ -107,12 +112,6 @@ class Supervisor:
     def _time_to_leave(self) -> float:
         """For the last evaluation, within a budget in minutes."""
         return min(self._monitor.cost, _LAST_EVALUATION_SHARE * self._trainer.budget.seconds)
-
-    def _last_evaluation(self) -> dict[str, float]:
-        budget = self._trainer.budget
-        patience = max(_LAST_EVALUATION_SECONDS, _LAST_EVALUATION_SHARE * budget.seconds)
-        self._monitor.start()
-        return self._monitor.collect(max(min(patience, budget.seconds_to_deadline + 1), 0))
 
     def _log(self, metrics: dict[str, Any], finished: bool = False) -> None:
         trainer = self._trainer

@@ -51,7 +51,7 @@ class Trainer:
     """Where a restored trainer is not just as it was saved."""
     clock: Clock
     budget: Budget
-    _vector: "VectorEnv | Playback"
+    _vector: VectorEnv | Playback
     _table: Table
     _periods: Periods
 
@@ -166,7 +166,7 @@ class Trainer:
         past = Restoration(saved, config, on_ray)
         self.clock, self._envs_began = Clock(past.state["step"], past.state["progress"]), past.envs_began
         self.plan, self.mapping, fixed = feasible_plan(config, game, self._envs_began)
-        if not on_ray:  # Workers are forked before there is much to copy.
+        if not on_ray:  # Workers start up while the networks are built.
             self._vector = cleanup.enter_context(closing(VectorEnv(self.plan, config.workers, past.envs)))
         use_threads(config.threads, cleanup)
         flush_denormals(cleanup)

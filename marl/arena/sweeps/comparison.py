@@ -29,7 +29,7 @@ class Figure:
     by_seed: dict[int, float]
 
     @classmethod
-    def of(cls, by_seed: dict[int, float]) -> "Figure":
+    def of(cls, by_seed: dict[int, float]) -> Figure:
         """Sum up the seeds."""
         return cls(fmean(by_seed.values()), scoring.mean_interval([*by_seed.values()]), by_seed)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic import Field
 
@@ -15,7 +15,7 @@ from marl.errors import MarlError, fold
 from marl.settings import Count, Settings, parse
 from marl.training.layers import read_assignment
 
-Grid: TypeAlias = Mapping[str, Iterable[Any]] | Iterable[str]
+type Grid = Mapping[str, Iterable[Any]] | Iterable[str]
 _MOST_RUNS, _USUAL_SEEDS, _LONGEST_NAME = 10_000, 3, 150
 
 

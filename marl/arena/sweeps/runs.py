@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from marl.cluster.jobs import in_processes, on_ray
+from marl.cluster.jobs import on_ray
 from marl.cluster.parcel import Parcel
-from marl.env.forks import usable_cores
 from marl.errors import MarlError
+from marl.networks.hardware import is_cuda
+from marl.processes.jobs import in_workers
+from marl.processes.resources import usable_cores, usable_memory
 from marl.store.files import sole_writer, write_atomically
 from marl.store.run_folder import RunFolder
 from marl.training.config import Config
-from marl.training.feasibility import machine_memory
 from marl.training.run import resume
 
 _BYTES_OF_A_PROCESS = 5 * 10**8
@@ -43,14 +44,14 @@ def train_all(
     for path in (path for path in paths if not path.exists()):
         RunFolder.create(path, "", jobs[path].config.to_toml())
     cores = max(job.config.threads + job.config.workers for job in jobs.values())
-    gpus = int(any(job.config.device == "cuda" for job in jobs.values()))
+    gpus = int(any(is_cuda(job.config.device) for job in jobs.values()))
     if uses_ray:
         answers = on_ray([partial(_train_copy, jobs[path].parcel, _files_in(path)) for path in paths], cores, gpus)
     else:
         size = _BYTES_OF_A_PROCESS + max(job.replay_bytes for job in jobs.values())
-        room = 1 if gpus else max(min(usable_cores() // cores, machine_memory() // size), 1)
-        answers = in_processes(
-            [partial(_train, jobs[path].parcel, path.absolute()) for path in paths], parallel or room
+        room = 1 if gpus else max(min(usable_cores() // cores, usable_memory() // size), 1)
+        answers = in_workers(
+            "its worker", [partial(_train, jobs[path].parcel, path.absolute()) for path in paths], parallel or room
         )
     with closing(answers):
         for number, answer in answers:

@@ -17,10 +17,11 @@ from marl.arena.sweeps.comparison import Figure, judge, meet
 from marl.arena.sweeps.grid import Grid, Point, read_grid
 from marl.arena.sweeps.runs import Job, train_all
 from marl.cluster.connection import connected
-from marl.env.forks import usable_cores
 from marl.errors import MarlError, fold
 from marl.matches.conditions import Games, PlayOptions
-from marl.networks.hardware import best_device
+from marl.networks.hardware import best_device, is_cuda
+from marl.processes.resources import usable_cores
+from marl.processes.worker import reusing_workers
 from marl.settings import Settings, parse
 from marl.store import code
 from marl.store.files import read_toml, sole_writer, write_atomically
@@ -95,7 +96,7 @@ def sweep(
     fixed, notes = dict(set if isinstance(set, Mapping) else map(read_assignment, set)), list[str]()
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
     with code.trusting(trust), connected(ray) as cluster_cpus:
-        has_gpu = fold(settings.get("device") or best_device()) == "cuda"
+        has_gpu = is_cuda(fold(settings.get("device") or best_device()))
         cores = max(usable_cores() // (options.parallel or (1 if has_gpu else usable_cores())), 1)
         prepared = [_prepare(target, point, cores, fixed, settings) for point in points]
         folder, _ = claim(out, f"{name_of(target)}-sweep", "sweep", {"format": FORMAT})
@@ -116,7 +117,8 @@ def sweep(
             if not finished:
                 raise MarlError(f"every run failed. {notes[0]}")
             judged = [path for path in runs if path in finished]
-            figures = _judge(judged, options.games, cluster_cpus, notes)
+            with reusing_workers():
+                figures = _judge(judged, options.games, cluster_cpus, notes)
             standings = [_standing(point, own, figures) for point, own in zip(points, paths, strict=True)]
             return _save(Sweep(folder, _ranked(standings), notes))
 

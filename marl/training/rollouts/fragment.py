@@ -37,7 +37,7 @@ class Fragment:
     """By tick and copy."""
 
     @classmethod
-    def join(cls, parts: Sequence["Fragment"]) -> "Fragment":
+    def join(cls, parts: Sequence[Fragment]) -> Fragment:
         """The parts as one. Rows of the same tick keep the order of their parts."""
         pieces = defaultdict(list)
         for part in parts:

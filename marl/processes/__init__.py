@@ -1,0 +1,1 @@
+"""Worker processes, signals, and the machine's cores and memory."""
