@@ -21,7 +21,7 @@ FULL_AT = 250_000  # The preset's replay holds 200,000 env steps.
 
 
 def megabytes(pid):
-    """Pages that forks share are counted once."""
+    """Pages that processes share are counted once."""
     total = 0.0
     for member in [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]:
         with suppress(OSError):

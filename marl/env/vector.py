@@ -137,7 +137,7 @@ class VectorEnv:
             hired.append(worker := Worker.hire())
             self._cleanup.callback(worker.finish)
             if plan.episodes is None:  # In training, everyone waits for the learner.
-                worker.lower_priority()
+                worker.lower_priority(5)
                 if len(shares) == os.process_cpu_count():  # Two would often be woken on the same core.
                     worker.pin(place)
         self._slate = Slate(plan, SharedBlock.of)

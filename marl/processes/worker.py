@@ -101,10 +101,10 @@ class Worker:
             cores = psutil.Process().cpu_affinity()
             psutil.Process(self._process.pid).cpu_affinity([cores[place % len(cores)]])
 
-    def lower_priority(self) -> None:
-        """Where cores are short, let the worker wait for this process."""
+    def lower_priority(self, niceness: int) -> None:
+        """Where cores are short, let the worker wait for processes that have less `niceness`."""
         with suppress(psutil.Error):
-            lower = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", None) or psutil.Process().nice() + 5
+            lower = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", None) or psutil.Process().nice() + niceness
             psutil.Process(self._process.pid).nice(lower)
 
     def finish(self) -> None:

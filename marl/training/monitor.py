@@ -98,7 +98,7 @@ class Monitor:
 
 def _new_worker() -> Worker:
     worker = Worker(preload=__name__)
-    worker.lower_priority()
+    worker.lower_priority(12)  # It comes after the env workers, too.
     return worker
 
 
