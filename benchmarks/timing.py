@@ -8,9 +8,9 @@ import numpy as np
 from multi_agent_ale_py.ale_python_interface import ale_lib
 
 from marl.env.catalog import make_env
+from marl.env.inspection import inspect_env
 from marl.env.plan import Plan
 from marl.env.settings import EnvSettings, PipelineSettings
-from marl.env.spec import inspect_env
 from marl.env.vector import VectorEnv
 from marl.policies.policy import RandomPolicy
 from marl.policies.table import FixedDealer, Table

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
 from marl.errors import MarlError, choose
 
@@ -27,10 +27,48 @@ PositiveCount = Annotated[int, BeforeValidator(read_count), Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+def _tagged(value: Any) -> Any:
+    """TOML and JSON have no tuples, no None and only text as keys, so each is saved as a table with a tag."""
+    if value is None:
+        return {"$none": True}
+    if isinstance(value, list | tuple):
+        items = [*map(_tagged, value)]
+        return items if isinstance(value, list) else {"$tuple": items}
+    if isinstance(value, dict):
+        is_plain = all(isinstance(key, str) for key in value)
+        return (
+            {key: _tagged(value[key]) for key in value}
+            if is_plain
+            else {"$items": _tagged([*map(list, value.items())])}
+        )
+    return value
+
+
+def _untagged(value: Any) -> Any:
+    match value:
+        case {"$none": _}:
+            return None
+        case {"$tuple": list(items)}:
+            return tuple(map(_untagged, items))
+        case {"$items": list(pairs)}:
+            return dict(map(_untagged, pairs))
+        case dict() if type(value) is dict:
+            return {key: _untagged(item) for key, item in value.items()}
+        case list():
+            return [*map(_untagged, value)]
+    return value
+
+
+Arguments = Annotated[dict[str, Any], BeforeValidator(_untagged), PlainSerializer(_tagged)]
+"""Keyword arguments for the user's code, which come back from a file as they were given."""
+
+
 class Settings(BaseModel):
     """A section of settings. The docstring under each field goes into the settings reference."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants", use_attribute_docstrings=True
+    )
 
 
 Model = TypeVar("Model", bound=Settings)

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 import marl
+from marl.env.inspection import inspect_env
 from marl.env.plan import Plan
 from marl.env.settings import EnvSettings, PipelineSettings
-from marl.env.spec import inspect_env
 from marl.env.team_forming import form_teams
 from marl.env.vector import VectorEnv
 from marl.policies.table import FixedDealer, Table

@@ -144,7 +144,7 @@ def test_a_report_is_one_page_in_which_names_stay_text():
     ],
 )
 def test_an_exported_model_chooses_as_the_policy_does(target, settings):
-    run = train(target, steps=200, **settings)
+    run = train(target, steps=200, sample=False, **settings)
     lineup, written = marl.load(run), marl.export(run)
     env, inputs, actions, is_team = lineup.make_env(), [], [], written.seat in lineup.teams
     for frame in range(200):

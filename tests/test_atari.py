@@ -159,4 +159,5 @@ def test_the_console_plays_the_other_side(game):
     plan = plan_for(game, {"frame_skip": 4, "grayscale": True, "resize": [12, 12]}, console=True, episode_steps=1700)
     _, decisions, episodes = play(plan, 1700, [RandomPolicy(0) if game == "surround" else Constant(1), None])
     assert decisions["second_0"] is None
-    assert episodes[0].scores[0] == -episodes[0].scores[1] < 0
+    assert episodes[0].returns[0] == -episodes[0].returns[1] < 0
+    assert episodes[0].scores[0] < episodes[0].scores[1]

@@ -9,6 +9,7 @@ import toy_envs
 from helpers import NIM, RENDEZVOUS, train
 
 import marl
+from marl.assignments import read_assignment
 from marl.env.catalog import find_env
 from marl.training.resolve import resolve
 
@@ -130,7 +131,12 @@ def test_a_file_as_windows_saves_it_with_paths_from_its_own_folder():
         (NIM, {"set": ["learner.rainbow.atom=3"]}, "Did you mean 'learner.atoms'"),
         (NIM, {"set": ["env.id=[pong]"]}, "bad setting 'env.id'"),
         (NIM, {"init": "random"}, "needs a trained policy"),
-        ("CartPole-v1", {"set": {"env.kwargs.render_mode": None}}, "env.kwargs.render_mode cannot be saved"),
+        (
+            "CartPole-v1",
+            {"set": {"env.kwargs.sutton_barto_reward": object()}},
+            "env.kwargs.sutton_barto_reward cannot be saved",
+        ),
+        (NIM, {"set": ["env.kwargs.fast=no"]}, "env.kwargs.fast=no is unclear"),
         ("CartPole-v1", {"set": ["evaluation.opponents=[random]"]}, "needs two or more sides"),
         ("pong", {"set": ["network.filters=[[8,3,1]]"]}, "Set pipeline.points=0"),
         (toy_envs.Toy(), {}, "a function that makes the env"),
@@ -186,3 +192,26 @@ def test_a_users_encoder_is_trained_saved_and_loaded():
     (batches,) = (value for name, value in lineup.networks["shared"].state_dict().items() if "num_batches" in name)
     assert batches == 250
     assert lineup.player("a").act([0.5, 0.5]) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("FALSE", False),
+        ("True", True),
+        ("None", None),
+        ("null", None),
+        ("(3, 4)", (3, 4)),
+        ("[a, 1]", ["a", 1]),
+        ('"no"', "no"),
+    ],
+)
+def test_arguments_as_people_type_them(text, value):
+    assert read_assignment(f"env.kwargs.x={text}") == ("env.kwargs.x", value)
+
+
+def test_actions_stick_once_in_an_env_that_has_its_own_sticky_actions():
+    def stickiness(**kwargs):
+        return config("ALE/Pong-v5", env={"kwargs": {"frameskip": 1} | kwargs}).pipeline.sticky_actions
+
+    assert (stickiness(), stickiness(repeat_action_probability=0.0)) == (0, 0.25)

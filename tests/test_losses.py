@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import tensor
 
-from marl.learners import distributions, losses
+from marl.learners import losses
 from marl.learners.optimizers import Adam, CenteredRMSProp
+from marl.networks import distributions
 from marl.networks.head import best_legal
 from marl.replay.batch import Batch
 

@@ -1,14 +1,18 @@
 """Matches, their rules and their figures."""
 
+import numpy as np
 import pytest
 import toy_envs
-from helpers import NIM, train
+from helpers import NIM, cli, plan_for, play, train
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import marl
 from marl.matches import best
 from marl.matches.conditions import PlayOptions, conditions_for
+from marl.matches.match import Tally, play_match
 from marl.matches.players import find_player
-from marl.matches.scoring import mean_interval, score_interval
+from marl.matches.scoring import Played, mean_interval, score_interval
 
 
 def perfect_nim(observation, info):
@@ -150,3 +154,90 @@ def test_the_shipped_policy_scores_against_the_console():
     assert marl.match("pretrained:pong", "console", games=2, max_steps=1000, workers=0).mean_margin > 0
     with pytest.raises(marl.MarlError, match="Did you mean 'pretrained:pong'"):
         marl.load("pretrained:pnog")
+
+
+def lucky(observation, info):
+    return 0
+
+
+@given(players=st.integers(2, 8), favoured=st.integers(0, 1), seed=st.integers(0, 10**6))
+@settings(max_examples=14)
+def test_equal_players_come_out_equal_among_any_number_of_sides(players, favoured, seed):
+    kwargs = {"env.kwargs.players": players, "env.kwargs.favoured": favoured}
+    assert match("random", lucky, env=toy_envs.Lottery, set=kwargs, games=400, seed=seed).score == pytest.approx(
+        0.5, abs=0.1
+    )
+    results = marl.tournament(
+        "random", lucky, still, env=toy_envs.Lottery, set=kwargs, games=200, seed=seed, workers=0, quiet=True
+    )
+    assert [rating.elo for rating in results.ratings] == pytest.approx([0] * 3, abs=45)
+
+
+@pytest.mark.parametrize("players", [2, 3, 8])
+def test_the_interval_of_equal_players_covers_a_half(players):
+    options = PlayOptions.of(workers=0, set={"env.kwargs.players": players, "env.kwargs.favoured": 1})
+    conditions, player = conditions_for([], toy_envs.Lottery, options), find_player("random")
+    games = play_match(conditions, player, player, 200 * 20)
+    intervals = [Tally.of(games[first : first + 20]).interval for first in range(0, len(games), 20)]
+    assert sum(low <= 0.5 <= high for low, high in intervals) >= 0.93 * 200
+
+
+def test_the_better_player_wins_among_three_in_either_order():
+    def env():
+        return toy_envs.Payoffs(lambda _, actions: np.array(actions) - np.mean(actions), "abc")
+
+    assert [match(fire, still, env=env).score, match(still, fire, env=env).score] == [1, 0]
+
+
+def test_a_mixed_game_has_returns_and_cross_play_and_no_winner():
+    result = match(fire, still, env=toy_envs.Commons)
+    assert (result.kind, result.winner, result.cross_play) == ("mixed", None, [[2, -1], [3, 0]])
+    assert {player: own.mean for player, own in result.returns.items()} == {"a": -1, "b": 3}
+    results = marl.tournament(fire, still, env=toy_envs.Commons, set=["env.kwargs.cost=2"], workers=0, quiet=True)
+    assert (results.cross_play, results.ratings, results.env_kwargs) == ([[1, -2], [3, 0]], [], {"cost": 2})
+
+
+def test_a_named_env_means_that_env_whoever_is_named_first():
+    cheap, dear = (train(toy_envs.Commons, steps=8, env={"kwargs": {"cost": cost}}) for cost in (0.5, 2))
+    with pytest.raises(marl.MarlError, match=r"cost=0.5.*cost=2.*Choose with --env"):
+        match(dear, cheap)
+    assert [match(*pair, env=toy_envs.Commons).env_kwargs for pair in ((cheap, dear), (dear, cheap))] == [{}, {}]
+    assert marl.load(train(toy_envs.Commons, steps=8, init=dear)).env.kwargs == {}
+    assert marl.evaluate(dear).env_kwargs == {"cost": 2}
+    assert marl.evaluate(dear, set=["env.kwargs.cost=7"]).env_kwargs == {"cost": 7}
+    text = cli("match", dear.path, "random", "--set", "env.kwargs.cost=7").stdout
+    assert ("(cost=7)" in text, "Cross-play" in text, "better" in text) == (True, True, False)
+
+
+def test_episodes_that_are_cut_off_are_counted_and_a_late_reward_is_waited_for():
+    run = train(toy_envs.Patience, steps=1300, env={"copies": 1}, evaluation={"games": 1})
+    assert (run.evaluation["eval/return"], run.evaluation["eval/step"]) == (1, 1300)
+    assert marl.evaluate(run, episodes=2, max_steps=50).capped == 2
+    assert marl.sweep(toy_envs.Patience, seeds=1, steps=8, games=3, quiet=True).standings[0].figures["return"].mean == 1
+    options = {"env": NIM, "games": 4, "max_steps": 1}
+    assert match("random", fire, **options).capped == marl.tournament("random", fire, quiet=True, **options).capped == 4
+
+
+@pytest.mark.parametrize(
+    ("env", "steps", "scores"), [("tennis", 200, [0, 0]), ("othello", 320, [2, 2]), ("video_checkers", 320, [12, 12])]
+)
+def test_a_fine_for_stalling_changes_no_score(env, steps, scores):
+    (episode,) = play(plan_for(env, {"frame_skip": 4}, episode_steps=steps, refereed=True), steps)[2]
+    assert (episode.returns[0] <= -2, episode.returns[1], episode.scores, episode.forfeiter) == (True, 0, scores, None)
+
+
+def test_whoever_stalls_for_good_forfeits_in_tennis():
+    assert match(still, still, env="tennis", games=1).forfeits == {"a": 1, "b": 0}
+
+
+def test_warlords_is_played_against_three_computer_players():
+    (episode,) = play(plan_for("warlords", {"frame_skip": 4}, console=True), 1069)[2]
+    assert episode.returns == [-1, -1, -1, 1]
+    assert Played(episode, (0,), is_mirrored=False).result == pytest.approx(1 / 3)
+
+
+def test_a_policy_plays_a_seat_that_it_never_had_as_it_would_its_own():
+    lineup = marl.load(train(QuietDuel, steps=400, mapping={"fixed": {"b": "random"}}))
+    players = [lineup.player(agent) for agent in "ab"]
+    assert [player.act(np.ones(2)) for player in players] == [2, 2]
+    assert players[0].values().tolist() == players[1].values().tolist()

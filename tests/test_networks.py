@@ -93,3 +93,21 @@ def test_the_first_convolution_gives_the_same_on_blocks_of_pixels():
     stack = torch.randint(256, (3, 4, 84, 84, 1), dtype=torch.uint8)
     assert encoder._packs
     assert torch.allclose(encoder(stack), encoder(stack.float()), atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{}, {"dueling": True, "noisy": True}, {"heads": 3, "support": (0.0, 20.0)}])
+def test_widening_the_support_keeps_the_values(settings):
+    head, peaks = ValueHead(4, (2,), HeadSettings(atoms=51, **settings)), torch.tensor([10.0, 25, 33, 46])
+    with torch.no_grad():  # Feature i gives a bell around its own atom.
+        head.dense.weight.unflatten(-2, (-1, 51)).copy_(
+            -((torch.arange(51)[:, None] - peaks) / 3).square().clamp(max=12)
+        )
+        before, width = head.values(head(torch.eye(4))), head.support[-1] - head.support[0]
+        head.widen_support(prior=None)
+        assert head.values(head(torch.eye(4))) == pytest.approx(before, abs=0.1)
+    assert head.support[-1] - head.support[0] == 2 * width
+
+
+def test_the_last_noisy_layer_starts_with_rainbows_noise():
+    dense = ValueHead(64, (2,), HeadSettings(noisy=True)).dense
+    assert dense.weight_spread.unique().tolist() == dense.bias_spread.unique().tolist() == [0.5 / 64**0.5]

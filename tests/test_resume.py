@@ -60,6 +60,8 @@ def killed_after(steps, monkeypatch, start):
         (toy_envs.Parade, "vdn", REPLAY | {"pipeline.frame_stack": 3}),
         ("simple_spread", "qmix", REPLAY | {"pipeline.sticky_actions": 0.2}),
         (toy_envs.Archery, "ppo", SMALL),
+        (toy_envs.Hands, "ppo", SMALL | POOL),
+        ("hanabi", "dqn", REPLAY),
         ("tictactoe", "mappo", SMALL | POOL),
         (TWO_LOOPS, "apo", SMALL),
         ("pong", "dqn", PONG | {"learner.handicap": True, "pipeline.max_pool": True}),
@@ -93,13 +95,13 @@ def flip_a_bit(file):
     file.write_bytes(content)
 
 
-@pytest.mark.parametrize("what", ["checkpoint", "replay", "torn"])
+@pytest.mark.parametrize("what", ["checkpoint", "torn"])
 def test_after_damage_the_checkpoint_before_is_used(stopped, what):
     run, expected = stopped
     if what == "torn":
         run.checkpoint.write_bytes(run.checkpoint.read_bytes()[:999])
     else:
-        flip_a_bit(run.checkpoint if what == "checkpoint" else run.piece(max(run.piece_numbers())))
+        flip_a_bit(run.checkpoint)
     (note,) = marl.resume(run.path, workers=2, quiet=True).notes
     assert "is damaged" in note
     assert "before, at step 84" in note
@@ -194,3 +196,51 @@ def test_a_nan_stops_the_run_names_its_source_and_leaves_good_weights(target, se
 def test_settings_that_cannot_fit_in_memory_are_refused_with_the_size(setting):
     with pytest.raises(marl.MarlError, match=rf"need at least [\d,.]+ GB.*{setting.partition('=')[0]}"):
         trainer(NIM, set=[setting])
+
+
+def test_the_newest_weights_stay_when_a_piece_of_replay_is_lost(stopped):
+    run, before = stopped[0], weights(stopped[0].path)
+    flip_a_bit(run.piece(max(run.piece_numbers())))
+    with pytest.raises(marl.MarlError, match="has made 112 steps"):
+        marl.resume(run.path, steps=100)
+    resumed = marl.resume(run.path, steps=116, quiet=True)  # Too few for the replay to refill.
+    assert "is damaged" in resumed.notes[0]
+    assert torch.equal(weights(run.path), before)
+
+
+def test_deleting_the_replay_again_and_again_never_rolls_a_finished_run_back():
+    run = RunFolder(train(NIM, steps=200, set=REPLAY).path)
+    for steps in (300, 400):
+        shutil.rmtree(run.replay)
+        policy = run.policy.read_bytes()
+        assert (marl.resume(run.path, quiet=True).step, run.policy.read_bytes()) == (steps - 100, policy)
+        marl.resume(run.path, steps=steps, quiet=True)
+
+
+def test_the_policy_file_wins_over_an_older_checkpoint_that_cannot_lead_to_it():
+    run = RunFolder(train(NIM, steps=200, set=REPLAY).path)
+    expected = weights(run.path)
+    flip_a_bit(run.checkpoint)
+    shutil.rmtree(run.replay)
+    assert marl.resume(run.path, quiet=True).step == 200
+    assert torch.equal(weights(run.path), expected)
+
+
+def test_extending_a_run_keeps_the_snapshots_that_it_had():
+    run = RunFolder(train(NIM, steps=400, set=REPLAY).path)
+    before = run.snapshot_steps()
+    for steps in (1200, 2400):
+        marl.resume(run.path, steps=steps, quiet=True)
+    assert run.snapshot_steps()[:20] == before
+
+
+def test_a_damaged_snapshot_or_log_line_blocks_nothing(caplog):
+    run = RunFolder(train(NIM, steps=200, selfplay={"snapshots": 4}, evaluation={"games": 2}).path)
+    flip_a_bit(run.snapshot(100))
+    with run.metrics.open("ab") as log:
+        log.write(b'7\n[]\n{"step": "x"}\n{}\n\xff\x00\n{"step": 1, "seconds": 1, "eval/return": 2}\n')
+    assert marl.load(f"{run.path}@best").step != 100
+    assert "100.safetensors is damaged" in caplog.text
+    assert len(marl.tournament(run.path, games=2, quiet=True).players) == 3
+    assert not any("damaged" in note for note in marl.report(run.path, games=2).notes)
+    assert marl.resume(run.path, steps=240, quiet=True).finished

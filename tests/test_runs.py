@@ -166,7 +166,7 @@ def test_ctrl_c_on_a_terminal_saves():
             shown = b""
             while b"steps/s" not in shown:
                 shown += os.read(screen, 4096)
-            with pytest.raises(marl.MarlError, match="being trained by another process"):
+            with pytest.raises(marl.MarlError, match=r"being trained by another process.*delete run/\.lock"):
                 resume("run")
             os.killpg(process.pid, signal.SIGINT)
             run = json.loads(process.communicate(timeout=60)[0])
@@ -266,5 +266,77 @@ def test_files_that_cannot_be_read_are_named(monkeypatch):
         with pytest.raises(marl.MarlError, match=message):
             marl.load(player)
     monkeypatch.setitem(tensors.FORMATS, "policy", 1)
-    with pytest.raises(marl.MarlError, match="has format 3, and this marl reads up to format 1"):
+    with pytest.raises(marl.MarlError, match="has format 4, and this marl reads up to format 1"):
         marl.load(run.path)
+
+
+@pytest.fixture
+def project(monkeypatch):
+    """A folder with an env, its neighbour and a run, as a later command finds it."""
+    Path("project").mkdir()
+    Path("project/pay.py").write_text("")
+    Path("project/game.py").write_text("import toy_envs\nclass env(toy_envs.Toy):\n    def reward(*_): return 1\n")
+    train("project/game.py", steps=40, out="project/runs/a")
+    monkeypatch.setattr(code, "_approved_here", set())
+
+
+@pytest.mark.usefixtures("project")
+def test_a_moved_project_is_evaluated_and_resumed_with_its_replay():
+    Path("project").rename("moved")
+    assert marl.evaluate("moved/runs/a@20").returns["a"].mean == 3
+    assert resume("moved/runs/a", steps=80, quiet=True).notes == []
+    Path("moved/runs/a").rename("alone")
+    assert marl.load("alone").env.id == str(Path("moved/game.py").resolve())
+
+
+@pytest.mark.usefixtures("project")
+def test_a_copied_project_plays_its_own_env_and_a_change_is_named(caplog):
+    game = shutil.copytree("project", Path("copy")) / "game.py"
+    game.write_text(game.read_text().replace("return 1", "return 2"))
+    assert [marl.evaluate(f"{own}/runs/a", trust=True).returns["a"].mean for own in ("project", "copy")] == [3, 6]
+    assert [message.split()[1] for message in caplog.messages] == [str(game.resolve())]
+    game.write_text("from toy_envs import Duel as env")
+    with pytest.raises(marl.MarlError, match=r"cannot play 'a' in .*copy/game.py: it was trained on"):
+        resume("copy/runs/a", steps=80, trust=True)
+
+
+@pytest.mark.usefixtures("project")
+def test_a_copy_whose_neighbouring_code_differs_needs_trust():
+    (shutil.copytree("project", Path("copy")) / "pay.py").write_text("print()")
+    with pytest.raises(marl.MarlError, match="--trust"):
+        marl.evaluate("copy/runs/a")
+
+
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_a_runs_config_approves_no_code_even_on_its_own(is_marked, monkeypatch, tmp_path):
+    Path("game.py").write_text("from toy_envs import Duel as env")
+    text = (train("game.py", steps=8).path / "config.toml").read_text()
+    Path("theirs.toml").write_text(text if is_marked else text.replace("format = 4", ""))
+    assert train("theirs.toml").finished
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
+    monkeypatch.setattr(code, "_approved_here", set())
+    for use in (lambda: train("theirs.toml"), lambda: marl.match("random", "random", env="theirs.toml")):
+        with pytest.raises(marl.MarlError, match="--trust"):
+            use()
+
+
+class Keeper(toy_envs.Duel):
+    def __init__(self, **kwargs):
+        super().__init__()
+        self.kwargs = kwargs
+
+
+def test_arguments_come_back_as_they_were_given():
+    kwargs = {"size": (3, [4, (5,)]), "mode": None, "costs": {1: (2.0,)}, "far": float("inf"), "list": [1]}
+    run = train(Keeper, steps=8, env={"kwargs": kwargs})
+    assert marl.load(run).make_env().kwargs == kwargs
+    assert marl.load(resume(run, steps=16, quiet=True)).env.kwargs == kwargs
+    assert marl.load(train(run.path / "config.toml")).env.kwargs == kwargs
+
+
+def test_what_an_env_writes_to_descriptor_1_stays_out_of_the_json():
+    Path("loud.py").write_text(
+        "import atexit, os, runpy\nos.write(1, b'hello')\natexit.register(print, 'bye')\n"
+        f"env = runpy.run_path({NIM!r})['env']"
+    )
+    assert cli_json("train", "loud.py", "--steps", 40, "--workers", 1)["step"] == 40

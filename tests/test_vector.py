@@ -132,3 +132,13 @@ def test_each_stick_sticks_by_its_own_chance():
     stuck = np.array([np.not_equal(sticks.frames([step, step]), step) for step in range(8000)])
     assert stuck.mean(axis=(0, 2)) == pytest.approx([0.25, 0.25**2, 0.25**3, 0.25**4], rel=0.3)
     assert stuck[:, 0].all(axis=1).mean() == pytest.approx(0.25**2, rel=0.15)
+
+
+def test_black_death_keeps_a_time_limit_a_truncation():
+    class Mortal(toy_envs.Toy):
+        def dies(self, agent, actions):
+            return agent == "a" and self.clock == 1
+
+    streams, decisions, _ = play(plan_for(Mortal, {"wrappers": ["black_death_v3"]}), 3)
+    assert transitions(streams, decisions["a"]) == [(0, 0, 0.5, 1), (1, 0, 0.5, 0), (0, 0, 0.5, 0)]
+    assert transitions(streams, decisions["b"])[-1] == (2, 0, 0.5, 3)

@@ -92,7 +92,7 @@ def test_a_worker_plays_a_file_as_it_was_at_the_launch():
         Path("game.py").write_text("half way through an edit")
         while not (figures := monitor.poll()):
             time.sleep(0.05)
-        assert figures == monitor.evaluate_here()
+        assert figures == monitor.evaluate_here(trainer.lineup())
 
 
 def test_an_env_that_cannot_be_sent_is_stepped_here_to_the_same_weights():

@@ -357,3 +357,71 @@ class Relay(AECEnv):
         self._accumulate_rewards()
         self.agent_selection = "b" if self.clock == 2 else "a"
         self.terminations = dict.fromkeys(self.agents, self.clock == 3)
+
+
+class Payoffs(Toy):
+    """One step, which pays what `table(rng, actions)` gives for the agents in order."""
+
+    def __init__(self, table, agents=("a", "b")):
+        super().__init__()
+        self.table, self.possible_agents = table, list(agents)
+
+    def reward(self, agent, actions):
+        if agent == self.agents[0]:
+            self.paid = dict(zip(self.agents, self.table(self.rng, [actions[own] for own in self.agents]), strict=True))
+        return float(self.paid[agent])
+
+    def dies(self, agent, actions):
+        return True
+
+
+class Lottery(Payoffs):
+    """One player wins by lot. Each of the first `favoured` seats has twice the chance of another."""
+
+    def __init__(self, players=3, favoured=0):
+        odds = np.array([1.0 + (seat < favoured) for seat in range(players)])
+        super().__init__(lambda rng, _: rng.multinomial(1, odds / odds.sum()), [f"p{seat}" for seat in range(players)])
+
+
+class Commons(Payoffs):
+    """A prisoner's dilemma: action 1 costs an agent `cost`, and gives the other 3."""
+
+    def __init__(self, cost=1.0):
+        super().__init__(lambda _, gives: [3 * gives[1] - cost * gives[0], 3 * gives[0] - cost * gives[1]])
+
+
+class Nameless(Duel):
+    """A duel with no `possible_agents`."""
+
+    @property
+    def possible_agents(self):
+        raise AttributeError
+
+    def arrivals(self):
+        return [] if self.clock else ["east", "west"]
+
+
+class Corridor(Toy):
+    """Three cells that look alike, with the moves swapped in the second. A step costs 1, and no fixed move gets out."""
+
+    possible_agents, length = ["a"], 100
+
+    def observe(self, agent):
+        self.cell = self.cell if self.clock else 0
+        return np.zeros(2, np.float32)
+
+    def reward(self, agent, actions):
+        self.cell = max(self.cell + (1 if actions[agent] != (self.cell == 1) else -1), 0)
+        return -1.0
+
+    def dies(self, agent, actions):
+        return self.cell == 3
+
+
+class Patience(Toy):
+    """Pays 1, but only at the end of 1,200 steps."""
+
+    possible_agents, length = ["a"], 1200
+
+    def reward(self, agent, actions):
+        return float(self.clock == self.length)

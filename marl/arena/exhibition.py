@@ -12,11 +12,12 @@ from marl.arrays import Array, derive_seed
 from marl.env.catalog import make_env
 from marl.env.codec import ActionCodec
 from marl.env.games import ACTING, Sighting
-from marl.env.referee import PongReferee
+from marl.env.referee import Referee
 from marl.env.spaces import TeamSpaces, find_mask
 from marl.errors import user_code
 from marl.matches.conditions import Conditions
-from marl.matches.episodes import Cast, Seating
+from marl.matches.episodes import Seating
+from marl.matches.pairings import Cast
 from marl.policies.entrant import CONSOLE, Entrant
 from marl.policies.player import Player, TeamPlayer
 from marl.policies.policy import ScriptedPolicy
@@ -44,21 +45,22 @@ class Exhibition:
 
         self._seated = seating.game
         self._seat_of = {agent: seat for seat, members in seating.game.members.items() for agent in members}
-        self._drawn = {id(entrant): entrant.drawn(self._rng) for entrant in cast}
+        self._drawn = {id(entrant): entrant.sampling(conditions.sample).drawn(self._rng) for entrant in cast}
         self._codecs = [ActionCodec(spaces.actions) for spaces in spec.agent_spaces.values()]
         self._players: dict[str, Any] = {}
         self._held: list[Any] = [None] * len(cast)
         frames = conditions.pipeline.model_copy(update={"frame_skip": 1, "max_pool": False})
         self._game = spec.new_game(frames, console=any(entrant.name == CONSOLE for entrant in cast))
-        self._referee = PongReferee(self._game.emulator, len(cast)) if spec.is_pong else None
+        self._referee: Referee | None = None
         self.returns, self._frame = [0.0] * len(cast), 0
         self.turns: dict[int, Sighting] = {}
         """The sightings of the agents that must act, by agent. There are none once the game is over."""
         self._take(lambda: self._game.reset(derive_seed(conditions.seed, "exhibition")))
+        self._referee = Referee.of(spec.cartridge, self._game.emulator)
 
     @property
     def scores(self) -> list[float]:
-        """The scoreboard in Pong, and the returns elsewhere."""
+        """The scoreboard where rewards do not tell who wins, and the returns elsewhere."""
         return self._referee.scores if self._referee else self.returns
 
     def render(self) -> Array | str | None:
@@ -86,13 +88,13 @@ class Exhibition:
             elif entrant.lineup:
                 for member, action in self._ask_trained(entrant, seat).items():
                     actions[member] = action
-            elif entrant is PERSON:
+            elif self._cast[agent] is PERSON:
                 actions[agent] = person[agent]
             elif self._frame % skip == 0 or actions[agent] is None:
                 actions[agent] = self._ask_untrained(entrant, seat, self.turns[agent])
         self._frame += 1
         self._take(lambda: self._game.step(list(actions)))
-        if self._frame >= skip * self._conditions.max_steps or (self._referee and self._referee.staller is not None):
+        if self._frame >= skip * self._conditions.max_steps or (self._referee and self._referee.is_over):
             self.turns = {}
 
     def close(self) -> None:
@@ -113,9 +115,12 @@ class Exhibition:
     def _ask_trained(self, entrant: Entrant, seat: str) -> dict[int, Any]:
         members, spaces = self._seated.members[seat], self._seated.seats[seat]
         if seat not in self._players:
-            network, is_team = entrant.network(self._seated, seat), isinstance(spaces, TeamSpaces)
+            assert entrant.lineup
+            policy = entrant.lineup.policy_of(entrant.network(self._seated, seat), self._rng)
             self._players[seat] = (
-                TeamPlayer(network, members[0], [*map(str, members)]) if is_team else Player(network, members[0])
+                TeamPlayer(policy, members[0], [*map(str, members)])
+                if isinstance(spaces, TeamSpaces)
+                else Player(policy, members[0])
             )
         observations, infos = ({agent: seen[at] for agent, seen in self.turns.items()} for at in (3, 5))
         if isinstance(spaces, TeamSpaces):
@@ -124,7 +129,7 @@ class Exhibition:
 
     def _ask_untrained(self, entrant: Entrant, seat: str, seen: Sighting) -> Any:
         agent, _, _, observation, _, info = seen
-        policy = entrant.policy(self._seated, seat, seed=0)
+        policy = entrant.policy(self._seated, seat, 0, self._rng)
         if isinstance(policy, ScriptedPolicy):
             return policy.ask(agent, observation, info)
         return self._draw(seen)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from marl.arrays import Array
 from marl.errors import MarlError, choose
 from marl.matches.players import load
-from marl.networks.network import Network
+from marl.networks.playing import SMALLEST_NOISE, Playing
 from marl.store.files import write_atomically
 
 
@@ -27,16 +27,20 @@ class Export:
     """The agent or team whose policy it is."""
     inputs: dict[str, str]
     """The type and shape of each, in order."""
+    samples: bool
+    """Whether it draws its actions."""
 
 
 class _Chooser(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, playing: Playing) -> None:
         super().__init__()
-        self.network = network
+        self.playing = playing
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        actions, tree = self.network.choose(inputs[:-1], inputs[-1]), self.network.view.codec.tree
-        return actions + tree.starts[0] if tree.kind == "number" else actions
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        *seen, legal = inputs
+        noise = torch.rand_like(legal.float()).clamp(SMALLEST_NOISE, 1 - SMALLEST_NOISE)
+        (actions, odds), tree = self.playing(seen, legal, noise), self.playing.network.view.codec.tree
+        return actions + tree.starts[0] if tree.kind == "number" else actions, odds
 
 
 def export(
@@ -44,14 +48,16 @@ def export(
     *,
     out: str | os.PathLike[str] | None = None,
     agent: str | None = None,
+    sample: bool | None = None,
     trust: bool = False,
 ) -> Export:
     """Write the policy of an agent or team (by default the first) as ONNX. By default it goes to `policy.onnx`.
 
     The model takes batches of the arrays in `Player.inputs()`, and gives `action`: the action itself for a Discrete
-    space, and otherwise the joint index or the parts, as in `marl.flatten_actions`.
+    space, and otherwise the joint index or the parts, as in `marl.flatten_actions`. It draws that action if the
+    policy samples, unless `sample` says otherwise. Its second output is the `probabilities` that it chose by.
     """
-    path, lineup = Path(out or "policy.onnx").expanduser(), load(player, trust=trust)
+    path, lineup = Path(out or "policy.onnx").expanduser(), load(player, trust=trust).sampling(sample)
     if not out and path.exists():
         raise MarlError(f"{path} already exists. Name the file with --out.")
     if lineup.mixture:
@@ -69,24 +75,24 @@ def export(
     arrays = [*view.present(frames, np.zeros(2, int)), np.ones((2, *view.codec.mask_shape), bool)]
     names = [f"{shown.kind}_{number}" for number, shown in enumerate(view.inputs)] + ["mask"]
     repeats = [shown.repeats for shown in view.inputs] + [1]
-    write_atomically(path, _to_onnx(network, arrays, names, repeats))
+    write_atomically(path, _to_onnx(Playing(network, lineup.samples, lineup.epsilon), arrays, names, repeats))
     shapes = {
         name: f"{array.dtype} [{'batch' if count == 1 else f'batch * {count}'}, {', '.join(map(str, array.shape[1:]))}]"
         for name, array, count in zip(names, arrays, repeats, strict=True)
     }
-    return Export(path, seat, shapes)
+    return Export(path, seat, shapes, lineup.samples)
 
 
-def _to_onnx(network: Network, arrays: list[Array], names: list[str], repeats: list[int]) -> bytes:
+def _to_onnx(playing: Playing, arrays: list[Array], names: list[str], repeats: list[int]) -> bytes:
     batch = torch.export.Dim("batch")
     with warnings.catch_warnings(action="ignore"), torch.no_grad(), ExitStack() as undo:
         undo.callback((log := logging.getLogger("torch.onnx")).setLevel, log.level)
         log.setLevel(logging.ERROR)
         program = torch.onnx.export(
-            _Chooser(network).eval(),
+            _Chooser(playing).eval(),
             tuple(torch.from_numpy(array.copy()) for array in arrays),
             input_names=names,
-            output_names=["action"],
+            output_names=["action", "probabilities"],
             dynamic_shapes=(tuple({0: batch if count == 1 else count * batch} for count in repeats),),
             verbose=False,
         )

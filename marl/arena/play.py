@@ -12,6 +12,7 @@ import numpy as np
 
 from marl.arena.exhibition import PERSON, Exhibition
 from marl.arena.window import Window
+from marl.assignments import Assignments
 from marl.env.catalog import EnvName
 from marl.env.codec import ActionCodec
 from marl.env.games import Sighting
@@ -19,7 +20,7 @@ from marl.env.spaces import AgentSpaces, find_mask
 from marl.env.spec import GameSpec
 from marl.errors import MarlError, choose
 from marl.matches.conditions import PlayOptions, conditions_for
-from marl.matches.episodes import pairings
+from marl.matches.pairings import pairings
 from marl.matches.players import PlayerName, find_player, name_player
 from marl.store import code
 
@@ -34,7 +35,7 @@ class Played:
     agent: str
     """The one that the person played."""
     scores: dict[str, float]
-    """By agent: the scoreboard in Pong, and the returns elsewhere."""
+    """By agent: the scoreboard where rewards do not tell who wins, and the returns elsewhere."""
     finished: bool
     frames: int
 
@@ -46,6 +47,8 @@ def play(
     agent: str | None = None,
     seed: int | None = None,
     max_steps: int | str | None = None,
+    sample: bool | None = None,
+    set: Assignments = (),  # noqa: A002 - the name of the flag
     trust: bool = False,
 ) -> Played:
     """Play one game against `player`, as `agent` (by default the first) and any others of its side.
@@ -56,8 +59,11 @@ def play(
     seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
     with code.trusting(trust), ExitStack() as cleanup:
         entrant = find_player(name_player(player))
-        conditions = conditions_for([entrant], env, PlayOptions.of(seed=seed, max_steps=max_steps, sticky_actions=0))
-        spec, casts = conditions.game, pairings(conditions.game, PERSON, entrant)
+        conditions = conditions_for(
+            [entrant], env, PlayOptions.of(seed=seed, max_steps=max_steps, sticky_actions=0, sample=sample, set=set)
+        )
+        spec = conditions.game
+        casts = {way.own[0]: way.cast for way in pairings(spec, PERSON, entrant) if len(way.own) == 1}
         own = [spec.agents[number] for number, side in enumerate(spec.sides) if side in casts]
         agent = choose("agent for you to play", agent or own[0], own)
         game = cleanup.enter_context(closing(Exhibition(conditions, casts[spec.sides[spec.agents.index(agent)]])))

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -17,26 +17,28 @@ from marl.arena.charts import Curve, chart
 from marl.arena.results import Results
 from marl.arena.video import film
 from marl.errors import MarlError
-from marl.matches.best import usual_games, varied_games
-from marl.matches.conditions import PlayOptions, conditions_for
-from marl.matches.episodes import own_cast, pairings
+from marl.matches.best import is_rated, usual_games, varied_games, whole_policies
+from marl.matches.conditions import SHORT_GAME, PlayOptions, conditions_for
+from marl.matches.episodes import own_cast
+from marl.matches.pairings import pairings
 from marl.matches.players import find_player, one_by_one
+from marl.matches.strength import measure_strength
 from marl.policies.entrant import CONSOLE, RANDOM, Entrant
-from marl.policies.lineup import Lineup
 from marl.processes.worker import reusing_workers
 from marl.settings import Count
 from marl.store import code
-from marl.store.files import read_toml, write_atomically
+from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
 from marl.training.config import dotted
 
 _RATED_PLAYERS = 10
+_FEWEST_EVALUATIONS = 5
 _CLIP_SECONDS = 20
 _TITLES = {
     "eval/score/": "Score against ",
     "eval/margin/": "Margin against ",
-    "eval/return": "Greedy return",
-    "eval/reward_per_step": "Greedy reward for each step",
+    "eval/return": "Evaluated return",
+    "eval/reward_per_step": "Evaluated reward for each step",
     "return": "Return in training",
     "loss": "Loss",
 }
@@ -62,6 +64,8 @@ class _Run:
     folder: RunFolder
     settings: dict[str, Any]
     records: list[dict[str, Any]]
+    evaluations: list[dict[str, Any]] = field(default_factory=list)
+    """Of snapshots, beside those in the records."""
     clip: str = ""
     clip_caption: str = ""
 
@@ -88,12 +92,14 @@ def report(
         raise MarlError(f"a report's name should end in .html, and {path} does not.")
     by_env: dict[str, list[_Run]] = defaultdict(list)
     for run in shown:
-        by_env[repr([run.settings.get(key) for key in ("env.id", "pipeline.frame_skip")])].append(run)
+        by_env[repr([run.settings.get(key) for key in ("env.id", "env.kwargs", "pipeline.frame_skip")])].append(run)
     with code.trusting(trust), reusing_workers():
         contests: list[dict[str, Any]] = []
         for env_runs in by_env.values() if options.games != 0 else ():
             with noting(notes, "ratings"):
                 contests += filter(None, [_contest(options, env_runs)])
+            for run in env_runs:
+                _fill_curves(run, notes)
             for run, *_ in _seed_groups(env_runs).values():
                 with noting(notes, f"clip of {run.name}"):
                     _add_clip(options, run)
@@ -101,9 +107,35 @@ def report(
     return Report(path, [run.name for run in shown], notes)
 
 
-def write_page(path: Path, groups: dict[str, list[Path]], **parts: Any) -> None:
-    """A page about named groups of runs that differ only in their seed. Nothing is played."""
-    _render(path, {label: _read(runs) for label, runs in groups.items()}, **parts)
+def write_page(path: Path, groups: dict[str, list[Path]], notes: list[str], **parts: Any) -> None:
+    """A page about named groups of runs that differ only in their seed, with no ratings or clips."""
+    shown = {label: _read(runs) for label, runs in groups.items()}
+    for run in (run for runs in shown.values() for run in runs):
+        _fill_curves(run, notes)
+    _render(path, shown, notes=notes, **parts)
+
+
+def _fill_curves(run: _Run, notes: list[str]) -> None:
+    """A short run is evaluated only once or twice while it trains, so its snapshots are evaluated now."""
+    settings, logged = run.settings, {record["eval/step"] for record in run.records if "eval/step" in record}
+    if len(logged) >= _FEWEST_EVALUATIONS or not settings["evaluation.games"]:
+        return
+    with noting(notes, f"evaluation of the snapshots of {run.name}"):
+        entrants = [Entrant(run.name, lineup) for lineup in whole_policies(run.folder).values()]
+        options = PlayOptions.of(workers=0, sticky_actions=settings["pipeline.sticky_actions"])
+        conditions = conditions_for(entrants[-1:], None, options)
+        longest = max(record.get("episode_steps", 0) for record in [{}, *run.records])
+        usual_steps = SHORT_GAME if conditions.game.is_atari else max(int(2 * longest), SHORT_GAME)
+        conditions = replace(conditions, max_steps=settings["evaluation.max_steps"] or usual_steps)
+        for entrant in _spread(entrants, _FEWEST_EVALUATIONS if conditions.game.is_atari else _RATED_PLAYERS):
+            if entrant.lineup and entrant.lineup.step not in logged:
+                opponents, games = settings["evaluation.opponents"], settings["evaluation.games"]
+                run.evaluations.append(measure_strength(conditions, entrant, opponents, games, find_player))
+
+
+def _spread[Item](items: list[Item], count: int) -> list[Item]:
+    """At most `count` evenly spread items, the last among them."""
+    return [items[int(place)] for place in np.linspace(len(items) - 1, 0, min(count, len(items))).round()[::-1]]
 
 
 def _render(path: Path, groups: dict[str, list[_Run]], **parts: Any) -> None:
@@ -125,7 +157,7 @@ def _read(paths: list[Any]) -> list[_Run]:
     depth = 1
     while len(names := {"/".join(path.parts[-depth:]): folder for path, folder in folders.items()}) < len(folders):
         depth += 1
-    return [_Run(name, own, dotted(read_toml(own.config)), list(own.records())) for name, own in names.items()]
+    return [_Run(name, own, dotted(own.settings()), list(own.records())) for name, own in names.items()]
 
 
 def _seed_groups(runs: list[_Run]) -> dict[str, list[_Run]]:
@@ -139,8 +171,8 @@ def _learning_curves(groups: dict[str, list[_Run]]) -> dict[str, str]:
     charts: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))
     for label, group in groups.items():
         for run in group:
-            for title, points in _series(run.records).items():
-                charts[title][label].append(Curve(*np.array(points).T).thinned())
+            for title, points in _series(run.records + run.evaluations).items():
+                charts[title][label].append(Curve(*np.array(sorted(points)).T).thinned())
     order = [title for start in _TITLES.values() for title in charts if title.startswith(start)]
     return {title: _inline(chart(title, charts[title]), "image/svg+xml") for title in dict.fromkeys(order)}
 
@@ -172,37 +204,34 @@ def _contest(options: _Options, runs: list[_Run]) -> dict[str, Any] | None:
     """Evenly spread snapshots of all these runs meet in one round robin, so their ratings can be compared."""
     by_run: dict[str, list[Entrant]] = {}
     for run in runs:
-        files = list(run.folder.policies().values())
-        places = np.linspace(len(files) - 1, 0, min(max(_RATED_PLAYERS // len(runs), 2), len(files))).round()
-        lineups = [Lineup.read(files[int(place)]) for place in places[::-1]]
-        if lineups and lineups[-1].is_contest:
-            by_run[run.name] = [
-                Entrant(run.name if lineup.mixture else f"{run.name}@{lineup.step}", lineup) for lineup in lineups
-            ]
+        lineups = _spread(list(whole_policies(run.folder).values()), max(_RATED_PLAYERS // len(runs), 2))
+        if not lineups[-1].fixed:
+            by_run[run.name] = [Entrant(run.name if own.mixture else f"{run.name}@{own.step}", own) for own in lineups]
     entrants = [*(entrant for own in by_run.values() for entrant in own), Entrant(RANDOM)]
-    if not by_run:
+    if not (by_run and (conditions := conditions_for(entrants, None, options)).game.is_contest):
         return None
-    conditions = conditions_for(entrants, None, options)
     games = options.games or usual_games(conditions)
-    results = Results.of([entrant.name for entrant in entrants], varied_games(conditions, entrants, games))
+    results = Results.of(
+        conditions.game, [entrant.name for entrant in entrants], varied_games(conditions, entrants, games)
+    )
     ratings = {rating.player: (rating.elo, rating.interval[1] - rating.elo) for rating in results.ratings}
     curves = {
         name: [Curve(*np.array([(one.lineup.step, *ratings[one.name]) for one in own if one.lineup]).T)]
         for name, own in by_run.items()
     }
     picture = _inline(chart("Elo rating, with its 95% interval", curves), "image/svg+xml")
-    return {"env": conditions.game.env.id, "games": games, "results": results, "chart": picture}
+    return {"env": conditions.game.env.describe(), "games": games, "results": results, "chart": picture}
 
 
 def _add_clip(options: _Options, run: _Run) -> None:
     entrant = find_player(str(run.folder.path))
     assert entrant.lineup
     conditions = conditions_for([entrant], None, options)
-    cast, run.clip_caption = own_cast(entrant, find_player), run.name
-    if entrant.lineup.is_contest:
+    cast, run.clip_caption = own_cast(conditions.game, entrant, find_player), run.name
+    if is_rated(conditions, entrant.lineup):
         opponent = Entrant(CONSOLE if conditions.game.has_console else RANDOM)
-        agent, cast = next(iter(pairings(conditions.game, entrant, opponent).items()))
-        run.clip_caption += f" as {conditions.game.agents[agent]}, against {opponent.name}"
+        cast = pairings(conditions.game, entrant, opponent)[0].cast
+        run.clip_caption += f" as {conditions.game.agents[0]}, against {opponent.name}"
     run.clip = _inline(film(conditions, cast, ".mp4", _CLIP_SECONDS), "video/mp4")
 
 

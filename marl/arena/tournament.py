@@ -13,19 +13,21 @@ from rich.console import Console
 from rich.progress import track
 
 from marl.arena.results import Results
+from marl.assignments import Assignments
 from marl.cluster.connection import connected
 from marl.cluster.round_robin import round_robin_on_ray
 from marl.env.catalog import EnvName
 from marl.errors import MarlError
+from marl.matches.best import whole_policies
 from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
 from marl.matches.players import PlayerName, find_player, name_player, one_by_one
-from marl.matches.round_robin import Key, Outcome, check_pairs, round_robin
+from marl.matches.round_robin import Key, Outcome, check_pairs, pairs_of, round_robin
 from marl.policies.entrant import Entrant
 from marl.store import code
 from marl.store.files import sole_writer, writing
 from marl.store.run_folder import RunFolder, claim
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Options(PlayOptions):
@@ -41,12 +43,14 @@ def tournament(
     sticky_actions: float | None = None,
     openings: int = 0,
     max_steps: int | str | None = None,
+    sample: bool | None = None,
+    set: Assignments = (),  # noqa: A002 - the name of the flag
     workers: int | None = None,
     ray: str | None = None,
     trust: bool = False,
     quiet: bool = False,
 ) -> Results:
-    """Let every pair of players meet, swapping sides.
+    """Let every pair of players meet, swapping sides. Outside a contest, each also plays with itself.
 
     Args:
         *players: As in `marl.match`, one by one or in a list. A run folder stands for all its snapshots.
@@ -54,13 +58,20 @@ def tournament(
         games: Games for each pair.
         out: The folder for the games and the results; by default a new one in `runs/`. If it holds this same
             tournament, only the games that are missing are played.
-        seed: As in `marl.match`, and so are `sticky_actions`, `openings`, `max_steps` and `trust`.
+        seed: As in `marl.match`, and so are `sticky_actions`, `openings`, `max_steps`, `sample`, `set` and `trust`.
         workers: Processes that play games. By default, one for each core, or for each of Ray's CPUs.
         ray: Play on Ray, as in `marl.train`.
         quiet: Print nothing.
     """
     options = _Options.of(
-        games=games, seed=seed, sticky_actions=sticky_actions, openings=openings, max_steps=max_steps, workers=workers
+        games=games,
+        seed=seed,
+        sticky_actions=sticky_actions,
+        openings=openings,
+        max_steps=max_steps,
+        sample=sample,
+        set=set,
+        workers=workers,
     )
     with code.trusting(trust), connected(ray) as cluster_cpus:
         names = list(dict.fromkeys(name for player in one_by_one(players) for name in _expanded(name_player(player))))
@@ -74,14 +85,15 @@ def tournament(
         folder = _open(out, _identity(conditions, entrants))
         with sole_writer(folder, "played"):
             outcomes = _play(folder / "games.jsonl", conditions, entrants, options.games, bool(ray), quiet)
-            results = Results.of(names, outcomes, folder)
+            results = Results.of(conditions.game, names, outcomes, folder)
             results.save(folder)
     return results
 
 
 def _expanded(name: str) -> Iterator[str]:
     run = RunFolder(Path(name).expanduser())
-    steps = run.policies() if run.about.is_file() else ()
+    whole = whole_policies(run) if run.about.is_file() else {}
+    steps = [step for step, file in run.policies().items() if file in whole] if whole else []
     yield from [f"{name.rstrip('/')}@{step}" if step is not None else name for step in steps] or [name]
 
 
@@ -89,7 +101,10 @@ def _identity(conditions: Conditions, entrants: list[Entrant]) -> dict[str, Any]
     """What must be the same for old games to count."""
     rules = conditions.seed, conditions.max_steps, conditions.random_steps, conditions.pipeline.sticky_actions
     env = conditions.game.env.model_dump(mode="json", include={"id", "kwargs"})
-    return {"players": [[entrant.name, _digest(entrant)] for entrant in entrants], "env": env, "options": list(rules)}
+    players = [[entrant.name, _digest(entrant)] for entrant in entrants]
+    sampling = [own.name for own in entrants if own.lineup and own.lineup.sampling(conditions.sample).samples]
+    game = [conditions.game.is_contest, conditions.game.sides]
+    return {"players": players, "env": env, "options": list(rules), "sampling": sampling, "game": game}
 
 
 def _digest(entrant: Entrant) -> int:
@@ -102,6 +117,8 @@ def _digest(entrant: Entrant) -> int:
 
 def _open(out: str | os.PathLike[str] | None, identity: dict[str, Any]) -> Path:
     folder, found = claim(out, "tournament", "tournament", {"format": FORMAT} | identity)
+    if found["format"] == 1:  # Nobody sampled, and it did not tell the kind of game. `_play` picks the games that hold.
+        found |= {"sampling": [], "game": identity["game"]}
     if differences := [key for key in identity if found.get(key) != identity[key]]:
         raise MarlError(f"{folder} holds a tournament with other {' and '.join(differences)}. Choose another --out.")
     return folder
@@ -111,12 +128,14 @@ def _play(
     log: Path, conditions: Conditions, entrants: list[Entrant], games: int, on_ray: bool, quiet: bool
 ) -> list[Outcome]:
     played: dict[Key, Outcome] = {}
+    is_duel = conditions.game.is_contest and len(set(conditions.game.sides)) == 2
     for line in log.read_bytes().splitlines() if log.exists() else ():
         with suppress(ValueError, TypeError):  # A crash may have torn it.
             outcome = Outcome(*json.loads(line))
-            played[outcome.a, outcome.b, outcome.game] = outcome
+            if outcome.return_a is not None or is_duel:  # Format 1 had no returns, and was fair only in a duel.
+                played[outcome.a, outcome.b, outcome.game] = outcome
     outcomes = [outcome for outcome in played.values() if outcome.game < games]
-    console, total = Console(stderr=True, quiet=quiet, markup=False), len(entrants) * (len(entrants) - 1) // 2 * games
+    console, total = Console(stderr=True, quiet=quiet, markup=False), len(pairs_of(conditions, len(entrants))) * games
     console.print(f"{total - len(outcomes):,} games to play. To resume, add: --out {log.parent}", soft_wrap=True)
     with writing(log):
         file = log.open("ab", buffering=0)

@@ -15,7 +15,8 @@ from marl.arrays import Array
 from marl.env.catalog import EnvName
 from marl.errors import MarlError
 from marl.matches.conditions import Conditions, PlayOptions, conditions_for
-from marl.matches.episodes import Cast, own_cast, pairings
+from marl.matches.episodes import own_cast
+from marl.matches.pairings import Cast, pairings
 from marl.matches.players import PlayerName, find_player, name_player
 from marl.store import code
 from marl.store.files import write_atomically
@@ -45,7 +46,7 @@ def record(
 ) -> Path:
     """Film one game of `a` against `b`, or of a run in its own seats, as `.mp4` or as `.gif` (its first 30 seconds).
 
-    `options` are `seed`, `sticky_actions`, `openings` and `max_steps`, as in `marl.match`.
+    `options` are `seed`, `sticky_actions`, `openings`, `max_steps`, `sample` and `set`, as in `marl.match`.
     """
     path = Path(out).expanduser()
     if path.suffix.lower() not in _FORMATS:
@@ -54,9 +55,9 @@ def record(
         entrants = [find_player(name_player(player)) for player in (a, b) if player is not None]
         conditions = conditions_for(entrants, env, PlayOptions.of(**options))
         cast = (
-            own_cast(entrants[0], find_player)
+            own_cast(conditions.game, entrants[0], find_player)
             if b is None
-            else next(iter(pairings(conditions.game, *entrants).values()))
+            else pairings(conditions.game, *entrants)[0].cast
         )
         write_atomically(path, film(conditions, cast, path.suffix.lower()))
     return path

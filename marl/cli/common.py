@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO, TypeVar
 
 import typer
 
@@ -50,20 +50,51 @@ SelfPlay = Annotated[str | None, typer.Option(help="none, latest, uniform, pfsp,
 PresetEnv = Annotated[str | None, typer.Option(help="Run the preset on this env.")]
 Steps = Annotated[str | None, typer.Option(metavar="N", help="Env steps, such as 200k or 1.5M.")]
 RunOut = Annotated[Path | None, typer.Option(help="The run folder. By default, a new one in runs/.")]
+Sample = Annotated[
+    bool | None,
+    typer.Option("--sample/--greedy", help="Draw actions, or take the best. By default, whichever plays better."),
+]
+Rules = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="env.kwargs.NAME, game.kind or game.sides.")
+]
 Init = Annotated[str | None, typer.Option(metavar="PLAYER", help="Start from this saved policy.")]
 
 
 def report[Result](work: Callable[[], Result], describe: Callable[[Result], str], as_json: bool) -> Result:
     """Do the work and print its result. A user's mistake becomes one message and exit code 2."""
+    results = _reserve_stdout()
     try:
-        with redirect_stdout(sys.stderr):  # Whatever an env prints must not end up in the JSON.
+        with redirect_stdout(sys.stderr):
             result = work()
     except MarlError as error:
         typer.echo(f"marl: {error}", err=True)
         raise typer.Exit(2) from None
     fields: Any = result
-    typer.echo(json.dumps(asdict(fields), default=str) if as_json else describe(result))
+    typer.echo(json.dumps(asdict(fields), default=str) if as_json else describe(result), results)
     return result
+
+
+def name_env(env: str, kwargs: dict[str, Any]) -> str:
+    """An env with its arguments."""
+    from marl.env.settings import EnvSettings
+
+    return EnvSettings(id=env, kwargs=kwargs).describe()
+
+
+def with_interval(figure: Any) -> str:
+    """A mean, with its 95% interval if it has one."""
+    return f"{figure.mean:.4g}" + (
+        "  (95% interval {:.4g} to {:.4g})".format(*figure.interval) if figure.interval else ""
+    )
+
+
+def _reserve_stdout() -> TextIO:
+    """The real standard output. From now on, whatever an env, its C code or a worker prints goes to standard error."""
+    if sys.__stdout__ is None or sys.stdout is not sys.__stdout__:
+        return sys.stdout
+    results = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
+    os.dup2(2, 1)
+    return results
 
 
 def exit_after(stop: Interrupted, is_told: bool) -> NoReturn:

@@ -1,6 +1,6 @@
 """`marl eval`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,33 +13,36 @@ if TYPE_CHECKING:
 
 def evaluate(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder, RUN@STEP or a policy file.")],
+    env: common.Env = None,
     episodes: Annotated[str, typer.Option(metavar="N", help="Episodes to play.")] = "20",
     seed: common.Seed = 0,
     epsilon: Annotated[float, typer.Option(help="The chance of a random action on each turn.")] = 0.0,
     video: common.Video = None,
     max_steps: common.MaxSteps = None,
     workers: common.Workers = None,
+    sample: common.Sample = None,
+    assignments: common.Rules = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
-    """Play a run's policies greedily, and give each agent's return, or its reward a step if the env never ends."""
+    """Play a run's policies, and give each agent's return, or its reward a step if no episode ends."""
 
     def work() -> Evaluation:
+        shared: dict[str, Any] = {"env": env, "seed": seed, "max_steps": max_steps, "sample": sample, "trust": trust}
         if video:
-            marl.record(run, out=video, seed=seed, max_steps=max_steps, trust=trust)
-        return marl.evaluate(
-            run, episodes=episodes, seed=seed, epsilon=epsilon, max_steps=max_steps, workers=workers, trust=trust
-        )
+            marl.record(run, out=video, set=assignments or (), **shared)
+        return marl.evaluate(run, episodes=episodes, epsilon=epsilon, set=assignments or (), workers=workers, **shared)
 
     common.report(work, _describe, as_json)
 
 
-def _describe(evaluation: Evaluation) -> str:
-    episodes = f"{evaluation.episodes} episodes of {evaluation.mean_steps:,.1f} env steps"
-    figures = evaluation.reward_per_step or evaluation.returns
-    heading = "The env does not end. Mean reward for each step" if evaluation.reward_per_step else "Mean return"
-    lines, width = [f"{heading} over {episodes}:"], max(map(len, figures))
-    for agent, result in figures.items():
-        interval = "  (95% interval {:.4g} to {:.4g})".format(*result.interval) if result.interval else ""
-        lines.append(f"  {agent:{width}}  {result.mean:.4g}{interval}")
+def _describe(result: Evaluation) -> str:
+    episodes = f"{result.episodes} episodes of {result.mean_steps:,.1f} env steps"
+    lines = [common.name_env(result.env, result.env_kwargs)]
+    for heading, figures in (("Mean return", result.returns), ("Mean reward for each step", result.reward_per_step)):
+        lines += [f"{heading} over {episodes}:"] if figures else []
+        for agent, figure in (figures or {}).items():
+            lines.append(f"  {agent:{max(map(len, result.returns))}}  {common.with_interval(figure)}")
+    if result.capped:
+        lines.append(f"{result.capped} were cut off before their end. For whole episodes, raise --max-steps.")
     return "\n".join(lines)

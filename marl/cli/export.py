@@ -16,13 +16,15 @@ def export(
     player: Annotated[str, typer.Argument(metavar="PLAYER", help="A run folder, RUN@STEP or a policy file.")],
     out: Annotated[Path | None, typer.Option(help="The ONNX file. By default, policy.onnx.")] = None,
     agent: Annotated[str | None, typer.Option(help="The agent or team whose policy it is to be.")] = None,
+    sample: common.Sample = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
     """Write a policy as an ONNX model that gives its actions."""
-    common.report(lambda: marl.export(player, out=out, agent=agent, trust=trust), _describe, as_json)
+    common.report(lambda: marl.export(player, out=out, agent=agent, sample=sample, trust=trust), _describe, as_json)
 
 
 def _describe(written: Export) -> str:
     inputs = (f"  {name}: {shape}" for name, shape in written.inputs.items())
-    return "\n".join([f"Wrote {written.path}, the policy of {written.seat}. It gives `action` from:", *inputs])
+    verb = "draws" if written.samples else "gives"
+    return "\n".join([f"Wrote {written.path}, the policy of {written.seat}. It {verb} `action` from:", *inputs])

@@ -9,6 +9,7 @@ from marl.cli import common
 
 if TYPE_CHECKING:
     from marl.matches.match import MatchResult, Tally
+    from marl.matches.scoring import Return
 
 
 def match(
@@ -27,6 +28,8 @@ def match(
     openings: common.Openings = 0,
     max_steps: common.MaxSteps = None,
     workers: common.Workers = None,
+    sample: common.Sample = None,
+    assignments: common.Rules = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
@@ -39,6 +42,8 @@ def match(
             "sticky_actions": sticky_actions,
             "max_steps": max_steps,
             "openings": openings,
+            "sample": sample,
+            "set": assignments or (),
         }
         if video:  # First, since this is the more likely to be refused.
             marl.record(a, b, out=video, trust=trust, **shared)
@@ -49,17 +54,42 @@ def match(
 
 def describe_match(result: MatchResult) -> str:
     """The result in a few lines."""
-    lines = [f"{result.a} against {result.b} in {result.env}", _line("all", result)]
-    lines += [_line(f"as {agent}", tally) for agent, tally in result.by_seat.items()]
-    winner = {"a": result.a, "b": result.b}.get(result.winner or "")
-    lines.append(f"{winner} is the better player." if winner else "It is not clear who is better.")
+    env = common.name_env(result.env, result.env_kwargs)
+    if result.cross_play:
+        players = [result.a, result.b]
+        lines = [f"{result.a} with {result.b} in {env}"]
+        lines += describe_cross_play(result.kind, players, [*result.returns.values()], result.cross_play)
+    else:
+        lines = [f"{result.a} against {result.b} in {env}", _line("all", result)]
+        lines += [_line(f"as {agent}", tally) for agent, tally in result.by_seat.items()]
+        winner = {"a": result.a, "b": result.b}.get(result.winner or "")
+        lines.append(f"{winner} is the better player." if winner else "It is not clear who is better.")
     lines.append(f"{result.distinct_games} of {result.games} games were distinct.")
     if result.capped:
-        lines.append(f"{result.capped} reached the frame cap and count as draws.")
+        lines.append(describe_capped(result.capped))
     for side, name in (("a", result.a), ("b", result.b)):
         if result.forfeits[side]:
-            lines.append(f"{name} forfeited {result.forfeits[side]} by refusing to serve.")
+            lines.append(f"{name} forfeited {result.forfeits[side]} by stalling.")
     return "\n".join(lines)
+
+
+def describe_capped(games: int) -> str:
+    """What became of games that a limit ended."""
+    return f"{games:,} were cut off by --max-steps or a frame cap: drawn in Atari, and elsewhere scored as they stood."
+
+
+def describe_cross_play(kind: str, players: list[str], returns: list[Return], matrix: list[list[float]]) -> list[str]:
+    """Each player's own return, and then its return with each player as its partner."""
+    width = max(map(len, players))
+    lines = ["Each player's own return, when they play together:"]
+    lines += [f"  {player:{width}}  {common.with_interval(own)}" for player, own in zip(players, returns, strict=True)]
+    lines.append("Cross-play: each row's return with each column")
+    lines.append(" " * (width + 6) + "".join(f"{number + 1:10}" for number in range(len(players))))
+    for number, (player, row) in enumerate(zip(players, matrix, strict=True), start=1):
+        lines.append(f"  {number:2}. {player:{width}}" + "".join(f"{value:10.4g}" for value in row))
+    if kind == "unsure":
+        return [*lines, "It is not known whether this game is a contest. If it is, add: --set game.kind=contest"]
+    return [*lines, f"The game is {kind}, so neither is ranked above another."]
 
 
 def _line(label: str, tally: Tally) -> str:

@@ -17,12 +17,25 @@ def play(
     agent: Annotated[str | None, typer.Option("--as", help="The agent that you play. By default, the first.")] = None,
     seed: Annotated[int | None, typer.Option(help="By default, each game is another.")] = None,
     max_steps: common.MaxSteps = None,
+    sample: common.Sample = None,
+    assignments: common.Rules = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
     """Play against a player: with the arrow keys and space in Atari games, and by typing moves in others."""
     common.report(
-        lambda: marl.play(player, env=env, agent=agent, seed=seed, max_steps=max_steps, trust=trust), _describe, as_json
+        lambda: marl.play(
+            player,
+            env=env,
+            agent=agent,
+            seed=seed,
+            max_steps=max_steps,
+            sample=sample,
+            set=assignments or (),
+            trust=trust,
+        ),
+        _describe,
+        as_json,
     )
 
 

@@ -32,6 +32,7 @@ def sweep(
     device: common.Device = None,
     workers: common.Workers = None,
     ray: common.Ray = None,
+    sample: common.Sample = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
@@ -50,6 +51,7 @@ def sweep(
             minutes=minutes,
             env=env,
             init=init,
+            sample=sample,
             config=config,
             set=assignments or (),
             device=device,
@@ -67,6 +69,5 @@ def _describe(result: Sweep) -> str:
     for standing in result.standings:
         lines.append(f"{standing.label} ({len(standing.runs)} finished)")
         for name, figure in standing.figures.items():
-            interval = "  (95% interval {:.3g} to {:.3g})".format(*figure.interval) if figure.interval else ""
-            lines.append(f"  {name:30} {figure.mean:.3g}{interval}")
+            lines.append(f"  {name:30} {common.with_interval(figure)}")
     return "\n".join([*lines, *result.notes, f"report.html, results.json and results.csv are in {result.path}."])

@@ -7,6 +7,7 @@ import typer
 
 import marl
 from marl.cli import common
+from marl.cli.match import describe_capped, describe_cross_play
 
 if TYPE_CHECKING:
     from marl.arena.results import Results
@@ -25,6 +26,8 @@ def tournament(
     max_steps: common.MaxSteps = None,
     workers: Annotated[int | None, typer.Option(help="Processes that play games.")] = None,
     ray: common.Ray = None,
+    sample: common.Sample = None,
+    assignments: common.Rules = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
@@ -46,6 +49,8 @@ def tournament(
                 sticky_actions=sticky_actions,
                 openings=openings,
                 max_steps=max_steps,
+                sample=sample,
+                set=assignments or (),
                 workers=workers,
                 ray=ray,
                 trust=trust,
@@ -55,6 +60,19 @@ def tournament(
 
 
 def _describe(results: Results) -> str:
+    lines = [common.name_env(results.env, results.env_kwargs)]
+    if results.cross_play:
+        lines += describe_cross_play(results.kind, results.players, [*results.returns.values()], results.cross_play)
+    else:
+        lines += _ranking(results)
+    hint = " For more variety, add --openings 2." if results.distinct_games < results.games / 2 else ""
+    lines.append(f"{results.distinct_games:,} of {results.games:,} games were distinct.{hint}")
+    lines += [describe_capped(results.capped)] if results.capped else []
+    table = "returns.csv" if results.cross_play else "ratings.csv"
+    return "\n".join([*lines, f"results.json, payoffs.csv and {table} are in {results.path}."])
+
+
+def _ranking(results: Results) -> list[str]:
     order = [results.players.index(rating.player) for rating in results.ratings]
     width, ranks = max(map(len, ["player", *results.players])), range(1, len(order) + 1)
     lines = [f"    {'player':{width}}    Elo    95% interval  score  Nash  " + "".join(f"{rank:4}" for rank in ranks)]
@@ -65,7 +83,4 @@ def _describe(results: Results) -> str:
         lines.append(f"{rank:2}. {rating.player:{width}} {figures}  {payoffs}")
     lines.append("On the right is each row's score against each other rank, in percent.")
     lines += [f"A cycle: {' beats '.join([*ring, ring[0]])}." for ring in results.cycles] or ["No cycles were found."]
-    hint = " For more variety, add --openings 2." if results.distinct_games < results.games / 2 else ""
-    lines.append(f"{results.distinct_games:,} of {results.games:,} games were distinct.{hint}")
-    lines.append(f"results.json, payoffs.csv and ratings.csv are in {results.path}.")
-    return "\n".join(lines)
+    return lines

@@ -28,6 +28,7 @@ def train(
     device: common.Device = None,
     workers: common.Workers = None,
     ray: common.Ray = None,
+    sample: common.Sample = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
@@ -43,6 +44,7 @@ def train(
             out=out,
             env=env,
             init=init,
+            sample=sample,
             config=config,
             set=assignments or (),
             device=device,

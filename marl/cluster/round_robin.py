@@ -6,7 +6,7 @@ from functools import partial
 
 from marl.cluster.jobs import on_ray
 from marl.cluster.parcel import Parcel
-from marl.env.spec import inspect_env
+from marl.env.inspection import inspect_env
 from marl.errors import MarlError
 from marl.matches.conditions import Conditions
 from marl.matches.players import find_player
@@ -35,5 +35,6 @@ def _play(
 
     with ray.get(parcel).opened():  # type: ignore[call-overload]
         game = conditions.game  # Its cartridge is a path on the other machine.
-        conditions = replace(conditions, game=replace(inspect_env(game.env, game.wrappers), teams=game.teams))
+        given = game.description.settings(game.agents)
+        conditions = replace(conditions, game=replace(inspect_env(game.env, game.wrappers, given), teams=game.teams))
         yield from play_share(conditions, share_out(conditions, [*map(find_player, names)], games, played)[share])

@@ -20,6 +20,8 @@ class AtariGame(Game):
     def __init__(self, cartridge: Cartridge, pipeline: PipelineSettings, *, gray: bool, console: bool) -> None:
         self._cartridge, self._pools, self._joysticks = cartridge, pipeline.max_pool, Joysticks(pipeline)
         self._mode, self._players = (cartridge.console_mode, 1) if console else (cartridge.mode, cartridge.players)
+        self._switch = cartridge.console_switch if console else None
+        self._console_returns = [0.0] * (cartridge.players - 1)
         # The emulator writes as many values as it has players, which is four at most.
         self._codes, self._rewards, self._lives = ((ctypes.c_int * 4)() for _ in range(3))
         self._live: list[int] = []
@@ -39,6 +41,9 @@ class AtariGame(Game):
             self.emulator.loadROM(self._cartridge.rom)
             self.emulator.setMode(self._mode)
         self.emulator.reset_game()
+        if self._switch:
+            self.emulator.setRAM(*self._switch)
+        self._console_returns = [0.0] * len(self._console_returns)
         self._joysticks.reset(seed)
         self._live, self._frame = list(range(self._players)), 0
         if idle := self._joysticks.idle_frames([0] * self._cartridge.players):
@@ -63,6 +68,22 @@ class AtariGame(Game):
         self._screen.show(state["screen"])
         return self._turns()
 
+    def console_returns(self, own_return: float) -> list[float]:
+        """A one-player mode reports only the player's side of each point. Otherwise the console plays to the end."""
+        if not self._switch:
+            return [-own_return]
+        while not (self._live or self.emulator.game_over()) and self._frame < self._cartridge.frame_cap:
+            ale_lib.actMulti(self.emulator.obj, self._codes, self._rewards)
+            self._count_for_console()
+            self._frame += 1
+        return self._console_returns
+
+    def _count_for_console(self) -> None:
+        if self._switch:
+            self._console_returns = [
+                own + new for own, new in zip(self._console_returns, self._rewards[1:], strict=True)
+            ]
+
     def _turns(self) -> list[Sighting]:
         return [(seat, ACTING, 0.0, self._screen.pixels, None, None) for seat in self._live]
 
@@ -84,6 +105,7 @@ class AtariGame(Game):
             if bytes(rewards) != _ZEROS:
                 for player in live:
                     earned[player] += rewards[player]
+                self._count_for_console()
             ale_lib.lives(handle, lives)
             if bytes(lives) != _ZEROS and min(lives) < 0:
                 live, pressed = [player for player in live if lives[player] >= 0], None

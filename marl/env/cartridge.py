@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from marl.env.description import Kind
+
 # From a ROM and the mode that PettingZoo plays, to the one-player mode with the same rules.
 _CONSOLE_MODES = {
     ("boxing", 2): 1,
@@ -14,8 +16,12 @@ _CONSOLE_MODES = {
     ("surround", 1): 2,
     ("tennis", 2): 1,
     ("video_checkers", 10): 1,
-    ("warlords", 1): 4,
+    ("warlords", 1): 1,
 }
+# The emulator cannot select Warlords' one-player game, so the cartridge is told of it by an address and a value in RAM.
+_CONSOLE_SWITCHES = {"warlords": (89, 3)}
+_MIXED = ("joust", "mario_bros", "space_invaders", "wizard_of_wor")
+_COOPERATIVE = ("entombed", 3)
 
 
 @dataclass(frozen=True)
@@ -49,3 +55,20 @@ class Cartridge:
     def console_mode(self) -> int | None:
         """The mode in which the cartridge plays every seat but the first."""
         return _CONSOLE_MODES.get((self.title, self.mode))
+
+    @property
+    def console_switch(self) -> tuple[int, int] | None:
+        """An address and a value that hand those seats to the cartridge after each reset, where no mode does."""
+        return _CONSOLE_SWITCHES.get(self.title)
+
+    @property
+    def kind(self) -> Kind:
+        """What kind of game it is."""
+        return (
+            "cooperative" if (self.title, self.mode) == _COOPERATIVE else "mixed" if self.title in _MIXED else "contest"
+        )
+
+    @property
+    def sides(self) -> list[int]:
+        """Each player's side. Four play Pong's games in pairs."""
+        return [player % 2 if self.title == "pong" else player for player in range(self.players)]

@@ -21,7 +21,7 @@ from marl.errors import MarlError, fold, unknown, user_code
 from marl.settings import parse, respell
 from marl.store import code
 from marl.store.files import read_toml
-from marl.store.run_folder import RunFolder
+from marl.store.run_folder import read_settings
 
 type EnvName = str | os.PathLike[str] | Callable[..., Any]
 _IMPLIED_KWARGS: dict[str, dict[str, Any]] = {
@@ -72,16 +72,16 @@ def read_env(env: EnvName) -> dict[str, Any]:
     name = "" if callable(env) else os.fspath(env)
     if not name.lower().endswith(".toml"):
         recipe = recipe_beside(name)
-        return {"id": name_env(env), "kwargs": _env_section(recipe).get("kwargs", {}) if recipe else {}}
-    file = Path(name).expanduser()
-    settings = parse(EnvSettings, _env_section(file), "env")
-    if RunFolder.owns(file) and code.is_reference(settings.id):
-        code.load(settings.id)  # A run may be anybody's, so its code must already be trusted.
-    return {"id": name_env(settings.id, file.resolve().parent), "kwargs": settings.kwargs}
+        return {"id": name_env(env), "kwargs": _env_section(read_toml(recipe)).get("kwargs", {}) if recipe else {}}
+    table, is_a_runs = read_settings(file := Path(name).expanduser())
+    settings = parse(EnvSettings, _env_section(table), "env")
+    with code.approving(not is_a_runs):
+        env_id = name_env(settings.id, file.resolve().parent)
+    return {"id": env_id, "kwargs": settings.kwargs}
 
 
-def _env_section(file: Path) -> dict[str, Any]:
-    section: Any = next((value for key, value in read_toml(file).items() if fold(key) == "env"), {})
+def _env_section(table: dict[str, Any]) -> dict[str, Any]:
+    section: Any = next((value for key, value in table.items() if fold(key) == "env"), {})
     return respell(EnvSettings, {"id": section} if isinstance(section, str) else section, "env")
 
 

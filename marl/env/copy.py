@@ -14,7 +14,7 @@ from marl.arrays import Array, derive_seed
 from marl.env.games import ACTING, TRUNCATED, Sighting
 from marl.env.generators import GlobalGenerators
 from marl.env.plan import Plan
-from marl.env.referee import PongReferee
+from marl.env.referee import Referee
 from marl.env.spaces import find_mask
 from marl.env.teams import Huddle
 from marl.env.view import action_rows
@@ -35,7 +35,7 @@ class Episode:
     steps: int
     returns: list[float]
     scores: list[float]
-    """What decides the game: the scoreboard in Pong, and elsewhere the mean return of the agent's side."""
+    """What decides the game: the scoreboard where rewards do not tell, or else the mean return of the agent's side."""
     sides: list[int]
     """Agents with the same number win and lose together."""
     capped: bool
@@ -45,6 +45,11 @@ class Episode:
     """Equal for episodes with the same actions and rewards."""
     stopped: bool = False
     """Whether marl's own limit on steps ended it, where the env would have gone on."""
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether a limit on its length ended it, and not the game's own rules."""
+        return self.capped or self.stopped
 
 
 class Copy:
@@ -62,7 +67,7 @@ class Copy:
             self.game = spec.new_game(pipeline, gray=gray, console=plan.console)
         self.is_playing = False
         self.seen: list[Sighting] = []
-        self._sides, self._is_pong, self._members = spec.sides, spec.is_pong, list(spec.members.values())
+        self._sides, self._members = spec.sides, list(spec.members.values())
         self._is_team = [name in spec.team_spaces for name in spec.seats]
         self._decoders, self._width = [view.codec.decode_row for view in plan.views], action_rows(plan.views)[0]
         # These games read only acting agents' actions, and an index from 0 needs no decoding.
@@ -85,14 +90,14 @@ class Copy:
             raise MarlError(f"the env {self._plan.game.env.id} has no agent that can act after reset().")
         self._steps = self._fingerprint = 0
         self._returns = [0.0] * len(self._sides)
-        self._referee = PongReferee(self.game.emulator, len(self._sides)) if self._is_pong else None
+        self._referee = Referee.of(self._plan.game.cartridge, self.game.emulator)
         self._huddles = self._new_huddles() if self._plan.game.team_spaces else {}
         self.is_playing = True
         return self._take(seen)
 
     def step(self, actions: list[Any], episodes: list[Episode]) -> list[Sighting]:
         """Play the seats' rows of actions, end to end. If the episode ends, it is added to `episodes`."""
-        plan, forfeiter = self._plan, None
+        plan, referee = self._plan, self._referee if self._plan.refereed else None
         if plan.refereed:
             played = [
                 (seat, float(reward), *self._row(actions, seat))
@@ -110,16 +115,16 @@ class Copy:
                 seen = self.game.step(moves)
         else:
             seen = self.game.step(moves)
-        if self._referee:
-            self._referee.watch(seen)
-            forfeiter = self._referee.staller if plan.refereed else None
+        if referee:
+            referee.watch(seen)
         self.is_playing = ACTING in map(_STATUS, seen)
-        is_stopped = self.is_playing and (self._steps == plan.episode_steps or forfeiter is not None)
-        if is_stopped:
+        is_called = self.is_playing and bool(referee and referee.is_over)
+        is_stopped = self.is_playing and self._steps == plan.episode_steps and not is_called
+        if is_called or is_stopped:
             seen, self.is_playing = self.game.cut(seen), False
         self._take(seen)
         if not self.is_playing:
-            episodes.append(self._episode(seen, forfeiter, is_stopped))
+            episodes.append(self._episode(seen, is_called, is_stopped))
         return self.seen
 
     def state(self) -> dict[str, Any]:
@@ -128,7 +133,6 @@ class Copy:
         if self._plan.game.is_fast:
             state |= {"game": self.game.state(), "steps": self._steps, "returns": self._returns}
             state["gone"] = [sorted(huddle.gone) for huddle in self._huddles.values()]
-            state["referee"] = self._referee and self._referee.state()
         elif self._steps_since_seed <= LONGEST_JOURNAL:
             state |= {"journal": np.array(self._journal), "digest": self._digest()}
         return state
@@ -143,8 +147,6 @@ class Copy:
                 huddle.gone = set(gone)
             self._take(seen)
             self._steps, self._returns = state["steps"], state["returns"]
-            if self._referee:
-                self._referee.restore(state["referee"])
         elif not ("journal" in state and self._replay(state["journal"]) and self._digest() == state["digest"]):
             self.is_playing, self._seedings, self._steps_since_seed = False, state["seedings"], _STEPS_BETWEEN_SEEDS
 
@@ -218,16 +220,17 @@ class Copy:
             if team
         }
 
-    def _episode(self, last: list[Sighting], forfeiter: int | None, is_stopped: bool) -> Episode:
-        returns, sides = self._returns, self._sides
-        capped = bool(self._plan.game.cartridge) and forfeiter is None and TRUNCATED in map(_STATUS, last)
-        if self._plan.console and len(returns) == 2:  # The emulator reports only the player's side of each point.
-            returns[1] = -returns[0]
-        scores = self._referee.scores if self._referee else returns
-        if not self._referee and len(set(sides)) < len(sides):
+    def _episode(self, last: list[Sighting], is_called: bool, is_stopped: bool) -> Episode:
+        """`is_called` says whether the referee ended it."""
+        returns, sides, referee = self._returns, self._sides, self._referee
+        capped = bool(self._plan.game.cartridge) and not is_called and TRUNCATED in map(_STATUS, last)
+        if self._plan.console:
+            returns[1:] = self.game.console_returns(returns[0])
+        scores = referee.scores if referee else returns
+        if not referee and len(set(sides)) < len(sides):
             means = {
                 side: fmean(own for own, its in zip(returns, sides, strict=True) if its == side) for side in {*sides}
             }
             scores = [means[side] for side in sides]
-        fingerprint = hash((self._fingerprint, *returns))
+        fingerprint, forfeiter = hash((self._fingerprint, *returns)), referee.forfeiter if referee else None
         return Episode(self.index, self._steps, returns, scores, sides, capped, forfeiter, fingerprint, is_stopped)

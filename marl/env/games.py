@@ -46,6 +46,10 @@ class Game(ABC):
         """Take up `state`, after a first `reset`."""
         raise NotImplementedError
 
+    def console_returns(self, own_return: float) -> list[float]:
+        """At the end of an episode against the console: the returns of its seats, given that of the first."""
+        raise NotImplementedError
+
     def owed(self) -> dict[int, float]:
         """The rewards that agents who are waiting for their turn have earned since their last."""
         return {}

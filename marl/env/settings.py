@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from marl.settings import Count, PositiveCount, Settings
+from marl.settings import Arguments, Count, PositiveCount, Settings
 
 
 class EnvSettings(Settings):
@@ -12,7 +12,7 @@ class EnvSettings(Settings):
 
     id: str
     """A PettingZoo or Gymnasium name, `file.py`, `file.py:factory` or `module:factory`."""
-    kwargs: dict[str, Any] = {}
+    kwargs: Arguments = {}
     """Keyword arguments for the env's factory."""
     copies: PositiveCount = 32
     """Copies of the env that training steps together."""
@@ -22,12 +22,19 @@ class EnvSettings(Settings):
     """Drive the emulator directly in PettingZoo's Atari games, unless there are `pipeline.wrappers`."""
     roms: str = ""
     """A folder of Atari ROMs, such as one filled by AutoROM; empty for those that ale-py ships."""
+    spawns: bool = False
+    """Without `possible_agents`: keep spare seats for new agents, even if random play shows none arriving."""
+
+    def describe(self) -> str:
+        """The env with its arguments."""
+        arguments = ", ".join(f"{key}={value!r}" for key, value in sorted(self.kwargs.items()))
+        return f"{self.id} ({arguments})" if arguments else self.id
 
 
 class PipelineSettings(Settings):
     """What happens between the env and the network, in this order."""
 
-    wrappers: list[dict[str, Any]] = []
+    wrappers: list[Arguments] = []
     """SuperSuit or PettingZoo wrappers, each a name or `{name = "...", argument = ...}`. They are part of the env."""
     sticky_actions: float = Field(0.0, ge=0, lt=1)
     """Chance, for each agent on each frame, that its previous action is repeated."""

@@ -3,27 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import count, islice
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from marl.env.cartridge import Cartridge
-from marl.env.catalog import find_env, make_env
+from marl.env.catalog import make_env
 from marl.env.codec import ActionCodec
-from marl.env.games import ACTING, Game, ParallelGame, Sighting, TurnGame, game_of
-from marl.env.generators import GlobalGenerators
-from marl.env.roster import family_of
+from marl.env.description import Description, with_groups
+from marl.env.games import ACTING, Game, Sighting, game_of
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spaces import AgentSpaces, TeamSpaces, find_mask
 from marl.env.team_view import view_of
 from marl.env.view import View
-from marl.errors import MarlError, UnfitEnvError, fold, user_code
+from marl.errors import MarlError, UnfitEnvError
 from marl.processes.signals import waiting_for
-from marl.store import code
-
-_STEPS_TIMED, _STEPS_TO_FIND_SEATS = 10, 1000
 
 
 @dataclass(frozen=True)
@@ -42,6 +36,11 @@ class GameSpec:
     """Whether the turns are real, and not a parallel env's moves taken one by one."""
     frame_skippers: int
     """How many of the env and its wrappers skip frames by themselves."""
+    has_sticky_actions: bool
+    """Whether the emulator or a wrapper makes actions stick by itself."""
+    needs_seeds: bool
+    """Whether every reset needs a seed. Users' envs and wrappers often start a new generator in each."""
+    description: Description
     step_seconds: float = field(default=0.0, compare=False)
     """How long a step took in a few of random play. It only decides whether workers are worth starting."""
     draws_globally: bool = False
@@ -75,35 +74,16 @@ class GameSpec:
         """The first agent of each seat."""
         return [members[0] for members in self.members.values()]
 
-    @property
-    def is_pong(self) -> bool:
-        """Whether it is one of the games on the Pong cartridge."""
-        return self.cartridge is not None and self.cartridge.title == "pong"
-
     @cached_property
     def sides(self) -> list[int]:
-        """For each of the env's agents, the first agent of its side.
+        """For each of the env's agents, the first agent of its side. A team of the mapping is a side of its own."""
+        teams = [team for team in self.teams.values() if len(team) > 1]
+        return with_groups(self.description.sides, list(self.agent_spaces), teams)
 
-        A side is a team, a pair in four-player Pong, or else the agents of one role in a game of unlike roles.
-        """
-        names, spaces = list(self.agent_spaces), list(self.agent_spaces.values())
-        if self.is_pong:
-            sides = [number % 2 for number in range(len(names))]
-        else:
-            sides = [spaces.index(own) for own in spaces] if len(set(spaces)) > 1 else list(range(len(names)))
-        teamed = {
-            names.index(agent): names.index(team[0]) for team in self.teams.values() if len(team) > 1 for agent in team
-        }
-        loose = [number for number in range(len(names)) if number not in teamed]
-        return [
-            teamed[number] if number in teamed else next(other for other in loose if sides[other] == side)
-            for number, side in enumerate(sides)
-        ]
-
-    @cached_property
-    def needs_seeds(self) -> bool:
-        """Whether every reset needs a seed. Users' envs and wrappers often start a new generator in each."""
-        return bool(self.wrappers or code.is_reference(self.env.id)) and not self.is_atari
+    @property
+    def is_contest(self) -> bool:
+        """Whether a game has a winner among two or more sides."""
+        return self.description.kind == "contest" and len(set(self.sides)) > 1
 
     def _seeds(self, seed: int) -> Iterator[int | None]:
         """What to reset one copy with in a spell of random play, episode after episode."""
@@ -118,7 +98,7 @@ class GameSpec:
         return self.env.fast_path and self.env.id.startswith("atari/") and not self.wrappers
 
     @property
-    def kind(self) -> str:
+    def stepping(self) -> str:
         """How the env is stepped, in words."""
         return "Atari fast path" if self.is_fast else "turn-based" if self.turn_based else "parallel"
 
@@ -186,59 +166,6 @@ class GameSpec:
 
             return AtariGame(self.cartridge, pipeline, gray=gray, console=console)
         return game_of(make_env(self.env, self.wrappers), pipeline, self.agent_spaces)
-
-
-def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> GameSpec:
-    """Build the env once, read its spec, and play a few steps."""
-    settings = settings.model_copy(update={"id": find_env(settings.id)})
-    env = make_env(settings, wrappers)
-    with user_code(f"the env {settings.id}"), GlobalGenerators(1) as generators:
-        game = game_of(env, PipelineSettings(), seats=None)
-        step_seconds = 0.0 if game.emulator else _time_a_step(settings.id, game)
-        seats = (
-            _find_spawned_seats(settings.id, game)
-            if game.roster.spawns
-            else dict(zip(game.roster.names, game.roster.spaces, strict=True))
-        )
-        game.close()
-    turn_based = isinstance(game, TurnGame)
-    return GameSpec(
-        env=settings,
-        wrappers=wrappers,
-        agent_spaces=seats,
-        turn_based=turn_based,
-        cartridge=Cartridge.inside(env),
-        is_atari=game.emulator is not None,
-        is_board_game=turn_based and not getattr(env, "metadata", {}).get("is_parallelizable"),
-        frame_skippers=_count_frame_skippers(env),
-        step_seconds=step_seconds,
-        draws_globally=generators.were_used,
-    )
-
-
-def _time_a_step(env_id: str, game: ParallelGame | TurnGame) -> float:
-    steps = islice(random_play(env_id, game, game.roster.spaces, count(1)), _STEPS_TIMED + 1)
-    return float(np.median(np.diff([perf_counter() for _ in steps])))
-
-
-def _find_spawned_seats(env_id: str, game: ParallelGame | TurnGame) -> dict[str, AgentSpaces]:
-    """Four times the seats that random play needs, since agents that have learned live longer."""
-    for _ in islice(random_play(env_id, game, game.roster.spaces, count(1)), _STEPS_TO_FIND_SEATS):
-        pass
-    kinds = [(family_of(name), spaces) for name, spaces in zip(game.roster.names, game.roster.spaces, strict=True)]
-    seats: dict[str, AgentSpaces] = {}
-    for family, spaces in kinds * 4:
-        seats[f"{family}#{sum(family_of(name) == family for name in seats)}"] = spaces
-    return seats
-
-
-def _count_frame_skippers(env: Any) -> int:
-    skippers = int(getattr(env.unwrapped, "_frameskip", 1) != 1)
-    while env is not None:
-        name = fold(type(env).__name__)
-        skippers += "frameskip" in name or "maxandskip" in name or (name == "ataripreprocessing" and env.frame_skip > 1)
-        env = vars(env).get("env") or vars(env).get("aec_env")
-    return skippers
 
 
 def random_play(

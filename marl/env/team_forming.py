@@ -2,19 +2,19 @@
 
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
+from marl.env.description import spell_groups
 from marl.env.games import ACTING, Game
 from marl.env.generators import GlobalGenerators
 from marl.env.settings import PipelineSettings
 from marl.env.spaces import Leaf, TeamSpaces, find_leaves
 from marl.env.spec import GameSpec
-from marl.errors import MarlError, choose, user_code
+from marl.errors import MarlError, user_code
 
 type Sight = Literal["observations", "state", "both"]
 _STEPS = 20
@@ -70,18 +70,10 @@ def _state_space(game: Game, state: Any) -> spaces.Space[Any]:
 
 def spell_teams(game: GameSpec, teams: dict[str, list[str]]) -> dict[str, list[str]]:
     """The teams with their agents spelled as the env does, and patterns such as `piston_*` written out."""
-    spelled: dict[str, list[str]] = {}
-    team_of: dict[str, str] = {}
-    for team, names in teams.items():
-        for name in names:
-            matched = [agent for agent in game.agent_spaces if "*" in name and fnmatchcase(agent, name)]
-            for agent in matched or [choose(f"agent in mapping.teams.{team}", name, game.agent_spaces)]:
-                if team_of.setdefault(agent, team) != team:
-                    raise MarlError(f"mapping.teams puts '{agent}' in both '{team_of[agent]}' and '{team}'.")
-        spelled[team] = [agent for agent, its_team in team_of.items() if its_team == team]
-        if not spelled[team]:
-            raise MarlError(f"mapping.teams.{team} has no agents.")
-        if team in game.agent_spaces and team not in spelled[team]:
+    groups = spell_groups({f"mapping.teams.{team}": names for team, names in teams.items()}, list(game.agent_spaces))
+    spelled = dict(zip(teams, groups.values(), strict=True))
+    for team, members in spelled.items():
+        if team in game.agent_spaces and team not in members:
             raise MarlError(f"mapping.teams.{team} has the name of an agent who is not in it.")
     return spelled
 

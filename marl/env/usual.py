@@ -17,7 +17,7 @@ def usual_pipeline(game: GameSpec, given: dict[str, Any], *, tries_points: bool 
     # An env that skips frames has been prepared by its author, and one that takes turns has no frames.
     is_raw_atari = game.is_atari and not (game.frame_skippers or game.turn_based)
     if is_raw_atari:
-        usual |= {"sticky_actions": ATARI_STICKINESS, "frame_skip": 4}
+        usual |= {"sticky_actions": 0.0 if game.has_sticky_actions else ATARI_STICKINESS, "frame_skip": 4}
         usual["max_pool"] = bool(pictures) and given.get("frame_skip") != 1
     if game.is_atari:
         usual["reward_clip"] = 1.0

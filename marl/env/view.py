@@ -32,6 +32,8 @@ class Input:
     """Whether the values are known to lie between -1 and 1."""
     repeats: int = 1
     """How many members of a team have such an array. They lie next to each other on the batch axis."""
+    one_hots: tuple[int, ...] = ()
+    """In the indicator that tells an agent its seat: the place of each agent's 1."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class AgentView(View):
         if pipeline.perspective in ("indicator", "both"):
             roles = np.arange(agent_count) // (2 if pipeline.perspective == "both" else 1)
             self._indicators = np.eye(roles[-1] + 1, dtype=np.float32)[roles, None]
-            self.inputs.append(Input("vector", self._indicators.shape[1:], is_unit=True))
+            self.inputs.append(Input("vector", self._indicators.shape[1:], is_unit=True, one_hots=(*roles.tolist(),)))
 
     def writer(self, frames: Array) -> FrameWriter:
         return FrameWriter(self, frames)

@@ -5,9 +5,10 @@ import importlib.util
 import re
 from typing import Any
 
+import numpy as np
 from gymnasium.utils import seeding
 from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils import aec_to_parallel, parallel_to_aec, wrappers
+from pettingzoo.utils import BaseParallelWrapper, aec_to_parallel, parallel_to_aec, wrappers
 
 from marl.errors import MarlError, choose, user_code
 
@@ -29,7 +30,31 @@ def wrap(env: Any, name: str, **arguments: Any) -> Any:
             env.unwrapped.np_random = seeding.np_random(0)[0]  # It reads this even for a fixed skip.
         if is_parallel and isinstance(wrapper, type) and issubclass(wrapper, AECEnv):
             return aec_to_parallel(wrapper(parallel_to_aec(env), **arguments))
+        if name == "black_death_v3":
+            return _BlackDeath(env) if is_parallel else parallel_to_aec(_BlackDeath(aec_to_parallel(env)))
         return wrapper(env, **arguments)
+
+
+class _BlackDeath(BaseParallelWrapper):  # type: ignore[misc]
+    """Keeps dead agents in the episode, seeing zeros. SuperSuit's ends a step late, and never as a truncation."""
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        observations, infos = self.env.reset(seed=seed, options=options)
+        self.agents = self.env.agents[:]
+        return observations, infos
+
+    def step(self, actions: dict[Any, Any]) -> tuple[dict[Any, Any], ...]:
+        seen, rewards, terminations, truncations, infos = self.env.step({own: actions[own] for own in self.env.agents})
+        agents, is_over = self.agents, not self.env.agents
+        is_cut = is_over and any(truncations[agent] and not terminations[agent] for agent in truncations)
+        self.agents = [] if is_over else agents
+        return (
+            {own: seen[own] if own in seen else np.zeros_like(self.observation_space(own).low) for own in agents},
+            dict.fromkeys(agents, 0.0) | rewards,
+            dict.fromkeys(agents, is_over and not is_cut),
+            dict.fromkeys(agents, is_cut),
+            {agent: {} for agent in agents} | infos,
+        )
 
 
 def _installed() -> dict[str, Any]:

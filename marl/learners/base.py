@@ -103,9 +103,7 @@ class Learner(ABC):
     takes_reals: ClassVar[bool] = False
     """Whether it can learn continuous actions. For others, a Box is cut into bins."""
     teams: ClassVar[Literal["if given", "together", "apart"]] = "if given"
-    """Whether all agents form one team unless teams are given, and whether a team's members then act apart."""
-    parts_rivals: ClassVar[bool] = False
-    """Whether, in a competitive game, each side forms a team in place of that one."""
+    """Whether allies form a team unless teams are given, and whether a team's members then act apart."""
     reads_state: ClassVar[bool] = False
     """Whether members who act apart learn from the env's state."""
     network_settings: ClassVar[dict[str, Any]] = {}
@@ -113,7 +111,7 @@ class Learner(ABC):
     learns_in_bursts: ClassVar[bool] = False
     """Whether it takes turns with the envs, so that each can have all cores, and does not learn beside them."""
     network: Network
-    """What is saved, and played greedily, as the policy."""
+    """What is saved as the policy."""
     notes: Array | None = None
     """Whatever `act` notes down for `learn`, in a row for each of the streams' cells. Rollout workers send it back."""
 
@@ -141,6 +139,11 @@ class Learner(ABC):
     @abstractmethod
     def updates(self) -> int:
         """Gradient steps so far."""
+
+    @property
+    def final_epsilon(self) -> float:
+        """The chance of a random action that it ends its training with, and that its policy has when it samples."""
+        return 0.0
 
     @property
     def steps_to_burst(self) -> int | None:

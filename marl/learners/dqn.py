@@ -262,7 +262,7 @@ class DQN(QLearner):
             self.replay.restore(state["replay"])
             self._last_round, self._last_copy, outgrew_support = state["schedule"]
             self._outgrew_support.fill_(outgrew_support)
-            self._drawn = mapped(self.network.tensor, state.get("drawn", []))
+            self._drawn = mapped(self.network.tensor, state["drawn"])
         else:
             self._last_round = self._last_copy = self.clock.step + self.settings.learning_starts
 
@@ -297,8 +297,8 @@ class DQN(QLearner):
 
     def _copy_to_target(self) -> None:
         if self.settings.atoms and self.settings.widen_support and self._outgrew_support:
-            support = self.network.head.support
-            support += support - support.mean()
+            prior = getattr(self.network, "prior", None)
+            self.network.head.widen_support(prior and prior.last)
             self._outgrew_support.zero_()
         self.target.take_weights(self.network.state_dict())
 

@@ -9,11 +9,12 @@ from pydantic import Field, PositiveInt, field_validator
 from torch import Tensor
 
 from marl.arrays import Array, derive_seed
-from marl.learners import distributions, transforms
+from marl.learners import transforms
 from marl.learners.base import Context, Learner, LearnerSettings, Workload
 from marl.learners.descent import Descent, Fit
 from marl.learners.losses import advantages, clipped_losses, td_losses
 from marl.learners.transforms import WholeBatch
+from marl.networks import distributions
 from marl.networks.actor import ActorCritic, ActorSettings, TeamActorCritic
 from marl.networks.hardware import use_threads
 from marl.policies.policy import Turn, for_acting
@@ -224,7 +225,7 @@ class MAPPO(PPO):
     """PPO for a team: each member acts on its own observation, and one critic sees the team's state."""
 
     Network, teams = TeamActorCritic, "apart"
-    reads_state = parts_rivals = True
+    reads_state = True
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:

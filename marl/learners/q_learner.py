@@ -79,6 +79,11 @@ class QLearner(Learner):
         """Gradient steps so far."""
         return self.descent.updates
 
+    @property
+    def final_epsilon(self) -> float:
+        """The mean over the seats."""
+        return float(self._final_epsilons.mean())
+
     def epsilons(self) -> Array:
         """Each seat's chance of a random action now."""
         steps, elapsed = self.settings.epsilon_steps, max(self.clock.step - self._exploration_starts, 0)

@@ -1,17 +1,19 @@
 """`RUN@best`: the policy that does best among a run's own snapshots."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from marl.arrays import Array
-from marl.errors import MarlError
+from marl.errors import DamagedFileError, MarlError
 from marl.matches.conditions import Conditions, PlayOptions, conditions_for
 from marl.matches.episodes import own_cast, play_episodes
 from marl.matches.ratings import bradley_terry
@@ -32,18 +34,32 @@ def best_policy(run: RunFolder, find: Callable[[str], Entrant]) -> Path:
 
     `find` gives any fixed players that the run was trained with.
     """
-    files = list(run.policies().values())
-    stamp = [[str(file.relative_to(run.path)), file.stat().st_size] for file in files]
-    stamp.append(["step", Lineup.read(files[-1]).step])
+    entrants = [Entrant(str(file), lineup) for file, lineup in whole_policies(run).items()]
+    files = [Path(entrant.name) for entrant in entrants]
+    stamp: list[Any] = [[str(file.relative_to(run.path)), file.stat().st_size] for file in files]
+    stamp.append(["steps", [entrant.lineup and entrant.lineup.step for entrant in entrants]])
     with suppress(OSError, ValueError, LookupError, TypeError):
         kept = json.loads(run.best.read_bytes())
         if kept["among"] == stamp:
             return files[kept["best"]]
     with reusing_workers():
-        best = _choose([Entrant(str(file), Lineup.read(file)) for file in files], find) if len(files) > 1 else 0
+        best = _choose(entrants, find) if len(files) > 1 else 0
     with suppress(MarlError):  # The run may be read-only.
         write_atomically(run.best, json.dumps({"among": stamp, "best": best}).encode())
     return files[best]
+
+
+def whole_policies(run: RunFolder) -> dict[Path, Lineup]:
+    """The run's snapshots and final policies, by file. One that is damaged is left out, with a warning."""
+    lineups = {}
+    for file in run.policies().values():
+        try:
+            lineups[file] = Lineup.read(file)
+        except DamagedFileError as error:
+            logging.getLogger("marl").warning("marl: %s It is left out.", error)
+    if not lineups:
+        raise MarlError(f"{run.path} has no policy that can be read.")
+    return lineups
 
 
 def _choose(entrants: list[Entrant], find: Callable[[str], Entrant]) -> int:
@@ -52,10 +68,15 @@ def _choose(entrants: list[Entrant], find: Callable[[str], Entrant]) -> int:
     assert lineup
     conditions = conditions_for(entrants, None, PlayOptions.of())
     games = usual_games(conditions)
-    measure = _ratings if lineup.is_contest else partial(_returns, find)
+    measure = _ratings if is_rated(conditions, lineup) else partial(_returns, find)
     leaders = np.sort(np.argsort(measure(conditions, entrants, games), kind="stable")[-_FINALISTS:])
     final = measure(conditions, [entrants[leader] for leader in leaders], 5 * games)
     return int(leaders[np.argsort(final.round(6), kind="stable")[-1]])
+
+
+def is_rated(conditions: Conditions, lineup: Lineup) -> bool:
+    """Whether a run's policies are judged against each other: in a contest, unless fixed players had seats."""
+    return conditions.game.is_contest and not lineup.fixed
 
 
 def usual_games(conditions: Conditions) -> int:
@@ -91,7 +112,7 @@ def _returns(find: Callable[[str], Entrant], conditions: Conditions, entrants: l
     """Where a run's policies are not rivals, their own return decides."""
     means = []
     for entrant in entrants:
-        cast = own_cast(entrant, find)
+        cast = own_cast(conditions.game, entrant, find)
         own = [agent for agent, its in enumerate(cast) if its is entrant]
         means.append(
             fmean(episode.returns[agent] for episode in play_episodes(conditions, cast, games) for agent in own)

@@ -2,20 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt
 
+from marl.assignments import as_tables, merged
 from marl.env.catalog import EnvName, read_env
+from marl.env.description import GameSettings
+from marl.env.inspection import inspect_env
 from marl.env.settings import EnvSettings, PipelineSettings
-from marl.env.spec import GameSpec, inspect_env
+from marl.env.spec import GameSpec
 from marl.env.usual import ATARI_STICKINESS, usual_pipeline
 from marl.errors import MarlError
 from marl.policies.entrant import Entrant
-from marl.settings import Count, PositiveCount, Settings, parse
+from marl.policies.lineup import Lineup
+from marl.settings import Count, PositiveCount, Settings, parse, respell
 
 MOST_STEPS = 27_000
 """The default cap on an episode: half an hour of Atari at a frame skip of 4."""
+SHORT_GAME = 1000
+"""The least cap on an episode that is played only to follow progress."""
 Games = Annotated[PositiveCount, Field(le=10**7)]
 
 
@@ -27,6 +34,8 @@ class PlayOptions(Settings):
     workers: NonNegativeInt | None = None
     sticky_actions: float | None = Field(None, ge=0, lt=1)
     openings: NonNegativeInt = 0
+    sample: bool | None = None
+    set: Any = ()
 
     @classmethod
     def of(cls, **given: Any) -> Self:
@@ -48,36 +57,64 @@ class Conditions:
     max_steps: int = MOST_STEPS
     random_steps: int = 0
     epsilon: float = 0.0
+    sample: bool | None = None
+    """Whether trained players draw their actions; None for as each one's file says."""
 
 
-def conditions_for(entrants: Sequence[Entrant], env: EnvName | None, options: PlayOptions) -> Conditions:
-    """The game named by `env`, or else the one that the trained entrants agree on, with their teams as its sides."""
+class _Changes(Settings):
+    """What `--set` can change where nothing is trained."""
+
+    env: EnvSettings
+    game: GameSettings = GameSettings()
+
+
+def conditions_for(entrants: Sequence[Entrant], env: EnvName | EnvSettings | None, options: PlayOptions) -> Conditions:
+    """The game named by `env`, or else the one that the trained entrants agree on, in whatever order they come."""
     trained = {entrant.name: entrant.lineup for entrant in entrants if entrant.lineup}
-    first, lineup = next(iter(trained.items()), ("", None))
-    named = EnvSettings(**read_env(env)) if env else None
-    for name, other in trained.items():
-        if not named and lineup and _rules(lineup.env) != _rules(other.env):
-            raise MarlError(
-                f"{first} plays {_rules(lineup.env)}, and {name} plays {_rules(other.env)}. Choose with --env."
-            )
-    if lineup and (not named or (named.id == lineup.env.id and not named.kwargs)):
-        settings = lineup.env.model_copy(update={"fast_path": True})
-    elif named:
-        settings = named
-    else:
-        raise MarlError("no player was trained on an env, so name one with --env.")
-    game = inspect_env(settings, lineup.pipeline.wrappers if lineup else [])
-    for teams in (other.teams for other in trained.values() if other.agents == game.agents):
+    trained = dict(sorted(trained.items(), key=lambda item: _precedence(item[1])))
+    lineups = list(trained.values())
+    base = env if isinstance(env, EnvSettings) else EnvSettings(**read_env(env)) if env else _agreed_env(trained)
+    base = base.model_copy(update={"spawns": base.spawns or any(own.env.spawns for own in lineups)})
+    layers = [respell(_Changes, table) for table in as_tables(options.set)]
+    changes = parse(_Changes, reduce(merged, layers, {"env": base.model_dump()}))
+    if changes.env.id != base.id:
+        raise MarlError("name another env with --env, and not with --set env.id.")
+    stored = [own.game for own in lineups if _rules(own.env) == _rules(changes.env) and own.game.sides]
+    known = min(stored, key=lambda own: own.kind == "unsure", default=GameSettings())
+    given = known.model_copy(update=changes.game.model_dump(exclude_unset=True))
+    game = inspect_env(changes.env, lineups[0].pipeline.wrappers if lineups else [], given)
+    for teams in (own.teams for own in lineups if own.agents == game.agents):
         if teams and not game.teams and len(set(replace(game, teams=teams).sides)) > 1:
             game = replace(game, teams=teams)
-    pipeline = lineup.pipeline if lineup else PipelineSettings(**usual_pipeline(game, {}))
+    pipeline = lineups[0].pipeline if lineups else PipelineSettings(**usual_pipeline(game, {}))
     stickiness = options.sticky_actions
     if stickiness is None:  # Most cartridges ignore the seed, so without this two greedy players replay one game.
-        stickiness = ATARI_STICKINESS if game.cartridge and not game.turn_based else pipeline.sticky_actions
+        needs_variety = game.cartridge and not (game.turn_based or game.has_sticky_actions)
+        stickiness = ATARI_STICKINESS if needs_variety else pipeline.sticky_actions
     pipeline = pipeline.model_copy(update={"sticky_actions": stickiness})
-    return Conditions(game, pipeline, options.seed, options.workers, options.max_steps, options.openings)
+    return Conditions(
+        game, pipeline, options.seed, options.workers, options.max_steps, options.openings, sample=options.sample
+    )
+
+
+def _precedence(lineup: Lineup) -> tuple[Any, ...]:
+    """Whose rules count where trained players differ in ways that can be bridged."""
+    return lineup.pipeline.frame_skip, lineup.env.describe(), lineup.pipeline.describe()
+
+
+def _agreed_env(trained: dict[str, Lineup]) -> EnvSettings:
+    if not trained:
+        raise MarlError("no player was trained on an env, so name one with --env.")
+    first, lineup = next(iter(trained.items()))
+    for name, other in trained.items():
+        if _rules(lineup.env) != _rules(other.env):
+            raise MarlError(
+                f"{first} plays {lineup.env.describe()}, and {name} plays {other.env.describe()}. "
+                "Choose with --env, and give its arguments with --set env.kwargs.NAME=VALUE."
+            )
+    return lineup.env.model_copy(update={"fast_path": True})
 
 
 def _rules(env: EnvSettings) -> str:
     """An env with its arguments, but for the length of its episodes."""
-    return " ".join([env.id, *(f"{key}={value!r}" for key, value in sorted(env.kwargs.items()) if key != "max_cycles")])
+    return env.model_copy(update={"kwargs": {k: v for k, v in env.kwargs.items() if k != "max_cycles"}}).describe()

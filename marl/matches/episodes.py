@@ -17,6 +17,8 @@ from marl.env.vector import VectorEnv
 from marl.env.view import View
 from marl.errors import MarlError
 from marl.matches.conditions import Conditions
+from marl.matches.pairings import Cast, Pairing
+from marl.matches.scoring import Played
 from marl.networks.hardware import use_threads
 from marl.policies.entrant import CONSOLE, Entrant
 from marl.policies.policy import Policy
@@ -25,11 +27,7 @@ from marl.processes.resources import usable_cores
 from marl.replay.streams import Streams
 
 _MOST_COPIES = 32
-_MOST_ATARI_COPIES = 16  # Each takes a tenth of a second to load its ROM, which only many games repay.
 _USUAL_EPISODE_STEPS, _SECONDS_WORTH_WORKERS = 200, 1.0
-
-type Cast = Sequence[Entrant]
-"""Who plays each of the env's agents."""
 
 
 @dataclass(frozen=True)
@@ -87,9 +85,9 @@ def _with_teams(game: GameSpec, cast: Cast) -> GameSpec:
 class _CastDealer:
     """Deals the casts in order, and draws each mixture anew for each episode."""
 
-    def __init__(self, game: GameSpec, casts: Sequence[Cast], seed: int) -> None:
+    def __init__(self, game: GameSpec, casts: Sequence[Cast], seed: int, sample: bool | None) -> None:
         # With policies of its own, whose generators follow this seed whatever the entrants have played before.
-        own = {id(entrant): Entrant(entrant.name, entrant.lineup) for cast in casts for entrant in cast}
+        own = {id(entrant): entrant.sampling(sample) for cast in casts for entrant in cast}
         self._casts = enumerate([own[id(entrant)] for entrant in cast] for cast in casts)
         self._game, self._rng = game, np.random.default_rng(derive_seed(seed, "draws"))
         self._seats = [
@@ -101,7 +99,7 @@ class _CastDealer:
     def deal(self, copy: int) -> list[Policy | None]:
         self._playing[copy], cast = next(self._casts)
         drawn = {id(entrant): entrant.drawn(self._rng) for entrant in cast}
-        return [drawn[id(cast[leader])].policy(self._game, name, seed) for name, leader, seed in self._seats]
+        return [drawn[id(cast[leader])].policy(self._game, name, seed, self._rng) for name, leader, seed in self._seats]
 
     def settle(self, episode: Episode) -> None:
         self.finished.append((self._playing[episode.copy], episode))
@@ -112,14 +110,13 @@ def play_casts(
 ) -> Iterator[tuple[int, Episode]]:
     """Play one episode for each of some casts whose seatings are of one kind. Yields each with its cast's number."""
     seating = Seating.of(conditions, casts[0])
+    # An emulator takes a tenth of a second to load its ROM. That repays for a single game each, or for many.
+    is_few_atari_games = seating.game.cartridge and _MOST_COPIES < len(casts) <= 2 * _MOST_COPIES
     plan = Plan(
         seating.game,
         conditions.pipeline,
         seating.views,
-        copies=min(
-            len(casts),
-            _MOST_COPIES if not seating.game.cartridge or len(casts) > 4 * _MOST_ATARI_COPIES else _MOST_ATARI_COPIES,
-        ),
+        copies=min(len(casts), _MOST_COPIES // (2 if is_few_atari_games else 1)),
         seed=conditions.seed,
         episode_steps=conditions.max_steps,
         episodes=len(casts),
@@ -128,7 +125,7 @@ def play_casts(
         console=seating.console,
         keeps_raw=any(entrant.is_scripted for cast in casts for entrant in cast),
     )
-    dealer = _CastDealer(seating.game, casts, conditions.seed)
+    dealer = _CastDealer(seating.game, casts, conditions.seed, conditions.sample)
     workers = 0 if first_come else _workers_for(conditions, len(casts))
     # Scripted players may draw from the global generators.
     generators = GlobalGenerators(derive_seed(conditions.seed, "scripts")) if plan.keeps_raw else nullcontext()
@@ -155,22 +152,22 @@ def play_episodes(conditions: Conditions, cast: Cast, count: int) -> list[Episod
     return [episode for _, episode in play_casts(conditions, [cast] * count)]
 
 
-def own_cast(entrant: Entrant, find: Callable[[str], Entrant]) -> Cast:
+def play_pairings(conditions: Conditions, pairings: Sequence[Pairing]) -> list[Played]:
+    """One game for each pairing, in their order."""
+    kinds = {id(own): Seating.of(conditions, own.cast).kind for own in {id(own): own for own in pairings}.values()}
+    played: dict[int, Played] = {}
+    for turn, kind in enumerate(dict.fromkeys(kinds.values())):
+        numbers = [number for number, pairing in enumerate(pairings) if kinds[id(pairing)] == kind]
+        reseeded = replace(conditions, seed=derive_seed(conditions.seed, "seating", turn))
+        for place, episode in play_casts(reseeded, [pairings[number].cast for number in numbers]):
+            played[numbers[place]] = pairings[numbers[place]].played(episode)
+    return [played[number] for number in range(len(pairings))]
+
+
+def own_cast(game: GameSpec, entrant: Entrant, find: Callable[[str], Entrant]) -> Cast:
     """A trained entrant in its own seats, beside the fixed players that it was trained with."""
     if not entrant.lineup:
         raise MarlError(f"'{entrant.name}' is not a trained policy, so it needs an opponent.")
     fixed = entrant.lineup.fixed
     players = {player: find(player) for player in fixed.values()}
-    return [players[fixed[agent]] if agent in fixed else entrant for agent in entrant.lineup.agents]
-
-
-def pairings(game: GameSpec, a: Entrant, b: Entrant) -> dict[int, Cast]:
-    """The casts in which A takes each side in turn, and B all other seats. The key is the first of A's agents."""
-    sides = sorted(set(game.sides))
-    if len(sides) < 2:
-        raise MarlError(f"{game.env.id} has one agent, so there can be no match. Use `marl eval`.")
-    if a.name == b.name == CONSOLE:
-        raise MarlError("`console` cannot play itself.")
-    if CONSOLE in (a.name, b.name):
-        sides = [side for side in sides if (game.agents[side] in game.console_agents()) == (a.name == CONSOLE)]
-    return {own: [a if side in (sides if a.name == CONSOLE else [own]) else b for side in game.sides] for own in sides}
+    return [players[fixed[agent]] if agent in fixed else entrant for agent in game.agent_spaces]

@@ -1,17 +1,24 @@
 """Two players head to head."""
 
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from marl.arrays import derive_seed
+from marl.assignments import Assignments
 from marl.env.catalog import EnvName
-from marl.env.copy import Episode
+from marl.env.description import Kind
+from marl.env.settings import EnvSettings
+from marl.errors import MarlError
 from marl.matches import scoring
 from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
-from marl.matches.episodes import pairings, play_episodes
+from marl.matches.episodes import play_pairings
+from marl.matches.pairings import pairings
 from marl.matches.players import PlayerName, find_player, name_player
+from marl.matches.scoring import Played, Return
 from marl.matches.sequential import running_interval
 from marl.policies.entrant import Entrant
 from marl.processes.worker import reusing_workers
@@ -34,37 +41,43 @@ class Tally:
     mean_margin: float
 
     @staticmethod
-    def of(games: list[tuple[Episode, int]]) -> Tally:
-        """Count games, each with the agent that A played."""
-        results = [scoring.result(*game) for game in games]
+    def of(games: list[Played]) -> Tally:
+        """Count games."""
+        results = [game.result for game in games]
         return Tally(
             games=len(games),
-            wins=results.count(scoring.WIN),
+            wins=sum(result > scoring.DRAW for result in results),
             draws=results.count(scoring.DRAW),
-            losses=results.count(scoring.LOSS),
+            losses=sum(result < scoring.DRAW for result in results),
             score=fmean(results),
             interval=scoring.score_interval(fmean(results), len(games)),
-            mean_margin=fmean(scoring.margin(*game) for game in games),
+            mean_margin=fmean(game.margin for game in games),
         )
 
 
 @dataclass(frozen=True)
 class MatchResult(Tally):
-    """The whole match, from A's side."""
+    """The whole match, from A's side. Outside a contest, wins and losses only count who earned more."""
 
     a: str
     b: str
     env: str
+    env_kwargs: dict[str, Any]
+    kind: Kind
     winner: str | None
-    """`a` or `b`, if the interval shows that one is better."""
+    """`a` or `b`, if the game is a contest and the interval shows that one is better."""
+    returns: dict[str, Return]
+    """The mean return of an agent of `a`, and of `b`."""
+    cross_play: list[list[float]] | None
+    """Outside a contest: the mean return of A, and then of B, when it plays with A and with B."""
     distinct_games: int
     """Different sequences of play. If there are few, the games say less than their number suggests."""
     capped: int
-    """Atari games that reached the cap, and so were drawn."""
+    """Games that were cut off by `max_steps` or a frame cap. Atari's are drawn, and others count as they stood."""
     forfeits: dict[str, int]
-    """Games that `a` and `b` each lost by refusing to serve."""
+    """Games that `a` and `b` each lost by stalling."""
     by_seat: dict[str, Tally]
-    """By the agent that A played."""
+    """By the first agent of each side that A played."""
 
 
 class _Options(PlayOptions):
@@ -75,28 +88,32 @@ def match(
     a: PlayerName,
     b: PlayerName,
     *,
-    env: EnvName | None = None,
+    env: EnvName | EnvSettings | None = None,
     games: int | str | None = None,
     until_clear: bool = False,
     seed: int = 0,
     sticky_actions: float | None = None,
     openings: int = 0,
     max_steps: int | str | None = None,
+    sample: bool | None = None,
+    set: Assignments = (),  # noqa: A002 - the name of the flag
     workers: int | None = None,
     trust: bool = False,
 ) -> MatchResult:
-    """Play `a` against `b`. A takes each side in turn, and B all the other seats.
+    """Play `a` against `b`. Each takes each side in turn, with the other in all the other seats.
 
     Args:
         a: A run folder, `RUN@STEP`, `RUN#policy`, a policy file, `random`, `console`, or a scripted function.
         b: The same.
-        env: The env to play. By default, that of the first trained player.
+        env: The env to play. By default, the one that the trained players agree on, with their arguments.
         games: Games in all: by default 20, or with `until_clear` at most 2,000.
         until_clear: Stop once it is clear who is better. The interval then allows for having looked along the way.
         seed: Every game gets its own randomness from it.
         sticky_actions: By default 0.25 in Atari games, and as in training elsewhere.
         openings: Env steps at the start of each game that are played at random.
         max_steps: Env steps after which a game is stopped. By default, 27,000.
+        sample: Whether trained players draw their actions or take the best. By default, as each one's file says.
+        set: Settings of the env and the game, as `{"env.kwargs.size": 9}` or `["game.kind=contest"]`.
         workers: Processes that step the envs. By default, one for each core, unless the match is short.
         trust: Import any code that the players name.
     """
@@ -106,60 +123,65 @@ def match(
         sticky_actions=sticky_actions,
         openings=openings,
         max_steps=max_steps,
+        sample=sample,
+        set=set,
         workers=workers,
     )
     with code.trusting(trust), reusing_workers():
         first, second = find_player(name_player(a)), find_player(name_player(b))
         conditions = conditions_for([first, second], env, options)
+        game, cross_play = conditions.game, None
+        if until_clear and not game.is_contest:
+            raise MarlError(
+                f"--until-clear looks for a winner, and this game is {game.description.describe(game.agents)}"
+            )
         if until_clear:
             played, interval = _play_until_clear(conditions, first, second, options.games)
             tally = replace(Tally.of(played), interval=interval)
         else:
             tally = Tally.of(played := play_match(conditions, first, second, options.games))
-    agents = conditions.game.agents
-    by_seat = {
-        agents[seat]: Tally.of([game for game in played if game[1] == seat])
-        for seat in sorted({seat for _, seat in played})
-    }
-    forfeited = [
-        scoring.result(episode, seat) == scoring.LOSS for episode, seat in played if episode.forfeiter is not None
-    ]
+        returns = {"ab"[who]: Return.of([own.returns[who] for own in played]) for who in (0, 1)}
+        if not game.is_contest:
+            with_a, with_b = (play_match(conditions, player, player, options.games) for player in (first, second))
+            own_a, own_b = (fmean(fmean(own.returns) for own in twins) for twins in (with_a, with_b))
+            cross_play = [[own_a, returns["a"].mean], [returns["b"].mean, own_b]]
+    # Each side is judged where A had it alone, so that equal players expect a half there too.
+    alone = [replace(own, is_mirrored=False) for own in played if len(own.own) == 1] or played
+    sides = sorted({own.own[0] for own in alone})
+    forfeited = [own.episode.forfeiter in own.own for own in played if own.episode.forfeiter is not None]
+    low, high = tally.interval if game.is_contest else (0, 1)
     return MatchResult(
         **vars(tally),
-        winner="a" if tally.interval[0] > 0.5 else "b" if tally.interval[1] < 0.5 else None,
         a=first.name,
         b=second.name,
-        env=conditions.game.env.id,
-        distinct_games=len({episode.fingerprint for episode, _ in played}),
-        capped=sum(episode.capped for episode, _ in played),
+        env=game.env.id,
+        env_kwargs=game.env.kwargs,
+        kind=game.description.kind,
+        winner="a" if low > 0.5 else "b" if high < 0.5 else None,
+        returns=returns,
+        cross_play=cross_play,
+        distinct_games=len({own.episode.fingerprint for own in played}),
+        capped=sum(own.episode.is_cut for own in played),
         forfeits={"a": forfeited.count(True), "b": forfeited.count(False)},
-        by_seat=by_seat,
+        by_seat={game.agents[side]: Tally.of([own for own in alone if own.own[0] == side]) for side in sides},
     )
 
 
-def play_match(conditions: Conditions, a: Entrant, b: Entrant, games: int) -> list[tuple[Episode, int]]:
-    """The episodes of a match, each with the agent that A played."""
-    casts, played = pairings(conditions.game, a, b), []
-    for turn, (agent, cast) in enumerate(list(casts.items())[:games]):
-        reseeded = replace(conditions, seed=derive_seed(conditions.seed, "seat", agent))
-        played += [(episode, agent) for episode in play_episodes(reseeded, cast, len(range(turn, games, len(casts))))]
-    return played
+def play_match(conditions: Conditions, a: Entrant, b: Entrant, games: int) -> list[Played]:
+    """The games of a match from A's side, going round the pairings."""
+    return play_pairings(conditions, list(islice(cycle(pairings(conditions.game, a, b)), games)))
 
 
 def _play_until_clear(
     conditions: Conditions, a: Entrant, b: Entrant, most_games: int
-) -> tuple[list[tuple[Episode, int]], tuple[float, float]]:
-    """A round is one game on each side. Whole batches of rounds are played out, so short games are not favoured."""
-    sides = len(pairings(conditions.game, a, b))
-    played: list[tuple[Episode, int]] = []
-    scores: list[float] = []
+) -> tuple[list[Played], tuple[float, float]]:
+    """A round is one game of each pairing. Whole batches of rounds are played out, so short games are not favoured."""
+    size = len(pairings(conditions.game, a, b))
+    played: list[Played] = []
     while True:
-        rounds = max(min(max(_FIRST_ROUNDS, len(scores) // 2), most_games // sides - len(scores)), 1)
-        batch = play_match(replace(conditions, seed=derive_seed(conditions.seed, len(scores))), a, b, rounds * sides)
-        # Games come in the order that they ended, which tells of their results, so they are paired at random.
-        results = np.reshape([scoring.result(*game) for game in batch], (sides, rounds))
-        scores += np.random.default_rng(len(scores)).permuted(results, axis=1).mean(axis=0).tolist()
-        played += batch
-        low, high = running_interval(scores)
-        if low > 0.5 or high < 0.5 or len(played) + sides > most_games:
+        done = len(played) // size
+        rounds = max(min(max(_FIRST_ROUNDS, done // 2), most_games // size - done), 1)
+        played += play_match(replace(conditions, seed=derive_seed(conditions.seed, done)), a, b, rounds * size)
+        low, high = running_interval(np.reshape([own.result for own in played], (-1, size)).mean(axis=1).tolist())
+        if low > 0.5 or high < 0.5 or len(played) + size > most_games:
             return played, (low, high)

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations, groupby
+from itertools import combinations, combinations_with_replacement, groupby
 from typing import Any
 
 import numpy as np
 
 from marl.arrays import Array, derive_seed
 from marl.errors import MarlError
-from marl.matches import scoring
 from marl.matches.conditions import Conditions
-from marl.matches.episodes import Cast, Seating, pairings, play_casts
+from marl.matches.episodes import Seating, play_casts
+from marl.matches.pairings import Pairing, pairings
 from marl.policies.entrant import Entrant
 from marl.processes.jobs import here_and_in_workers
 from marl.processes.resources import usable_cores
@@ -35,13 +35,16 @@ class Outcome:
     margin: float
     steps: int
     fingerprint: int
+    is_cut: bool = False
+    return_a: float | None = None
+    """The mean return of A's agents."""
+    return_b: float | None = None
 
 
 @dataclass(frozen=True)
 class _Fixture:
     key: Key
-    agent: int
-    cast: Cast
+    pairing: Pairing
 
 
 def round_robin(
@@ -53,6 +56,11 @@ def round_robin(
     return here_and_in_workers("a tournament worker", [partial(play_share, conditions, own) for own in shares], code)
 
 
+def pairs_of(conditions: Conditions, players: int) -> list[tuple[int, int]]:
+    """Who meets. Outside a contest, each player also plays with itself."""
+    return list((combinations if conditions.game.is_contest else combinations_with_replacement)(range(players), 2))
+
+
 def share_out(
     conditions: Conditions, entrants: Sequence[Entrant], games: int, played: Container[Key]
 ) -> list[list[list[_Fixture]]]:
@@ -60,12 +68,13 @@ def share_out(
     by_kind: dict[Any, list[_Fixture]] = defaultdict(list)
     # Tile by tile, so that few players are in play at a time and their batches are large. Later players are often
     # stronger and their games longer, so they go first, and nobody waits for them at the end.
-    pairs = sorted(combinations(range(len(entrants)), 2), key=_tile, reverse=True)
-    for a, b in pairs:
-        casts, kinds = _meeting(conditions, entrants[a], entrants[b])
+    for a, b in sorted(pairs_of(conditions, len(entrants)), key=_tile, reverse=True):
+        ways, kinds = _meeting(conditions, entrants[a], entrants[b])
+        # An odd game out, and sides that too few games leave out, must not favour whoever was named first.
+        offset = a + b if len(ways) <= 2 else derive_seed(conditions.seed, "pairing", a, b)
         for game in (game for game in range(games) if (a, b, game) not in played):
-            turn = (game + a + b) % len(casts)  # So that odd games do not all favour one seat.
-            by_kind[kinds[turn]].append(_Fixture((a, b, game), *casts[turn]))
+            turn = (2 * (game // 2 + offset // 2) + (game + offset) % 2) % len(ways)
+            by_kind[kinds[turn]].append(_Fixture((a, b, game), ways[turn]))
     count = usable_cores() if conditions.workers is None else max(conditions.workers, 1)
     split = (_split(own, count, games) for own in by_kind.values())
     return [list(share) for share in zip(*split, strict=True) if any(share)]
@@ -93,11 +102,11 @@ def check_pairs(conditions: Conditions, entrants: Sequence[Entrant]) -> None:
         _meeting(conditions, a, b)
 
 
-def _meeting(conditions: Conditions, a: Entrant, b: Entrant) -> tuple[list[tuple[int, Cast]], list[Any]]:
-    """The pair's casts, and the kind of seating of each."""
+def _meeting(conditions: Conditions, a: Entrant, b: Entrant) -> tuple[list[Pairing], list[Any]]:
+    """The ways for the pair to sit, and the kind of seating of each."""
     try:
-        casts = list(pairings(conditions.game, a, b).items())
-        return casts, [Seating.of(conditions, cast).kind for _, cast in casts]
+        ways = pairings(conditions.game, a, b)
+        return ways, [Seating.of(conditions, way.cast).kind for way in ways]
     except MarlError as error:
         raise MarlError(f"{a.name} and {b.name} cannot meet: {error}") from None
 
@@ -120,7 +129,8 @@ def play_share(conditions: Conditions, batches: list[list[_Fixture]]) -> Iterato
     """Play one worker's games in this process."""
     for fixtures in filter(None, batches):
         reseeded = replace(conditions, seed=derive_seed(conditions.seed, *fixtures[0].key, len(fixtures)))
-        for number, episode in play_casts(reseeded, [fixture.cast for fixture in fixtures], first_come=True):
-            key, agent = fixtures[number].key, fixtures[number].agent
-            result, margin = scoring.result(episode, agent), scoring.margin(episode, agent)
-            yield Outcome(*key, result, margin, episode.steps, episode.fingerprint)
+        for number, episode in play_casts(reseeded, [own.pairing.cast for own in fixtures], first_come=True):
+            key, played = fixtures[number].key, fixtures[number].pairing.played(episode)
+            yield Outcome(
+                *key, played.result, played.margin, episode.steps, episode.fingerprint, episode.is_cut, *played.returns
+            )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from marl.arrays import Array
+from marl.errors import MarlError
 from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
 from marl.networks.hardware import full_precision
@@ -56,7 +57,7 @@ class Critic(nn.Module):
 class Actor(Network):
     """Outputs are in the shape of a mask: logits, or for a real part its mean and the logarithm of its spread."""
 
-    Head = ActorSettings
+    Head, is_stochastic = ActorSettings, True
     is_real: Tensor
 
     def build(self) -> None:
@@ -84,6 +85,9 @@ class Actor(Network):
     def choose(self, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
         return _likeliest(self, observations, legal)
 
+    def estimates(self, observations: Sequence[Array | Tensor]) -> Tensor:
+        raise MarlError("the critic of this policy sees its whole team. Ask the team's player for values.")
+
 
 class ActorCritic(Actor):
     """The critic shares the actor's encoders, and with `shared_torso` its dense layers too."""
@@ -103,11 +107,14 @@ class ActorCritic(Actor):
         features = self.torso(encoded)
         return self.distribution(features), self.critic(features if self.head_settings.shared_torso else encoded)
 
+    def estimates(self, observations: Sequence[Array | Tensor]) -> Tensor:
+        return self.judge(observations)[1]
+
 
 class TeamActorCritic(Members):
     """An actor for each kind of member, and one critic that sees the whole team (MAPPO)."""
 
-    Head, Member = ActorSettings, Actor
+    Head, Member, is_stochastic = ActorSettings, Actor, True
 
     def build(self) -> None:
         super().build()
@@ -120,6 +127,9 @@ class TeamActorCritic(Members):
 
     def choose(self, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
         return _likeliest(self, observations, legal)
+
+    def estimates(self, observations: Sequence[Array | Tensor]) -> Tensor:
+        return self.judge(observations)[1]
 
 
 def _likeliest(network: Network, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:

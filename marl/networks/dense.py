@@ -28,11 +28,18 @@ class Dense(nn.Module):
             self.bias_spread = nn.Parameter(torch.full_like(self.bias, _NOISE_SCALE * bound))
 
     def shrink(self, factor: float) -> None:
-        """Scale the first weights and their noise, and clear the bias."""
+        """Scale the first weights, but not their noise, and clear the bias."""
         with torch.no_grad():
-            for parameter in self.parameters():
-                parameter.mul_(factor)
+            self.weight.mul_(factor)
             self.bias.zero_()
+
+    @torch.no_grad()
+    def blend_outputs(self, shares: Tensor, offsets: Tensor) -> None:
+        """Within each run of `len(shares)` outputs, make output i a blend by `shares[i]` of the old, plus an offset."""
+        for name, parameter in self.named_parameters():
+            rows = parameter if name.startswith("weight") else parameter[..., None]
+            rows.copy_((shares @ rows.unflatten(-2, (-1, len(shares)))).flatten(-3, -2))
+        self.bias.add_(offsets.repeat(self.bias.shape[-1] // len(offsets)))
 
     def forward(self, features: Tensor) -> Tensor:
         weight, bias = self._noisy_parameters() if self.noise else (self.weight, self.bias)

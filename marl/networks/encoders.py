@@ -123,6 +123,19 @@ class CustomEncoder(nn.Module):
         return torch.stack(features) if self._members else features[0]
 
 
+class _Relabel(nn.Module):
+    """Turns one-hot i into row i of `table`."""
+
+    table: Tensor
+
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("table", table, persistent=False)
+
+    def forward(self, one_hots: Tensor) -> Tensor:
+        return one_hots.flatten(1).float() @ self.table
+
+
 class Encoders(nn.Module):
     """An encoder for each of a view's inputs. Their features are joined, and `width` is how many there are."""
 
@@ -139,6 +152,7 @@ class Encoders(nn.Module):
             else:
                 is_flat = shown.kind == "vector"
                 self.parts.append(Floats(shown, settings) if is_flat else Convolutions(shown, settings, members))
+        self._indicators = {place: shown.one_hots for place, shown in enumerate(view.inputs[chosen]) if shown.one_hots}
         with torch.no_grad():
             blanks = [torch.zeros(2 * shown.repeats, *shown.shape) for shown in view.inputs]
             self.width: int = self.eval()(blanks).shape[-1]
@@ -149,6 +163,14 @@ class Encoders(nn.Module):
             for layer in encoder.modules():
                 if isinstance(layer, Floats):
                     layer.calibrate(batch)
+
+    def keep_to_agents(self, agents: Sequence[int]) -> None:
+        """Read the indicator of any other agent as that of the first of `agents`."""
+        for place, one_hots in self._indicators.items():
+            known = [one_hots[agent] for agent in agents]
+            read_as = [own if own in known else known[0] for own in range(max(one_hots) + 1)]
+            if len(set(read_as)) < len(read_as) and not isinstance(self.parts[place], _Relabel):
+                self.parts[place] = _Relabel(torch.eye(len(read_as))[read_as])
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         features = [encoder(batch) for encoder, batch in zip(self.parts, inputs[self._chosen], strict=True)]

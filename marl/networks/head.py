@@ -10,6 +10,8 @@ from marl.networks.dense import Dense
 from marl.networks.hardware import full_precision
 from marl.settings import Settings
 
+_FAINT_LOGIT = -8.0
+
 
 class HeadSettings(Settings):
     """What a learner asks of the network. The learners' own settings describe each."""
@@ -49,6 +51,24 @@ class ValueHead(nn.Module):
         else:
             outputs = outputs.unflatten(-2, self._actions)
         return outputs if self.settings.atoms else outputs.squeeze(-1)
+
+    def widen_support(self, prior: Dense | None) -> None:
+        """Double the support about its middle, and move each distribution onto the new atoms, so that values stay.
+
+        `prior` is a layer whose outputs are added to these.
+        """
+        old, new = self.support, 2 * self.support - self.support.mean()
+        distances = (new[:, None] - old).abs() / (new[1] - new[0])
+        nearness = (1 - distances).clamp(min=0)
+        mass = nearness.sum(dim=1)
+        # An atom beyond the old support starts as a faint copy of the old edge, from where it can be learned.
+        is_beyond = mass < 0.01
+        shares = torch.where(is_beyond[:, None], distances == distances.amin(dim=1, keepdim=True), nearness)
+        shares /= shares.sum(dim=1, keepdim=True)
+        self.dense.blend_outputs(shares, torch.where(is_beyond, _FAINT_LOGIT, mass.log()))
+        if prior:
+            prior.blend_outputs(shares, torch.zeros_like(mass))
+        self.support.copy_(new)
 
     def values(self, outputs: Tensor) -> Tensor:
         """The expected value of each action."""

@@ -23,6 +23,8 @@ class Network(nn.Module):
     """Encoders, a dense torso and a head. For another design, subclass it and override `build` and `forward`."""
 
     Head: ClassVar[type[HeadSettings]] = HeadSettings
+    is_stochastic: ClassVar[bool] = False
+    """Whether its outputs are a distribution over actions, and not their values."""
     _anchor: Tensor
 
     def __init__(self, view: View, settings: NetworkSettings, head: HeadSettings, seed: int = 0) -> None:
@@ -83,6 +85,17 @@ class Network(nn.Module):
     def choose(self, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
         """The policy's best legal actions."""
         return best_legal(self.scores(observations, legal), self.tensor(legal))
+
+    def estimates(self, observations: Sequence[Array | Tensor]) -> Tensor:
+        """The value of each action, as the mean over any heads, in rewards after scaling."""
+        values = self.values(self(observations))
+        return values.mean(dim=0) if self.head_settings.heads else values
+
+    def keep_to_agents(self, agents: Sequence[int]) -> None:
+        """Show it the indicator of the first of `agents` in any other seat, whose own it has never seen."""
+        for encoders in self.modules():
+            if isinstance(encoders, Encoders):
+                encoders.keep_to_agents(agents)
 
     def mix(self, values: Tensor, observations: Sequence[Tensor], legal: Tensor) -> Tensor:
         """The value of a whole action, from the values of its parts, in networks that have a rule for that."""

@@ -10,7 +10,7 @@ from marl.errors import MarlError
 from marl.networks.designs import name_of
 from marl.networks.network import Network
 from marl.policies.lineup import Lineup
-from marl.policies.policy import GreedyPolicy, Policy, RandomPolicy, ScriptedPolicy
+from marl.policies.policy import Policy, RandomPolicy, ScriptedPolicy
 from marl.store import code
 
 RANDOM, CONSOLE = "random", "console"
@@ -44,20 +44,24 @@ class Entrant:
         """Who plays one episode: a draw from a mixture, and otherwise this entrant."""
         return replace(self, lineup=self.lineup.draw(rng)) if self.lineup and self.lineup.mixture else self
 
+    def sampling(self, sample: bool | None) -> Entrant:
+        """This player with fresh policies, which draw their actions or are greedy as `sample` says, if it does."""
+        return Entrant(self.name, self.lineup and self.lineup.sampling(sample))
+
     def playing(self, policy: str) -> Entrant:
         """This trained entrant with one of its policies in every seat."""
         assert self.lineup
         return self if len(self.lineup.networks) == 1 else replace(self, lineup=self.lineup.only(policy))
 
-    def policy(self, game: GameSpec, seat: str, seed: int) -> Policy | None:
-        """What plays in `seat`. The console needs no policy."""
+    def policy(self, game: GameSpec, seat: str, seed: int, rng: np.random.Generator) -> Policy | None:
+        """What plays in `seat`; None for the console. `seed` is for random play, and `rng` for sampling."""
         if self.name == CONSOLE:
             return None
         # A batch has one shape, so seats with unlike spaces get a policy each.
         key = self.network(game, seat) if self.lineup else game.seats[seat]
         if key not in self._policies:
-            if isinstance(key, Network):
-                self._policies[key] = GreedyPolicy(key)
+            if self.lineup and isinstance(key, Network):
+                self._policies[key] = self.lineup.policy_of(key, rng)
             else:
                 self._policies[key] = ScriptedPolicy(self.name, game) if self.is_scripted else RandomPolicy(seed)
         return self._policies[key]
@@ -66,7 +70,7 @@ class Entrant:
         """The trained network for a seat, if it fits. Agents are matched by name, or else by their order."""
         if not self.lineup:
             raise MarlError(f"'{self.name}' is not a trained policy.")
-        own, refusal = self.lineup.agents, f"{self.name} cannot play '{seat}' in {game.env.id}"
+        own, refusal = self.lineup.agents, f"{self.name} cannot play '{seat}' in {game.env.describe()}"
         agents, first = list(game.agent_spaces), game.members[seat][0]
         if len(own) != len(agents) and self.lineup.pipeline.perspective in ("indicator", "both"):
             raise MarlError(f"{refusal}: it was trained among {len(own)} agents, and here are {len(agents)}.")

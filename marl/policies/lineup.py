@@ -2,7 +2,7 @@
 
 import copy
 from bisect import bisect
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from marl.env.catalog import make_env
+from marl.env.description import GameSettings
 from marl.env.roster import family_of
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spaces import AgentSpaces, TeamSpaces
@@ -19,11 +20,13 @@ from marl.networks.designs import design_named, name_of
 from marl.networks.network import Network
 from marl.networks.settings import NetworkSettings
 from marl.policies.player import Player, TeamPlayer
+from marl.policies.policy import GreedyPolicy, SamplingPolicy
 from marl.settings import parse
 from marl.store import code
+from marl.store.origin import Origin
 from marl.store.tensors import load_state, save_state
 
-_ABOUT = ("algo", "seating", "fixed", "step", "agents", "teams", "is_contest", "mixture")
+_ABOUT = ("algo", "seating", "fixed", "step", "agents", "teams", "mixture", "samples", "epsilon", "trained_as")
 
 
 @dataclass(frozen=True)
@@ -44,30 +47,48 @@ class Lineup:
     agents: list[str]
     """In the env's order."""
     teams: dict[str, list[str]]
-    is_contest: bool
-    """Whether its policies were trained against each other."""
+    game: GameSettings
+    samples: bool
+    """Whether its policies draw their actions, as they did in training, and do not always take the best."""
+    epsilon: float
+    """The chance of a random action when a Q-learner's policy samples."""
+    trained_as: dict[str, list[int]]
+    """The numbers of the agents that each policy played in training, where that is known."""
     mixture: list[list[tuple[float, dict[str, str]]]] = field(default_factory=list)
     """For each side, the odds of each of some seatings. `seating` is then the likeliest."""
     trust: bool = False
 
-    def player(self, agent: Any = None) -> Player:
-        """A player for one episode as `agent`, which can be left out in a game of one. A mixture is drawn from."""
+    def player(self, agent: Any = None, *, sample: bool | None = None, seed: int | None = None) -> Player:
+        """A player for one episode as `agent`, which can be left out in a game of one. A mixture is drawn from.
+
+        `sample` overrides whether it draws its actions, and `seed` makes its draws repeat.
+        """
         name = self.agents[0] if agent is None and len(self.agents) == 1 else str(agent)
         if name not in self.agents and (spawned := f"{family_of(name)}#0") in self.agents:
             name = spawned
         if name not in self.agents:
             raise unknown("agent", name, self.agents)
-        return Player(self.draw().network_of(name), self.agents.index(name))
+        rng = np.random.default_rng(seed)
+        return Player(self.sampling(sample).policy_of(self.draw(rng).network_of(name), rng), self.agents.index(name))
 
-    def team(self, name: str | None = None) -> TeamPlayer:
+    def team(self, name: str | None = None, *, sample: bool | None = None, seed: int | None = None) -> TeamPlayer:
         """A player for one episode as a team, whose name can be left out if the run has trained only one."""
         trained = [team for team, members in self.teams.items() if members[0] not in self.fixed]
         if name is None and len(trained) != 1:
             advice = f"name one of {', '.join(trained)}" if trained else "use player(agent)"
             raise MarlError(f"this run has {len(trained)} teams, so {advice}.")
         name = trained[0] if name is None else choose("team", name, self.teams)
-        members = self.teams[name]
-        return TeamPlayer(self.draw().network_of(name, whole_team=True), self.agents.index(members[0]), members)
+        members, rng = self.teams[name], np.random.default_rng(seed)
+        policy = self.sampling(sample).policy_of(self.draw(rng).network_of(name, whole_team=True), rng)
+        return TeamPlayer(policy, self.agents.index(members[0]), members)
+
+    def sampling(self, sample: bool | None) -> Lineup:
+        """The same policies, drawing their actions or greedy as `sample` says; with None, as they are."""
+        return self if sample is None else replace(self, samples=sample)
+
+    def policy_of(self, network: Network, rng: np.random.Generator) -> GreedyPolicy | SamplingPolicy:
+        """What acts with one of its networks."""
+        return SamplingPolicy(network, self.epsilon, rng) if self.samples else GreedyPolicy(network)
 
     def draw(self, rng: np.random.Generator | None = None) -> Lineup:
         """Who plays one episode: a draw from the mixture, if this is one."""
@@ -120,11 +141,12 @@ class Lineup:
             network.to(device)
         return self
 
-    def save(self, path: Path) -> None:
-        """Write the policy file. Weights that are not finite are refused."""
+    def save(self, path: Path, origin: Origin | None = None) -> None:
+        """Write the policy file. Weights that are not finite are refused. `origin` is that of the run that holds it."""
         for name, network in self.networks.items():
             network.check_finite(name)
-        save_state(path, "policy", self.state())
+        state = self.state()
+        save_state(path, "policy", state | {"origin": asdict(origin or Origin.of(path.parent, state))})
 
     def state(self) -> dict[str, Any]:
         """What the policy file holds."""
@@ -137,7 +159,7 @@ class Lineup:
             }
             for name, network in self.networks.items()
         }
-        sections = {key: getattr(self, key).model_dump(mode="json") for key in ("env", "pipeline", "network")}
+        sections = {key: getattr(self, key).model_dump(mode="json") for key in ("env", "pipeline", "network", "game")}
         about = {key: getattr(self, key) for key in _ABOUT}
         return sections | about | {"policies": policies}
 
@@ -145,7 +167,8 @@ class Lineup:
     def read(cls, path: Path) -> Lineup:
         """Read a policy file."""
         state = load_state(path, "policy")
-        return cls.of(state if "agents" in state else state | _upgrade_from_format_1(state))
+        folder = path.parent.parent if path.parent.name == "snapshots" else path.parent
+        return cls.of(Origin(**state.pop("origin")).found_from(folder, state))
 
     @classmethod
     def of(cls, state: dict[str, Any]) -> Lineup:
@@ -159,11 +182,7 @@ class Lineup:
             view, design = view_of(spaces, pipeline, len(state["agents"]), squads), design_named(policy["class"])
             networks[name] = design(view, settings, design.Head(**policy["head"])).requires_grad_(False)
             networks[name].take_weights(policy["weights"])
-        env = parse(EnvSettings, state["env"], "env")
-        return cls(env, pipeline, settings, networks=networks, **{key: state[key] for key in _ABOUT})
-
-
-def _upgrade_from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-    """It had no teams or mixtures, and did not say whether the game was a contest. Most games of two were."""
-    agents = list(state["seating"])
-    return {"agents": agents, "teams": {}, "mixture": [], "is_contest": len(agents) == 2 and not state["fixed"]}
+            if agents := state["trained_as"].get(name.partition("@")[0]):
+                networks[name].keep_to_agents(agents)
+        env, game = parse(EnvSettings, state["env"], "env"), parse(GameSettings, state["game"], "game")
+        return cls(env, pipeline, settings, networks=networks, game=game, **{key: state[key] for key in _ABOUT})

@@ -85,6 +85,14 @@ class Mapping:
         ]
         return {agent: next((n for a, n in choices if a == agent and n in self.policies), None) for agent in seats}
 
+    def trained_as(self) -> dict[str, list[int]]:
+        """The numbers of the env's agents that each trainable policy plays."""
+        members = self._game.members
+        return {
+            policy: [agent for seat, name in self.pairs if name == policy for agent in members[seat]]
+            for policy in self.policies
+        }
+
     def fixed_seats(self) -> dict[str, str]:
         """The agents that fixed players have in the first episode."""
         first = zip(self._agents, self._ask(0), strict=True)

@@ -5,6 +5,8 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from marl.arrays import Array
 from marl.env.games import ACTING
@@ -13,16 +15,16 @@ from marl.env.spaces import AgentSpaces, TeamSpaces, find_mask
 from marl.env.teams import TeamObservation
 from marl.env.vector import Report
 from marl.errors import MarlError
-from marl.networks.network import Network
-from marl.policies.policy import GreedyPolicy, Turn
+from marl.networks.playing import Playing
+from marl.policies.policy import GreedyPolicy, SamplingPolicy, Turn
 from marl.replay.streams import Streams
 
 
 class _Seat:
     """One seat for one episode, played through the same view, streams and policy as in training."""
 
-    def __init__(self, network: Network, agent: int) -> None:
-        self._policy, self._view = GreedyPolicy(network), network.view
+    def __init__(self, policy: GreedyPolicy | SamplingPolicy, agent: int) -> None:
+        self._policy, self._view = policy, policy.network.view
         self._streams = Streams([self._view], sources=np.zeros(1, np.int64), agents=[agent])
         self._report = Report(
             seats=np.zeros(1, np.int64),
@@ -37,18 +39,42 @@ class _Seat:
         self._previous: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy's writer and recordings would go on pointing at the original's memory, so it makes its own."""
-        return vars(self) | {"_policy": self._policy.network, "_writer": None}
+        """A copy's writer would go on pointing at the original's memory, so it makes its own."""
+        return vars(self) | {"_writer": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _policy=GreedyPolicy(state["_policy"]))
+        vars(self).update(state)
         self._writer = self._view.writer(self._report.frames)
 
     def inputs(self) -> list[Array]:
         """What the network got for the last decision, and then the mask. An exported model takes just these."""
         if not self._frame:
-            raise MarlError("there are no inputs before the first `act`.")
+            raise MarlError("there is no decision before the first `act`.")
         return [*self._turn.observations, self._turn.masks]
+
+    def probabilities(self) -> Array | list[Array]:
+        """The odds that the last action was drawn with, in the order of the action space. Greedy play gives a one-hot.
+
+        An action that is chosen part by part gives an array for each part, which is empty for a continuous one.
+        """
+        policy, (*seen, legal) = self._policy, map(self._policy.network.tensor, self.inputs())
+        playing = Playing(policy.network, isinstance(policy, SamplingPolicy), getattr(policy, "epsilon", 0.0))
+        with torch.no_grad():
+            return self._by_part(playing(seen, legal, torch.full(legal.shape, 0.5, device=legal.device))[1])
+
+    def values(self) -> Array | list[Array]:
+        """The discounted return that was expected at the last decision, in the env's own rewards after any clipping.
+
+        A Q-learner gives one for each action, laid out as `probabilities`, and a policy gradient its critic's one.
+        """
+        network = self._policy.network
+        with torch.no_grad():
+            values = network.estimates(self.inputs()[:-1]) / self._view.pipeline.reward_scale
+        return values.cpu().numpy() if network.is_stochastic else self._by_part(values)
+
+    def _by_part(self, batch: Tensor) -> Array | list[Array]:
+        codec, table = self._view.codec, batch[0].cpu().numpy()
+        return table if codec.is_index else [row[:size] for row, size in zip(table, codec.sizes, strict=True)]
 
     def _act(self, observation: Any, mask: Any, picture: Any) -> Any:
         """`picture` is what to keep for `max_pool`."""
@@ -72,7 +98,7 @@ class Player(_Seat):
     """Plays one agent for one episode."""
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
-        """The best legal action, in the env's own action space.
+        """A legal action, in the env's own action space.
 
         Call it on each of this agent's turns (each frame, in Atari) with the env's raw observation.
         Frame skip, preprocessing, stacking and masks happen inside.
@@ -85,15 +111,15 @@ class Player(_Seat):
 class TeamPlayer(_Seat):
     """Plays a team for one episode."""
 
-    def __init__(self, network: Network, first_agent: int, members: list[str]) -> None:
-        super().__init__(network, first_agent)
+    def __init__(self, policy: GreedyPolicy | SamplingPolicy, first_agent: int, members: list[str]) -> None:
+        super().__init__(policy, first_agent)
         self._members = members
         self._places: dict[Any, int] = {}
 
     def act(
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None, state: Any = None
     ) -> dict[Any, Any]:
-        """The best legal action of each member in `observations`, which should hold those who must act now.
+        """A legal action of each member in `observations`, which should hold those who must act now.
 
         Other agents in it are ignored. `state` is the env's `state()`, if the team was trained to act on it.
         """

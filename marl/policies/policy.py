@@ -18,6 +18,7 @@ from marl.env.teams import TeamObservation
 from marl.errors import MarlError, user_code
 from marl.networks.hardware import to_device
 from marl.networks.network import Network
+from marl.networks.playing import SMALLEST_NOISE, Playing
 from marl.networks.recording import Recorded
 from marl.replay.streams import Moments, Streams
 from marl.store import code
@@ -80,6 +81,26 @@ class GreedyPolicy:
         """The best legal actions."""
         tensors = [to_device(array, self._device) for array in (turn.masks, *turn.observations)]
         return self._choosers[self.network.is_exploring](*tensors).cpu().numpy().copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GreedyPolicy, (self.network,)  # A copy makes its own recordings.
+
+
+class SamplingPolicy:
+    """Draws actions from the distribution that a network was trained with. `epsilon` is for a network of values."""
+
+    def __init__(self, network: Network, epsilon: float, rng: np.random.Generator) -> None:
+        self.network, self.epsilon, self.rng = network, epsilon, rng
+        playing = Playing(network, samples=True, epsilon=epsilon)
+        self._choose = for_acting(lambda legal, noise, *seen: playing([*seen], legal, noise)[0], network, records=True)
+
+    def act(self, turn: Turn) -> Array:
+        """A draw of a legal action for each seat."""
+        noise = self.rng.uniform(SMALLEST_NOISE, 1 - SMALLEST_NOISE, turn.masks.shape).astype(np.float32)
+        return self._choose(*map(self.network.tensor, (turn.masks, noise, *turn.observations))).cpu().numpy().copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SamplingPolicy, (self.network, self.epsilon, self.rng)  # A copy makes its own recordings.
 
 
 class RandomPolicy:

@@ -41,7 +41,7 @@ class CodeBundle:
     @classmethod
     def of(cls, *settings: Any) -> CodeBundle:
         """`settings` are any nestings of dicts and lists whose texts may name code or a registered env."""
-        texts, references = dict.fromkeys(_texts(settings)), []
+        texts, references = dict.fromkeys(code.texts_in(settings)), []
         for text in filter(code.is_reference, texts):
             with suppress(MarlError):  # If it is needed after all, loading it there fails with the same message.
                 code.load(text)
@@ -106,16 +106,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             except NameError:  # cloudpickle evaluates them, and a name may be imported only under TYPE_CHECKING.
                 value.__annotations__ = annotationlib.get_annotations(value, format=annotationlib.Format.STRING)
         return super().reducer_override(value)
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        yield from _texts([item for key, item in value.items() if key not in ("kwargs", "wrappers")])
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _texts(item)
 
 
 @cache

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from marl.arrays import Array
-from marl.matches import scoring
 from marl.matches.conditions import Conditions
 from marl.matches.episodes import play_episodes
 from marl.matches.ratings import nash_mixture
+from marl.matches.scoring import Played
 from marl.policies.entrant import Entrant
 
 
@@ -51,4 +51,4 @@ class PayoffTable:
     def _play(self, a: Entrant, b: Entrant) -> float:
         """Every pair gets the same seeds, and so the same deals, which takes most of the luck out of comparing them."""
         cast = [b if side else a for side in self._conditions.game.sides]
-        return fmean(scoring.margin(episode, 0) for episode in play_episodes(self._conditions, cast, self._games))
+        return fmean(Played(episode, (0,)).margin for episode in play_episodes(self._conditions, cast, self._games))

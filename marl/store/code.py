@@ -11,7 +11,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, reduce
 from itertools import count
@@ -23,6 +23,9 @@ from marl.errors import MarlError, unknown, user_code
 
 _REFERENCE = re.compile(r"(?P<file>.+\.py)(:(?P<member>[\w.<>]+))?|(?P<module>[\w.]+):(?P<name>[\w.<>]+)")
 _MODULE_PREFIX = "marl_user_"
+_CODE_SUFFIXES = (".py", ".pyc", ".so", ".pyd")
+OPAQUE = ("kwargs", "wrappers", "weights")
+"""The keys of settings and policy files under which no text names code or a player."""
 _live: dict[str, Callable[..., Any]] = {}
 _approved_here: set[str] = set()
 _serials = count(1)
@@ -31,6 +34,7 @@ search_folders: set[str] = set()
 _root = ""
 """The folder that holds copies of the user's files, in a process on another machine."""
 _trusting = ContextVar("trusting", default=False)
+_approving = ContextVar("approving", default=True)
 _pinned: ContextVar[dict[Path, ModuleType] | None] = ContextVar("pinned", default=None)
 
 
@@ -50,13 +54,47 @@ def approve(code: str | os.PathLike[str] | Callable[..., Any], folder: Path | No
             source = str(((folder or Path.cwd()) / Path(source).expanduser()).resolve())
         reference = f"{source}:{name}" if name else source
         _live.pop(reference, None)
-    for approved in {reference, _file_of(reference)}:
-        record = _record(approved)
-        _approved_here.add(record.name)
-        with suppress(OSError):  # With a read-only home, later commands ask for --trust.
-            record.parent.mkdir(parents=True, exist_ok=True)
-            record.write_text(approved, encoding="utf-8")
+    for approved in {reference, _file_of(reference)} if _approving.get() else ():
+        _write_record(approved)
     return reference
+
+
+def approving(is_users_word: bool) -> AbstractContextManager[Any]:
+    """Within the block, `approve` only spells references, unless they are the user's own word."""
+    return _approving.set(is_users_word)
+
+
+def digest(file: Path) -> str:
+    """A checksum of a file of code."""
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def remember(file: Path) -> str | None:
+    """The file's `digest`, if it can be read. If it is trusted, so from now on is a true copy of its folder."""
+    with suppress(OSError):
+        if _is_approved(str(file)):
+            _write_record(f"{file} {_folder_digest(file)}")
+        return digest(file)
+    return None
+
+
+def trust_copy(original: Path, copy: Path) -> None:
+    """Trust `copy`, if it and all the code that it can import from beside it are as when `original` was remembered."""
+    if not _is_approved(str(copy)) and _is_approved(str(original)):
+        with suppress(OSError):
+            if _is_approved(f"{original} {_folder_digest(copy)}"):
+                _approved_here.add(_record(str(copy)).name)
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """The texts in nested settings that may name code or players."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from texts_in([item for key, item in value.items() if key not in OPAQUE])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from texts_in(item)
 
 
 def reference_to(code: Callable[..., Any]) -> str:
@@ -124,9 +162,30 @@ def load(reference: str) -> Any:
     return found
 
 
-def _check_trusted(approved: str, reference: str) -> None:
+def _folder_digest(file: Path) -> str:
+    folder = file.parent
+    packages = [marker.parent for marker in folder.glob("*/__init__.py")]
+    files = {*folder.glob("*"), *folder.glob("[!.]*/*"), *(own for package in packages for own in package.rglob("*"))}
+    modules = [own for own in files if own.suffix in _CODE_SUFFIXES and own.parent.name != "__pycache__"]
+    listing = sorted((own.relative_to(folder).as_posix(), digest(own)) for own in modules if own.is_file())
+    return hashlib.sha256(repr(listing).encode()).hexdigest()
+
+
+def _write_record(approved: str) -> None:
     record = _record(approved)
-    if not (_trusting.get() or record.name in _approved_here or record.exists()):
+    _approved_here.add(record.name)
+    with suppress(OSError):  # With a read-only home, later commands ask for --trust.
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(approved, encoding="utf-8")
+
+
+def _is_approved(approved: str) -> bool:
+    record = _record(approved)
+    return record.name in _approved_here or record.exists()
+
+
+def _check_trusted(approved: str, reference: str) -> None:
+    if not (_trusting.get() or _is_approved(approved)):
         raise MarlError(
             f"this would run the code '{reference}', which you have not named in a command before. "
             "If you trust it, pass --trust (trust=True from Python)."

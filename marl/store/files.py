@@ -40,12 +40,15 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def sole_writer(folder: Path, activity: str) -> Iterator[None]:
-    """Be the only one to write in a folder. The lock dies with its process."""
+    """Be the only one to write in a folder. On a local disk, the lock dies with its process."""
     with writing(folder):
         try:
             lock = filelock.FileLock(folder / ".lock", blocking=False).acquire()
         except filelock.Timeout:
-            raise MarlError(f"{folder} is being {activity} by another process.") from None
+            raise MarlError(
+                f"{folder} is being {activity} by another process. If that has died, as a lock can outlive it on a "
+                f"network disk such as Lustre or NFS, delete {folder / '.lock'} and try again."
+            ) from None
     with lock:
         yield
 

@@ -6,10 +6,13 @@ import os
 import platform
 import shutil
 import sys
+import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict
 from importlib import metadata
 from itertools import count
+from math import isfinite
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -19,8 +22,12 @@ import tomli_w
 
 from marl.errors import MarlError
 from marl.store.files import check_format, read_toml, write_atomically, writing
+from marl.store.migrations import FORMATS, upgraded
+from marl.store.origin import Origin
 
-FORMAT = 3
+FORMAT = FORMATS["config"]
+_WHOLE_CONFIG = {"init", "threads", "pipeline", "network", "learner", "selfplay", "evaluation", "checkpoint"}
+_LAST_UNMARKED_CONFIG = 3
 _RECORDED_PACKAGES = ("marl-suite", "torch", "numpy", "pettingzoo", "gymnasium", "multi-agent-ale-py", "ale-py")
 
 
@@ -48,11 +55,6 @@ class RunFolder:
         return folder
 
     @classmethod
-    def owns(cls, file: Path) -> bool:
-        """Whether `file` lies in a run folder, or links into one."""
-        return any(cls(own.parent).about.exists() for own in (file, file.resolve()))
-
-    @classmethod
     def create(cls, path: Path | None, name: str, config: bytes) -> RunFolder:
         """A new run at `path`, or else at the first free one of runs/NAME, runs/NAME-2 and so on."""
         for candidate in [path.expanduser()] if path else numbered(name):
@@ -67,6 +69,7 @@ class RunFolder:
             "format": FORMAT,
             "command": sys.argv,
             "versions": {"python": platform.python_version()},
+            "origin": self._origin_of(config),
         }
         for package in _RECORDED_PACKAGES:
             with suppress(metadata.PackageNotFoundError):  # The multi-agent emulator has no build for Windows.
@@ -87,10 +90,22 @@ class RunFolder:
                 shutil.rmtree(draft.path, ignore_errors=True)
         return True
 
-    def upgrade(self) -> None:
-        """Mark the folder as being of this release's format, before files of that format are written in it."""
-        if (about := read_toml(self.about)).get("format") != FORMAT:
-            write_atomically(self.about, tomli_w.dumps(about | {"format": FORMAT}).encode())
+    def settings(self) -> dict[str, Any]:
+        """Those in its config, as this release would have saved them where the run lies now."""
+        return read_settings(self.config)[0]
+
+    def origin(self) -> Origin:
+        """Where it was last launched, and what its code was then."""
+        return Origin(**read_toml(self.about).get("origin", {"folder": "", "digests": {}}))
+
+    def rewrite(self, config: bytes) -> None:
+        """Take a new config, for a launch by this release in this place."""
+        about = read_toml(self.about) | {"format": FORMAT}
+        write_atomically(self.config, config)
+        write_atomically(self.about, tomli_w.dumps(about | {"origin": self._origin_of(config)}).encode())
+
+    def _origin_of(self, config: bytes) -> dict[str, Any]:
+        return asdict(Origin.of(self.path, tomllib.loads(config.decode())))
 
     def piece(self, number: int) -> Path:
         """Where a piece of the saved replay goes."""
@@ -116,10 +131,7 @@ class RunFolder:
         return sorted(int(file.stem) for file in self.path.glob("snapshots/*.safetensors") if file.stem.isdigit())
 
     def rewind(self, step: int) -> None:
-        """Drop what a killed process wrote after its last checkpoint, which is about to be played again."""
-        for file in self.path.glob("snapshots/*.safetensors"):
-            if (taken_at := file.stem.partition("-")[0]).isdigit() and int(taken_at) > step:
-                file.unlink()
+        """Drop what a killed process logged after `step`, which is about to be played again, and its drafts."""
         for draft in self.path.rglob(".*.draft"):
             draft.unlink()
         if self.metrics.exists():
@@ -127,10 +139,26 @@ class RunFolder:
             write_atomically(self.metrics, "".join(kept).encode())
 
     def records(self) -> Iterator[dict[str, Any]]:
-        """Those of metrics.jsonl, without any line that a crash has torn."""
+        """Those of metrics.jsonl, without any line that is damaged."""
         for line in self.metrics.read_bytes().splitlines() if self.metrics.exists() else ():
-            with suppress(ValueError):
-                yield json.loads(line)
+            with suppress(ValueError, TypeError, AttributeError):
+                record = json.loads(line)
+                numbers = {key: value for key, value in record.items() if key != "updates"}
+                needed = {"step", "seconds", *("eval/step" for key in record if key.startswith("eval/"))}
+                if needed <= numbers.keys() and all(map(isfinite, numbers.values())):
+                    yield record
+
+
+def read_settings(file: Path) -> tuple[dict[str, Any], bool]:
+    """The settings in a TOML file, and whether a run wrote it. Such a file may be anybody's, wherever it lies now."""
+    table = read_toml(file)
+    run = next((own for own in map(RunFolder, (file.parent, file.resolve().parent)) if own.about.exists()), None)
+    if not (run or "format" in table or table.keys() >= _WHOLE_CONFIG):
+        return table, False
+    found = table.pop("format", read_toml(run.about).get("format", 0) if run else _LAST_UNMARKED_CONFIG)
+    check_format(file, found, FORMAT)
+    table = upgraded("config", table, found)
+    return run.origin().found_from(run.path, table) if run else table, True
 
 
 def _have_same_state(a: Path, b: Path) -> bool:

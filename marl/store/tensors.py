@@ -3,7 +3,7 @@
 import json
 import zlib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -11,9 +11,8 @@ import torch
 
 from marl.errors import DamagedFileError
 from marl.store.files import check_format, write_atomically
+from marl.store.migrations import FORMATS, Kind, upgraded
 
-Kind = Literal["policy", "checkpoint", "replay"]
-FORMATS: dict[Kind, int] = {"policy": 3, "checkpoint": 3, "replay": 1}
 _TENSOR, _ARRAY = "$tensor", "$array"
 
 
@@ -42,7 +41,7 @@ def save_state(path: Path, kind: Kind, state: dict[str, Any]) -> None:
 
 
 def load_state(path: Path, kind: Kind) -> dict[str, Any]:
-    """Read what `save_state` wrote."""
+    """Read what `save_state` wrote, in this release or an earlier one."""
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
@@ -59,7 +58,7 @@ def load_state(path: Path, kind: Kind) -> dict[str, Any]:
                 tensors[node[_ARRAY]].numpy() if _ARRAY in node else tensors[node[_TENSOR]] if _TENSOR in node else node
             )
 
-        return json.loads(metadata["state"], object_hook=lower_tensor)
+        return upgraded(kind, json.loads(metadata["state"], object_hook=lower_tensor), int(metadata["format"]))
     except FileNotFoundError:
         raise DamagedFileError(f"{path} is missing.") from None
     except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:

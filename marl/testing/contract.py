@@ -34,13 +34,13 @@ class LearnerContract:
     """The env steps in which it must learn."""
 
     def test_learns_a_small_env(self, tmp_path: Path) -> None:
-        """The greedy policy opens the lock every time, where random play does once in 27."""
+        """The saved policy opens the lock every time, where random play does once in 27."""
         run = train(Lock, out=tmp_path / "run", quiet=True, **self._options(steps=self.steps))
         mean = evaluate(run, episodes=100, workers=0).returns["agent_0"].mean
         assert mean == 1, f"the lock opened in {mean:.0%} of episodes"
 
     def test_respects_masks(self) -> None:
-        """The lock raises on a masked action: in exploring, and in greedy play that has not yet learned."""
+        """The lock raises on a masked action: in exploring, and in play that has not yet learned."""
         lineup, env = self._train_briefly(seed=0), Lock()
         for episode in range(30):
             player, (observation, info), is_over = lineup.player(), env.reset(seed=episode), False

@@ -1,15 +1,16 @@
 """A run's last two checkpoints, and the pieces of replay and the snapshots that they need."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from marl.errors import DamagedFileError, MarlError
+from marl.policies.lineup import Lineup
 from marl.replay.streams import Streams
 from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
 from marl.store.tensors import encode_state, load_state, save_state
-from marl.training.migrations import upgraded_checkpoint
 
 _LARGEST_PIECE = 2**24  # Its copies then fit in memory that is reused, which is several times faster than fresh.
 
@@ -22,25 +23,23 @@ class Saved:
     folder: RunFolder
     notes: list[str] = field(default_factory=list)
     """What the user should know about how it was found."""
+    is_earlier: bool = False
+    """Whether it is the checkpoint before the last, which is lost."""
+    newer: Lineup | None = None
+    """The run's policies, if they are newer than the checkpoint and it cannot lead to them again."""
 
     @classmethod
     def latest(cls, folder: RunFolder) -> Saved | None:
-        """The newest checkpoint that is whole, with its replay if any has that; None if there has never been one."""
-        readable, faults = [], []
+        """The newest checkpoint that can be read; None if there has never been one."""
+        faults = []
         for file in (file for file in (folder.checkpoint, folder.earlier_checkpoint) if file.exists()):
             try:
-                readable.append(saved := cls(upgraded_checkpoint(load_state(file, "checkpoint")), folder))
-                for _ in saved.pieces():
-                    pass
+                saved = cls(load_state(file, "checkpoint"), folder, is_earlier=file != folder.checkpoint)
             except DamagedFileError as error:
                 faults.append(str(error))
                 continue
             if faults:
                 saved.notes.append(f"{faults[0]} Going on from the checkpoint before, at step {saved.state['step']:,}.")
-            return saved
-        if readable:
-            saved = cls(readable[0].state | {"experience": None, "pieces": []}, folder)
-            saved.notes.append(faults[-1])
             return saved
         if folder.policy.exists():
             raise MarlError(
@@ -49,10 +48,36 @@ class Saved:
             )
         return None
 
+    def keep_what_is_whole(self, is_repeatable: bool) -> None:
+        """Do without the replay if any of it is lost, and take the policy file's weights if they are the newest.
+
+        Those are left alone where the run `is_repeatable` and has its replay, since it then comes to them again.
+        """
+        try:
+            for _ in self.pieces():
+                pass
+        except DamagedFileError as error:
+            self.state |= {"experience": None, "pieces": []}
+            self.notes.append(str(error))
+        policy = readable_policy(self.folder)
+        if policy and policy.step > self.state["step"] and not (is_repeatable and self.state["experience"]):
+            logged = [record["seconds"] for record in self.folder.records() if record["step"] <= policy.step]
+            seconds = max([self.state["seconds"], *logged])
+            self.state |= {"experience": None, "pieces": [], "step": policy.step, "seconds": seconds}
+            self.newer = policy
+            self.notes.append(f"The weights are those of the policy file, at step {policy.step:,}.")
+
     def pieces(self) -> Iterator[dict[str, Any]]:
         """What `Streams.insert` takes, oldest first."""
         for piece in self.state["pieces"]:
             yield load_state(self.folder.piece(piece["number"]), "replay")
+
+
+def readable_policy(folder: RunFolder) -> Lineup | None:
+    """The run's policy file, unless that is missing or damaged."""
+    with suppress(DamagedFileError):
+        return Lineup.read(folder.policy)
+    return None
 
 
 class Checkpoints:
@@ -63,8 +88,8 @@ class Checkpoints:
         self._needs = [_needs_of(resumed.state)] if resumed else []
         self._pieces: list[dict[str, Any]] = resumed.state["pieces"] if resumed else []
         self._last_number = max(folder.piece_numbers(), default=0)
-        if resumed and resumed.notes:  # The newest file is bad, and must not push the good one out.
-            write_atomically(folder.checkpoint, encode_state("checkpoint", resumed.state))
+        if resumed and resumed.is_earlier:  # The newest file is bad, and must not push the good one out.
+            write_atomically(folder.checkpoint, folder.earlier_checkpoint.read_bytes())
 
     def save(self, state: dict[str, Any], streams: Streams) -> None:
         """Write a checkpoint. If that fails, the last one is left as it was."""

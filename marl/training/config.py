@@ -1,10 +1,11 @@
 """Every setting of a run."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import tomli_w
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SerializeAsAny
 
+from marl.env.description import GameSettings
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.errors import MarlError, choose
 from marl.learners.base import LearnerSettings
@@ -12,7 +13,8 @@ from marl.learners.registry import load_algorithm
 from marl.networks.settings import NetworkSettings
 from marl.policies.mapping import MappingSettings
 from marl.selfplay.settings import SelfPlaySettings
-from marl.settings import Count, PositiveCount, Settings, Share, parse
+from marl.settings import Count, Settings, Share, parse
+from marl.store.migrations import FORMATS
 
 
 class EvaluationSettings(Settings):
@@ -22,8 +24,9 @@ class EvaluationSettings(Settings):
     """Players to measure strength against. With none, the policies' own return is measured."""
     games: NonNegativeInt = 8
     """Games against each opponent; 0 turns evaluation off. In Atari the default is 4."""
-    max_steps: PositiveCount = 1000
-    """Env steps after which such a game is stopped, and goes to whoever leads."""
+    max_steps: Count = 0
+    """Env steps after which such a game is stopped, and goes to whoever leads. 0 is for 1,000 in Atari, and elsewhere
+    for that or twice the longest episode that has ended in training."""
     every_seconds: float = Field(10.0, ge=0)
     """The least time between evaluations."""
     time_share: float = Field(0.05, gt=0, le=1)
@@ -58,6 +61,9 @@ class RunSettings(Settings):
     """The budget in wall time from launch; 0 for no limit. With both budgets, the first to run out ends the run."""
     init: str = ""
     """A trained player whose weights the run starts from."""
+    sample: bool | Literal["auto"] = "auto"
+    """Whether the saved policies draw their actions as in training, or take the best. With `auto`, snapshots of policy
+    gradients sample, and the final policies play whichever way is better."""
     device: Annotated[str, AfterValidator(_read_device)] = "cpu"
     """Where the networks are: `cpu`, `cuda` or `cuda:N`."""
     workers: NonNegativeInt = 0
@@ -82,6 +88,7 @@ class Config(RunSettings):
     """A run's settings, with every choice made."""
 
     env: EnvSettings
+    game: GameSettings = GameSettings()
     pipeline: PipelineSettings = PipelineSettings()
     network: NetworkSettings = NetworkSettings()
     learner: SerializeAsAny[LearnerSettings]
@@ -92,17 +99,15 @@ class Config(RunSettings):
 
     def to_toml(self) -> bytes:
         """The text of config.toml."""
-        for key, value in {
-            **{f"env.kwargs.{k}": v for k, v in self.env.kwargs.items()},
-            "pipeline.wrappers": self.pipeline.wrappers,
-        }.items():
+        arguments = {f"env.kwargs.{key}": value for key, value in self.env.model_dump()["kwargs"].items()}
+        for key, value in (arguments | {"pipeline.wrappers": self.pipeline.model_dump()["wrappers"]}).items():
             try:
                 tomli_w.dumps({key: value})
             except TypeError:
                 raise MarlError(
                     f"{key} cannot be saved in TOML (got {value!r}). Set it inside a factory of your own."
                 ) from None
-        return tomli_w.dumps(self.model_dump(mode="json")).encode()
+        return tomli_w.dumps({"format": FORMATS["config"]} | self.model_dump(mode="json")).encode()
 
     @classmethod
     def of(cls, table: dict[str, Any]) -> Config:

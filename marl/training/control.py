@@ -3,9 +3,6 @@
 from math import prod
 from typing import Any
 
-import numpy as np
-
-from marl.arrays import Array
 from marl.env.action_tree import REAL
 from marl.env.codec import MOST_ACTIONS
 from marl.env.probe import Probe
@@ -44,19 +41,17 @@ def usual_actions(game: GameSpec, probe: Probe, algorithm: type[Learner]) -> dic
     return {"actions": "auto" if keeps_masks_whole else algorithm.forms[0], "bins": _BINS * needs_bins}
 
 
-def usual_teams(
-    game: GameSpec, probe: Probe, algorithm: type[Learner], given: dict[str, Any], is_asked_for: bool
-) -> dict[str, Any]:
+def usual_teams(game: GameSpec, algorithm: type[Learner], given: dict[str, Any], is_asked_for: bool) -> dict[str, Any]:
     """The `given` mapping settings, with the teams written out. A team learner that `is_asked_for` forms its own."""
     mapping = parse(MappingSettings, given, "mapping")
     teams, fixed = spell_teams(game, mapping.teams), set(map(fold, mapping.fixed))
     teamed = {agent for members in teams.values() for agent in members}
     free = [agent for agent in game.agent_spaces if agent not in teamed and fold(agent) not in fixed]
     if "teams" not in given and is_asked_for and algorithm.teams != "if given":
-        if algorithm.parts_rivals and (is_competitive(game, probe) or _cancel_out(probe.returns)):
-            side_of = dict(zip(game.agent_spaces, game.sides, strict=True))
-            sides = [[agent for agent in free if side_of[agent] == side] for side in sorted(set(game.sides))]
-            teams, free = {members[0]: members for members in sides if members}, []
+        if game.description.has_rivals:  # In one team, their rewards would cancel out.
+            sides = [[agent for agent in side if agent in free] for side in game.description.groups(game.agents)]
+            teams = {members[0]: members for members in sides if len(members) > 1}
+            free = [members[0] for members in sides if len(members) == 1]
         elif len(free) > 1:
             teams, free = {"team": free}, []
     if algorithm.teams == "apart":
@@ -68,22 +63,6 @@ def usual_teams(
         is_useful = overview.state and all(leaf.kind != "picture" for leaf in overview.state)
         sees = "both" if is_useful and not overview.state_is_observations else "observations"
     return given | {"teams": teams, "team_sees": sees}
-
-
-def is_competitive(game: GameSpec, probe: Probe) -> bool:
-    """Whether what one side gains, the other mostly loses. Board and Atari games that paid nothing count too."""
-    sides = sorted(set(game.sides))
-    if len(sides) < 2 or (len(sides) > 2 and not game.cartridge):
-        return False
-    if game.is_pong:
-        return True  # Fines for not serving make its returns lopsided.
-    returns = np.stack([probe.returns[:, np.equal(game.sides, side)].mean(axis=1) for side in sides], axis=1)
-    return _cancel_out(returns) if returns.any() else game.turn_based or game.cartridge is not None
-
-
-def _cancel_out(returns: Array) -> bool:
-    """Whether most of what anyone gains, in [episodes, players], is the others' loss."""
-    return bool(np.abs(returns.sum(axis=1)).sum() < 0.5 * np.abs(returns).sum())
 
 
 def _has_reals(game: GameSpec) -> bool:

@@ -1,6 +1,6 @@
 """Seats learners, fixed players and snapshots for each training episode."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from collections.abc import Mapping as Named
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 from marl.arrays import derive_seed
 from marl.env.copy import Episode
 from marl.env.spec import GameSpec
-from marl.matches import scoring
+from marl.matches.scoring import Played
 from marl.policies.entrant import Entrant
 from marl.policies.mapping import Mapping
 from marl.policies.policy import Policy, RandomPolicy
@@ -20,6 +20,7 @@ from marl.selfplay.pool import Pool
 from marl.selfplay.settings import SelfPlaySettings
 
 _USUAL_SCORE_RATE = 0.01
+_RETURNS_KEPT = 1000
 
 
 def exploiter_of(name: str) -> str:
@@ -55,7 +56,12 @@ class TrainingDealer:
         self._seats = [(name, derive_seed(seed, "fixed", name)) for name in game.seats]
         self._sides = [game.sides[leader] for leader in game.leaders]
         self._agents, self._members = list(game.agent_spaces), list(game.members.values())
-        self._are_alike = len(set(game.seats.values())) == 1
+        self._is_even_contest = game.is_contest and len(set(game.seats.values())) == 1
+        self._rng = np.random.default_rng(derive_seed(seed, "sampling"))
+        """For all snapshots and fixed players that draw their actions."""
+        self.longest_episode = 0
+        """In env steps, of those that ended by the env's own rules."""
+        self.recent_returns: deque[list[float]] = deque(maxlen=_RETURNS_KEPT)
         self._deals: dict[int, _Deal] = {}
         self._usual_scores: dict[str, float] = {}
         self._figures: dict[str, list[float]] = defaultdict(list)
@@ -64,7 +70,9 @@ class TrainingDealer:
         """An episode's number, from how many came before it here. Rollout workers share the numbers out."""
         # A player that does not fit is refused here, before training starts.
         pairs = [*mapping.pairs, *((seat, settings.opponent) for seat in game.seats)]
-        players = [fixed[name].policy(game, seat, dict(self._seats)[seat]) for seat, name in pairs if name in fixed]
+        players = [
+            fixed[name].policy(game, seat, dict(self._seats)[seat], self._rng) for seat, name in pairs if name in fixed
+        ]
         self._randoms = [policy for policy in dict.fromkeys(players) if isinstance(policy, RandomPolicy)]
 
     def deal(self, copy: int) -> list[Policy | None]:
@@ -94,24 +102,27 @@ class TrainingDealer:
             if entrant.lineup and entrant.lineup.mixture:
                 rng = np.random.default_rng([self._seed, deal.episode, len(drawn)])
                 entrant = drawn.setdefault(id(entrant), entrant.drawn(rng))
-            policies.append(entrant.policy(self._game, seat, seed))
+            policies.append(entrant.policy(self._game, seat, seed, self._rng))
         return policies
 
     def settle(self, episode: Episode) -> None:
         """Enter an episode in the pool's results and in the figures."""
         deal = self._deals[episode.copy]
         self._figures["episode_steps"].append(episode.steps)
+        if not episode.is_cut:
+            self.longest_episode = max(self.longest_episode, episode.steps)
+            self.recent_returns.append(episode.returns)
         for side, name, members in zip(self._sides, deal.names, self._members, strict=True):
             if name in self._learners and (side == deal.challenger) == bool(deal.rival):
                 for agent in members:
                     self._figures[f"return/{self._agents[agent]}"].append(episode.returns[agent])
         if deal.challenger is not None:
             policy = self._policy_of(deal, deal.challenger)
-            self._figures["pool/score" if deal.rival else "exploiter/score"].append(
-                scoring.lead(episode, deal.challenger)
-            )
+            played = Played(episode, (deal.challenger,))
+            if self._game.is_contest:
+                self._figures["pool/score" if deal.rival else "exploiter/score"].append(played.lead)
             if deal.rival:
-                self._pool.record(policy, deal.rival.name, self._points(episode, deal.challenger, policy))
+                self._pool.record(policy, deal.rival.name, self._points(played, policy))
 
     def metrics(self) -> dict[str, float]:
         """Means over the episodes since the last call. Returns are those of live policies only."""
@@ -128,11 +139,13 @@ class TrainingDealer:
         """Who is playing, and all that decides who plays next."""
         deals = [[copy, *self.note_of(copy)] for copy in self._deals]
         randoms = [policy.rng.bit_generator.state for policy in self._randoms]
-        return {"deals": deals, "challenges": self._challenges, "usual_scores": self._usual_scores, "randoms": randoms}
+        draws = {"randoms": randoms, "sampling": self._rng.bit_generator.state}
+        return {"deals": deals, "challenges": self._challenges, "usual_scores": self._usual_scores} | draws
 
     def restore(self, state: dict[str, Any], read_snapshot: Callable[[str], Entrant | None]) -> None:
         """Take up `state`. The live policies stand in for a snapshot that has been deleted."""
         self._challenges, self._usual_scores = state["challenges"], state["usual_scores"]
+        self._rng.bit_generator.state = state["sampling"] or self._rng.bit_generator.state
         for policy, rng in zip(self._randoms, state["randoms"], strict=True):
             policy.rng.bit_generator.state = rng
         for copy, *note in state["deals"]:
@@ -146,10 +159,9 @@ class TrainingDealer:
     def take_note(self, copy: int, note: list[Any], read_snapshot: Callable[[str], Entrant | None]) -> None:
         """Take that deal as the one that `copy` is playing."""
         episode, challenger, name = note
-        rival = name and (self._fixed[name] if self._settings.opponent else read_snapshot(name))
-        self._deals[copy] = _Deal(
-            episode, self._mapping.names(episode), None if name and not rival else challenger, rival
-        )
+        rival = name and (self._fixed[opponent] if (opponent := self._settings.opponent) else read_snapshot(name))
+        side = None if challenger is None or (name and not rival) else self._game.sides[challenger]
+        self._deals[copy] = _Deal(episode, self._mapping.names(episode), side, rival)
 
     def _challenge(self, deal: _Deal, side: int) -> _Deal:
         pool, settings = self._pool, self._settings
@@ -164,11 +176,11 @@ class TrainingDealer:
         seats = zip(self._sides, deal.names, strict=True)
         return next(name for its_side, name in seats if its_side == side and name in self._learners)
 
-    def _points(self, episode: Episode, side: int, policy: str) -> float:
-        """Where roles differ, one may always earn more. There a game is won by earning more than one usually does."""
-        if self._are_alike:
-            return scoring.lead(episode, side)
-        score = episode.scores[side]
+    def _points(self, played: Played, policy: str) -> float:
+        """Outside a contest of like roles, a game counts as won if the policy earned more than it usually does."""
+        if self._is_even_contest:
+            return played.lead
+        score = played.episode.scores[played.own[0]]
         usual = self._usual_scores.setdefault(policy, score)
         self._usual_scores[policy] += _USUAL_SCORE_RATE * (score - usual)
         return (1 + float(np.sign(score - usual))) / 2

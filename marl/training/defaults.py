@@ -18,7 +18,6 @@ from marl.policies.entrant import CONSOLE, RANDOM
 from marl.selfplay.schedules import load_schedule
 from marl.settings import carried_over, parse
 from marl.training.config import RunSettings
-from marl.training.control import is_competitive
 from marl.training.machine import Machine
 
 
@@ -54,7 +53,7 @@ def choose_defaults(
     scale, algorithm = _scale(main, probe), load_algorithm(given["learner"]["algo"])
     budget = {} if run.steps or run.minutes else scale.budget
     steps = _expected_steps(run.model_copy(update=budget), scale)
-    rivalry = _Rivalry.of(game, probe, given)
+    rivalry = _Rivalry.of(game, given)
     pipeline = views[0].pipeline
     is_scaled = pipeline.reward_clip or "reward_scale" in given["pipeline"]
     reward_scale = pipeline.reward_scale if is_scaled else _reward_scale(probe)
@@ -97,11 +96,13 @@ class _Rivalry:
     opponents: list[str]
 
     @classmethod
-    def of(cls, game: GameSpec, probe: Probe, given: dict[str, Any]) -> _Rivalry:
-        competes, opponent = is_competitive(game, probe), given.get("selfplay", {}).get("opponent")
+    def of(cls, game: GameSpec, given: dict[str, Any]) -> _Rivalry:
+        competes, opponent = game.is_contest, given.get("selfplay", {}).get("opponent")
         schedule = given.get("selfplay", {}).get("schedule", USUAL_SCHEDULE if competes and not opponent else "none")
         has_fixed_players = any(given["mapping"].get(key) for key in ("fixed", "players"))
-        has_rivals = len(set(game.sides)) > 1 and bool(competes or opponent or schedule != "none")
+        has_rivals = len(set(game.sides)) > 1 and bool(
+            competes or opponent or (schedule != "none" and game.description.kind != "cooperative")
+        )
         # Against an opponent the run takes every seat, which it cannot if a fixed player has a role of its own.
         fills_every_seat = not has_fixed_players or len({*game.seats.values()}) == 1
         opponents = [opponent] if opponent else [RANDOM, CONSOLE] if game.has_console else [RANDOM]

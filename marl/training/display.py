@@ -43,19 +43,24 @@ class Display:
 
     def show(self, metrics: dict[str, Any], progress: float) -> None:
         """Take in a record of the logs."""
-        self._latest |= metrics
+        if "eval/step" in metrics:
+            self._latest = {key: value for key, value in metrics.items() if key.startswith("eval/")}
         if returns := [value for key, value in metrics.items() if key.startswith("return/")]:
             self._returns.append(fmean(returns))
         seconds = metrics["seconds"]
         left = timedelta(seconds=round(seconds * (1 - progress) / progress)) if progress else "?"
         pace = f"{progress:4.0%}  step {metrics['step']:,}  {metrics['steps_per_second']:,.0f} steps/s  {left} left"
+        strength, evaluated = self._strength(), int(self._latest.get("eval/step", metrics["step"]))
+        remarks = {
+            f"at step {evaluated:,}": evaluated < metrics["step"],
+            "games cut short": self._latest.get("eval/capped"),
+        }
+        strength += "".join(f"  [{remark}]" for remark, holds in remarks.items() if holds)
         if self._console.is_interactive:
-            self._live.update(
-                Group(ProgressBar(1, progress, width=60), "", Text(pace), Text(self._strength())), refresh=True
-            )
+            self._live.update(Group(ProgressBar(1, progress, width=60), "", Text(pace), Text(strength)), refresh=True)
         elif seconds - self._last_line >= _SECONDS_BETWEEN_LINES or progress >= 1:
             self._last_line = seconds
-            self._console.print(f"{pace}  {self._strength()}".rstrip(), soft_wrap=True)
+            self._console.print(f"{pace}  {strength}".rstrip(), soft_wrap=True)
 
     def close(self) -> None:
         """Leave the last state on the screen."""
@@ -70,7 +75,7 @@ class Display:
                 for name in opponents
             )
         usual = fmean(self._returns) if self._returns else None
-        figures = {"return": usual, "greedy return": latest.get("eval/return")}
+        figures = {"return": usual, "evaluated return": latest.get("eval/return")}
         if "eval/reward_per_step" in latest:
-            figures = {"greedy reward for each step": latest["eval/reward_per_step"]}
+            figures = {"evaluated reward for each step": latest["eval/reward_per_step"]}
         return "  ".join(f"{name} {value:.4g}" for name, value in figures.items() if value is not None)

@@ -9,7 +9,8 @@ from marl.env.spec import GameSpec
 from marl.errors import MarlError
 from marl.learners.registry import load_algorithm
 from marl.matches.conditions import Conditions
-from marl.matches.episodes import Seating, pairings
+from marl.matches.episodes import Seating
+from marl.matches.pairings import pairings
 from marl.matches.players import find_player
 from marl.networks.hardware import gpu_fault, is_cuda
 from marl.policies.entrant import CONSOLE, RANDOM, Entrant
@@ -108,8 +109,8 @@ def _check_players(config: Config, plan: Plan, mapping: Mapping, fixed: dict[str
     for opponent in config.evaluation.opponents:
         if len(set(plan.game.sides)) < 2 or None in mapping.seating().values():
             raise MarlError("evaluation.opponents needs two or more sides, and a trainable policy that fits each.")
-        for cast in pairings(conditions.game, Entrant(RANDOM), find_player(opponent)).values():
-            Seating.of(conditions, cast)
+        for pairing in pairings(conditions.game, Entrant(RANDOM), find_player(opponent)):
+            Seating.of(conditions, pairing.cast)
     sight = config.pipeline.sight()
     for entrant in fixed.values():
         if entrant.lineup:

@@ -1,13 +1,12 @@
 """Reads what the user asked for as layers of settings: a preset or file, a recipe, `--config`, flags and `--set`."""
 
 import os
-import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+from marl.assignments import as_tables, merged
 from marl.env.catalog import EnvName, name_env, read_env, recipe_beside
 from marl.env.settings import EnvSettings
 from marl.errors import MarlError, choose, fold
@@ -16,10 +15,8 @@ from marl.matches.players import name_player
 from marl.selfplay.schedules import name_schedule
 from marl.settings import carried_over, respell
 from marl.store import code
-from marl.store.files import read_toml
-from marl.store.run_folder import RunFolder
+from marl.store.run_folder import RunFolder, read_settings
 from marl.training.config import Config
-from marl.training.migrations import upgraded_settings
 
 type Table = dict[str, Any]
 type Target = EnvName | EnvSettings
@@ -27,7 +24,7 @@ type Target = EnvName | EnvSettings
 PRESETS = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 PAPERS = ("nature-dqn", "pong-rainbow")
 """The presets that are the same on every machine."""
-_SHORTHANDS = {"env": "id", "selfplay": "schedule", "mapping": "mode", "learner": "algo"}
+_SHORTHANDS = {"env": "id", "selfplay": "schedule", "mapping": "mode", "learner": "algo", "game": "kind"}
 _SETTLERS: dict[tuple[str, str], Callable[[Any, Path], str]] = {
     ("env", "id"): name_env,
     ("env", "roms"): lambda value, folder: str(folder / Path(value).expanduser()),
@@ -47,7 +44,7 @@ _SETTLERS: dict[tuple[str, str], Callable[[Any, Path], str]] = {
 def target_layers(target: Target) -> tuple[Table, list[Table]]:
     """The preset that TARGET names, if any, and else the user's own layers that it stands for."""
     if isinstance(target, EnvSettings):  # It comes from a saved player, so it approves no code.
-        return {}, [{"env": target.model_dump(include={"id", "kwargs"})}]
+        return {}, [{"env": target.model_dump(include={"id", "kwargs", "spawns"})}]
     if callable(target):
         return {}, [_layer({"env": target})]
     if not isinstance(target, str | os.PathLike):
@@ -71,8 +68,9 @@ def preset_name(target: Target) -> str | None:
 
 def file_layer(path: Path) -> Table:
     """A TOML file. Its paths start from its folder. A run's config may be anybody's, so it approves no code."""
-    table = read_toml(path := path.expanduser())
-    return _spelled(upgraded_settings(table)) if RunFolder.owns(path) else _layer(table, path.resolve().parent)
+    table, is_a_runs = read_settings(path := path.expanduser())
+    with code.approving(not is_a_runs):
+        return _layer(table, path.resolve().parent)
 
 
 def option_layer(options: Mapping[str, Any], assignments: Iterable[str] | Mapping[str, Any]) -> Table:
@@ -81,10 +79,7 @@ def option_layer(options: Mapping[str, Any], assignments: Iterable[str] | Mappin
     tables = [flags, {"learner": flags.pop("algo")}] if "algo" in flags else [flags]
     if isinstance(flags.get("env"), str | os.PathLike):
         flags["env"] = read_env(flags["env"])
-    pairs = assignments.items() if isinstance(assignments, Mapping) else map(read_assignment, assignments)
-    for dotted, value in pairs:
-        tables.append(reduce(lambda inner, key: {key.strip(): inner}, reversed(dotted.split(".")), value))
-    return reduce(merged, map(_layer, tables))
+    return reduce(merged, map(_layer, [*tables, *as_tables(assignments)]))
 
 
 def named_algorithm(layers: list[Table]) -> str | None:
@@ -101,17 +96,13 @@ def combine(layers: list[Table], algo: str | None) -> Table:
         old_env, new_env = (table.get("env", {}).get("id") for table in (combined, layer))
         if old_env and new_env and _family(old_env) != _family(new_env):
             combined["env"] = combined["env"] | {"kwargs": {}}
+        if old_env and new_env and old_env != new_env:
+            combined.pop("game", None)
         if "teams" in layer.get("mapping", {}) and "mapping" in combined:  # Teams are replaced, and not added to.
             combined["mapping"] = combined["mapping"] | {"teams": {}}
         learner = _learner_section(layer.get("learner", {}), algo) if algo else {}
         combined = merged(combined, layer | {"learner": learner})
     return combined
-
-
-def merged(base: Table, top: Table) -> Table:
-    """`base` with `top` laid over it, table by table."""
-    both = [key for key in top if isinstance(top[key], dict) and isinstance(base.get(key), dict)]
-    return base | top | {key: merged(base[key], top[key]) for key in both}
 
 
 def _family(env_id: str) -> str:
@@ -130,20 +121,6 @@ def _learner_section(section: Table, algo: str) -> Table:
     for ancestor in (ancestor for ancestor in reversed(learner.__mro__) if ancestor in tuned):
         kept |= carried_over(tuned[ancestor], ancestor.Settings, learner.Settings)
     return kept | {"algo": algo}
-
-
-def read_assignment(text: str) -> tuple[str, Any]:
-    """The key and the value of `key=value`. The value is TOML, or else text."""
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise MarlError(f"--set takes section.key=value, and got '{text}'.")
-    value = value.strip()
-    spelled = {"True": "true", "False": "false"}.get(value, value)
-    with suppress(tomllib.TOMLDecodeError):
-        return key, tomllib.loads(f"value = {spelled}")["value"]
-    if value.startswith("[") and value.endswith("]"):  # The shell has eaten the quotes of a list of names.
-        return key, [item.strip() for item in value[1:-1].split(",")]
-    return key, value
 
 
 def _spelled(table: Mapping[str, Any]) -> Table:

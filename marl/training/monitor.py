@@ -6,21 +6,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from statistics import fmean
 
 from marl.arrays import derive_seed
 from marl.errors import UnsendableError
-from marl.matches import scoring
 from marl.matches.conditions import Conditions
-from marl.matches.episodes import own_cast
-from marl.matches.evaluation import evaluate_cast
-from marl.matches.match import play_match
 from marl.matches.players import find_player
+from marl.matches.strength import measure_strength, should_sample
 from marl.policies.entrant import Entrant
+from marl.policies.lineup import Lineup
 from marl.processes.bundle import CodeBundle
 from marl.processes.worker import Mark, Worker, ready
 from marl.training.config import EvaluationSettings
 from marl.training.trainer import Trainer
+
+_STEPS_PER_TRIAL_STEP, _FEWEST_TRIAL_STEPS = 20, 2000
 
 
 @dataclass(frozen=True)
@@ -57,10 +56,12 @@ class Monitor:
         try:
             if not self._is_under_way and time.monotonic() >= self._next:
                 if not self._bundle:
-                    return self.evaluate_here()
+                    return self.evaluate_here(self._trainer.lineup())
                 self._worker = self._worker or _new_worker()
                 self._started, self._is_under_way = time.monotonic(), True
-                self._worker.start("the evaluation worker", partial(_play, self._evaluation()), self._bundle)
+                self._worker.start(
+                    "the evaluation worker", partial(_play, self._evaluation(self._trainer.lineup())), self._bundle
+                )
             while self._worker and self._is_under_way and ready([self._worker], seconds=0):
                 answer = self._worker.receive()
                 if not isinstance(answer, Mark):
@@ -72,11 +73,23 @@ class Monitor:
             self._bundle = None
         return {}
 
-    def evaluate_here(self) -> dict[str, float]:
-        """The figures of the policies as they are now, in place of any evaluation under way."""
+    def final_lineup(self) -> Lineup:
+        """The policies as they are now, sampling or greedy as plays better, unless the settings say which."""
+        self.close()
+        lineup = self._trainer.lineup()
+        if self._trainer.config.sample != "auto":
+            return lineup
+        own, budget = (
+            self._evaluation(lineup),
+            max(lineup.step // _STEPS_PER_TRIAL_STEP, min(lineup.step, _FEWEST_TRIAL_STEPS)),
+        )
+        return lineup.sampling(should_sample(own.conditions, own.run, own.others.__getitem__, budget))
+
+    def evaluate_here(self, lineup: Lineup) -> dict[str, float]:
+        """The figures of `lineup`, in place of any evaluation under way."""
         self.close()
         self._started = time.monotonic()
-        return self._take(*next(_play(self._evaluation()))) if self._settings.games else {}
+        return self._take(*next(_play(self._evaluation(lineup)))) if self._settings.games else {}
 
     def close(self) -> None:
         """End the worker."""
@@ -84,8 +97,8 @@ class Monitor:
             self._worker.kill()
         self._worker, self._is_under_way = None, False
 
-    def _evaluation(self) -> _Evaluation:
-        lineup = self._trainer.lineup().frozen().to("cpu")
+    def _evaluation(self, live: Lineup) -> _Evaluation:
+        lineup = live.frozen().to("cpu")
         seed = derive_seed(self._trainer.config.seed, "evaluation", lineup.step)
         conditions = self._trainer.troupe.conditions(seed)
         return _Evaluation(self._settings, conditions, Entrant("the run", lineup), self._others)
@@ -104,17 +117,9 @@ def _new_worker() -> Worker:
 
 def _play(evaluation: _Evaluation) -> Iterator[tuple[dict[str, float], float]]:
     """Gives the figures, and the processor seconds that they took."""
-    settings, conditions, run, began = evaluation.settings, evaluation.conditions, evaluation.run, time.thread_time()
-    assert run.lineup
-    figures = {"eval/step": float(run.lineup.step)}
-    for name in settings.opponents:
-        played = play_match(conditions, run, evaluation.others[name], settings.games)
-        figures[f"eval/score/{name}"] = fmean(scoring.lead(*game) for game in played)
-        figures[f"eval/margin/{name}"] = fmean(scoring.margin(*game) for game in played)
-    if not settings.opponents:
-        cast = own_cast(run, evaluation.others.__getitem__)
-        own = evaluate_cast(replace(conditions, epsilon=settings.epsilon), cast, settings.games)
-        figures["eval/return"] = fmean(result.mean for result in own.returns.values())
-        if own.reward_per_step:
-            figures["eval/reward_per_step"] = fmean(result.mean for result in own.reward_per_step.values())
+    settings, began = evaluation.settings, time.thread_time()
+    conditions = replace(evaluation.conditions, epsilon=settings.epsilon)
+    figures = measure_strength(
+        conditions, evaluation.run, settings.opponents, settings.games, evaluation.others.__getitem__
+    )
     yield figures, time.thread_time() - began

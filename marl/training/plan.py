@@ -1,8 +1,9 @@
 """The vector of seats that a config asks for, and its description."""
 
 from marl.arrays import derive_seed
+from marl.env.inspection import inspect_env
 from marl.env.plan import Plan
-from marl.env.spec import GameSpec, inspect_env
+from marl.env.spec import GameSpec
 from marl.env.team_forming import form_teams
 from marl.learners.registry import load_algorithm
 from marl.matches.players import find_player
@@ -16,7 +17,7 @@ from marl.training.config import Config
 def teamed_game(config: Config) -> GameSpec:
     """The env, with the config's teams."""
     apart = load_algorithm(config.learner.algo).teams == "apart"
-    game = inspect_env(config.env, config.pipeline.wrappers)
+    game = inspect_env(config.env, config.pipeline.wrappers, config.game)
     return form_teams(game, config.mapping.teams, config.mapping.team_sees, apart)
 
 
@@ -76,7 +77,8 @@ def describe(config: Config, plan: Plan, mapping: Mapping, on_ray: bool = False)
     workers = f"rollout workers on Ray {max(config.workers, 1)}" if on_ray else f"env workers {config.workers}"
     budgets = {f"{config.steps:,} env steps": config.steps, f"{config.minutes:g} minutes": config.minutes}
     return {
-        "env": f"{config.env.id}, {game.kind}, {config.env.copies} copies",
+        "env": f"{config.env.describe()}, {game.stepping}, {config.env.copies} copies",
+        "game": game.description.describe(list(game.agent_spaces)),
         "agents": "; ".join(f"{', '.join(agents)}: {spaces}" for spaces, agents in alike.items()),
         "pipeline": config.pipeline.describe(),
         "network": " > ".join(part for part, is_used in parts.items() if is_used),

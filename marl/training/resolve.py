@@ -5,10 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from marl.assignments import merged
+from marl.env.description import GameSettings
+from marl.env.inspection import inspect_env
 from marl.env.probe import probe_env
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spaces import TeamSpaces
-from marl.env.spec import GameSpec, inspect_env
+from marl.env.spec import GameSpec
 from marl.env.team_forming import form_teams
 from marl.env.usual import usual_pipeline
 from marl.errors import MarlError
@@ -27,7 +30,6 @@ from marl.training.layers import (
     Target,
     combine,
     file_layer,
-    merged,
     named_algorithm,
     option_layer,
     preset_name,
@@ -65,7 +67,10 @@ def resolve(
     given = combine(layers, named)
 
     wrappers = parse(PipelineSettings, {"wrappers": given.get("pipeline", {}).get("wrappers", [])}, "pipeline").wrappers
-    game = inspect_env(parse(EnvSettings, given["env"], "env"), wrappers)
+    game = inspect_env(
+        parse(EnvSettings, given["env"], "env"), wrappers, parse(GameSettings, given.get("game", {}), "game")
+    )
+    given["game"] = game.description.settings(game.agents).model_dump()
     wants_pictures = any(given.get("network", {}).get(key) for key in ("encoder", "filters"))
     given["pipeline"] = usual_pipeline(game, given.get("pipeline", {}), tries_points=not wants_pictures)
     game.check(pipeline := parse(PipelineSettings, given["pipeline"], "pipeline"))
@@ -75,7 +80,7 @@ def resolve(
     algorithm = load_algorithm(algo)
     given["learner"] = combine(layers, algo)["learner"]
     given["pipeline"] = usual_actions(game, probe, algorithm) | given["pipeline"]
-    given["mapping"] = mapping = usual_teams(game, probe, algorithm, given.get("mapping", {}), is_asked_for=bool(named))
+    given["mapping"] = mapping = usual_teams(game, algorithm, given.get("mapping", {}), is_asked_for=bool(named))
     game = form_teams(game, mapping["teams"], mapping["team_sees"], apart=algorithm.teams == "apart")
     views = game.views(parse(PipelineSettings, given["pipeline"], "pipeline"))
     machine = Machine(cores or usable_cores(), run.device if "device" in given else best_device(), cluster_cpus)
@@ -100,10 +105,10 @@ def _inherited(lineup: Lineup, env: EnvSettings, given: Table) -> Table:
         "learner": {"algo": lineup.algo} | head.model_dump(include={*known}),
     }
     if lineup.env.id == env.id:
-        settings["env"], settings["mapping"] = (
-            {"kwargs": lineup.env.kwargs},
-            {"teams": lineup.teams} if lineup.teams else {},
-        )
+        settings["env"] = {"spawns": lineup.env.spawns}
+        settings["mapping"] = {"teams": lineup.teams} if lineup.teams else {}
+        if lineup.env.kwargs == env.kwargs:
+            settings["game"] = lineup.game.model_dump()
         for spaces in (network.view.spaces for network in lineup.networks.values()):
             if isinstance(spaces, TeamSpaces) and spaces.state:
                 settings["mapping"]["team_sees"] = "both" if spaces.sees_members else "state"

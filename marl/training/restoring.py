@@ -1,6 +1,7 @@
 """Brings a trainer's parts back from a checkpoint, and says where that cannot be exact."""
 
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from marl.env.copy import LONGEST_JOURNAL
@@ -9,6 +10,7 @@ from marl.policies.entrant import Entrant
 from marl.policies.lineup import Lineup
 from marl.policies.table import UnderWay
 from marl.replay.streams import Streams
+from marl.store.origin import with_texts
 from marl.training.checkpoints import Saved
 from marl.training.config import Config
 from marl.training.periods import Periods
@@ -59,6 +61,7 @@ class Restoration:
 
         troupe.pool.restore(state["pool"], read_snapshot)
         troupe.dealer.episodes, (periods.taken, periods.newest) = state["episodes"], state["periods"]
+        troupe.dealer.longest_episode = state["longest_episode"]
         if experience:
             for piece in saved.pieces():
                 streams.insert(piece)
@@ -67,6 +70,8 @@ class Restoration:
             under_way = UnderWay([*map(troupe.dealer.seated, range(self._config.env.copies))], experience["acting"])
         for name, learner in troupe.learners.items():
             learner.restore(state["learners"][name])
+            if saved.newer and name in saved.newer.networks:
+                learner.start_from(saved.newer.networks[name])
         return under_way
 
     def notes(self, begun_anew: int) -> list[str]:
@@ -88,6 +93,14 @@ class Restoration:
         return [*self._notes, note]
 
     def _fits(self, then: dict[str, Any]) -> bool:
-        """Settings that an earlier release did not have are not compared, and nor is the precision of updates."""
+        """Settings that an earlier release lacked are not compared, nor precision, nor the folders of files."""
         now = experience_settings(self._config)
-        return all(now[part].get(key) == then[part][key] for part in then for key in then[part].keys() - {"precision"})
+        return all(
+            _without_folders(now[part].get(key)) == _without_folders(then[part][key])
+            for part in then
+            for key in then[part].keys() - {"precision"}
+        )
+
+
+def _without_folders(value: Any) -> Any:
+    return with_texts(lambda text: Path(text).name if Path(text).is_absolute() else text, value)

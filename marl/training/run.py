@@ -10,18 +10,18 @@ from typing import Any
 
 from marl.cluster.connection import connected
 from marl.env.settings import EnvSettings
-from marl.errors import DamagedFileError, MarlError
+from marl.errors import MarlError
+from marl.networks.hardware import is_cuda
+from marl.policies.entrant import Entrant
 from marl.processes.signals import StopRequest
 from marl.settings import parse
 from marl.store import code
-from marl.store.files import read_toml, sole_writer, write_atomically
+from marl.store.files import sole_writer
 from marl.store.run_folder import RunFolder, is_free, taken
-from marl.store.tensors import load_state
-from marl.training.checkpoints import Saved
+from marl.training.checkpoints import Saved, readable_policy
 from marl.training.config import Config, RunSettings
 from marl.training.layers import Target
 from marl.training.machine import moved
-from marl.training.migrations import upgraded_settings
 from marl.training.monitor import Monitor
 from marl.training.plan import teamed_game
 from marl.training.resolve import resolve
@@ -52,8 +52,8 @@ def train(
         trust: Import any code that a run's config or policy names.
         quiet: Print nothing.
         launched: The `time.monotonic()` from which `minutes` counts. By default, this call.
-        **settings: `algo`, `selfplay`, `steps`, `minutes`, `seed`, `env`, `init`, `device`, `workers` and `threads`,
-            as their flags; or a whole section, as in `learner={"discount": 0.9}`.
+        **settings: `algo`, `selfplay`, `steps`, `minutes`, `seed`, `env`, `init`, `device`, `workers`, `threads`
+            and `sample`, as their flags; or a whole section, as in `learner={"discount": 0.9}`.
     """
     launched = launched or time.monotonic()
     path = Path(out).expanduser() if out else None
@@ -100,11 +100,20 @@ def resume(
     launched = launched or time.monotonic()
     folder = RunFolder.open(Path(run))
     with code.trusting(trust), sole_writer(folder.path, "trained"):
-        then = Config.of(upgraded_settings(read_toml(folder.config)))
+        then = Config.of(folder.settings())
         config = moved(then, device or then.device, workers, on_ray=ray is not None)
         saved = Saved.latest(folder)
-        state: dict[str, Any] = saved.state if saved else {"step": 0, "seconds": 0.0, "finished": False}
-        if steps is not None or minutes is not None:
+        has_new_budget = steps is not None or minutes is not None
+        if saved and not has_new_budget and is_complete(saved, config):
+            step, seconds, updates = (saved.state[key] for key in ("step", "seconds", "updates"))
+            figures = {key: own[key] for own in folder.records() for key in own if key.startswith("eval/")}
+            return Run(folder.path, step, seconds, updates, True, figures)
+        if saved:
+            saved.keep_what_is_whole(
+                is_repeatable=not (has_new_budget or config.minutes or ray or is_cuda(config.device))
+            )
+        state: dict[str, Any] = saved.state if saved else {"step": 0, "seconds": 0.0}
+        if has_new_budget:
             asked = parse(RunSettings, {"steps": steps or 0, "minutes": minutes or 0})
             if asked.steps <= state["step"] and (asked.steps or not asked.minutes):
                 raise MarlError(
@@ -112,32 +121,27 @@ def resume(
                 )
             total_minutes = asked.minutes and asked.minutes + state["seconds"] / 60
             config = config.model_copy(update={"steps": asked.steps, "minutes": total_minutes})
-        elif saved and is_complete(saved, config):
-            return Run(folder.path, state["step"], state["seconds"], state["updates"], True, evaluation={})
         game = teamed_game(config)
+        if policy := readable_policy(folder):  # An env that has changed is refused before anything else is read.
+            for seat in (seat for seat in game.seats if policy.seating.get(seat, seat)):
+                Entrant(os.fspath(run), policy).network(game, seat)
         with (
             connected(ray) as cluster_cpus,
             Trainer.of(config, game, launched, saved, bool(cluster_cpus)) as trainer,
             closing(Monitor(trainer)) as monitor,
             StopRequest() as stop,
         ):
-            folder.upgrade()
-            write_atomically(folder.config, config.to_toml())
+            folder.rewrite(config.to_toml())
             folder.rewind(trainer.clock.step)
             return Supervisor(trainer, folder, monitor, stop, saved).run(quiet)
 
 
 def is_complete(saved: Saved, config: Config) -> bool:
-    """Whether the run has spent the budget that it has now, and its policy file is whole."""
-    budget = [config.steps, config.minutes]
-    try:
-        return (
-            saved.state["finished"]
-            and saved.state.get("budget", budget) == budget
-            and bool(load_state(saved.folder.policy, "policy"))
-        )
-    except DamagedFileError:
+    """Whether the run has spent the budget that it has now, and its policy file is whole and of its last step."""
+    if not (saved.state["finished"] and saved.state["budget"] in (None, [config.steps, config.minutes])):
         return False
+    policy = readable_policy(saved.folder)
+    return bool(policy and policy.step >= saved.state["step"])
 
 
 def name_of(target: Target) -> str:

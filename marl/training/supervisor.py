@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from marl.errors import MachineError, MarlError
+from marl.policies.lineup import Lineup
 from marl.processes.signals import StopRequest, Stuck
+from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
-from marl.training.checkpoints import Checkpoints, Saved
+from marl.training.checkpoints import Checkpoints, Saved, readable_policy
 from marl.training.display import Display
 from marl.training.logs import Logs
 from marl.training.monitor import Monitor
@@ -57,8 +59,10 @@ class Supervisor:
     ) -> None:
         self._trainer, self._folder, self._monitor, self._stop = trainer, folder, monitor, stop
         self._checkpoints, self._is_new = Checkpoints(folder, saved), not saved
-        self._snapshots = set(saved.state["snapshot_files"] if saved else ())
-        """Those on disk that the pool has had."""
+        self._snapshots: set[str] = set()
+        """Those that this launch has written, which alone it may delete."""
+        self._origin, policy = folder.origin(), readable_policy(folder)
+        self._policy_step = policy.step if policy else 0
         self._evaluation: dict[str, float] = {}
         self._saved_at = self._logged_at = float(trainer.budget.seconds)
         self._logged_step = trainer.clock.step
@@ -77,14 +81,18 @@ class Supervisor:
                 finished, stuck = False, str(error)
             except MarlError as error:
                 with suppress(MarlError):  # The first error is the one to report.
-                    trainer.lineup().save(folder.policy)
+                    self._save_policy(trainer.lineup())
                     if not isinstance(error, MachineError):  # Then the last checkpoint leads back here exactly.
                         self._checkpoint(finished=False)
                 raise
             self._save(finished)
-            if trainer.clock.step > self._logged_step:
-                metrics = trainer.metrics()
-                self._log(metrics | (self._monitor.evaluate_here() if finished else {}), finished)
+            metrics = trainer.metrics()
+            if finished:
+                trainer.troupe.learn_kind_of_game()
+                self._save_policy(lineup := self._monitor.final_lineup(), is_final=True)
+                metrics |= self._monitor.evaluate_here(lineup)
+            if finished or trainer.clock.step > self._logged_step:
+                self._log(metrics, finished)
         run = Run(
             folder.path, trainer.clock.step, self._logged_at, trainer.updates, finished, self._evaluation, trainer.notes
         )
@@ -125,7 +133,7 @@ class Supervisor:
     def _save_snapshots(self) -> None:
         for snapshot in self._trainer.new_snapshots:
             assert snapshot.lineup
-            snapshot.lineup.save(self._folder.snapshot(snapshot.name))
+            snapshot.lineup.save(self._folder.snapshot(snapshot.name), self._origin)
             self._snapshots.add(snapshot.name)
         self._prune_snapshots()
 
@@ -135,14 +143,28 @@ class Supervisor:
             self._snapshots.remove(name)
 
     def _save(self, finished: bool) -> None:
-        self._trainer.lineup().save(self._folder.policy)
-        self._checkpoint(finished)
+        try:
+            self._checkpoint(finished)
+        finally:
+            self._save_policy(self._trainer.lineup())
+
+    def _save_policy(self, lineup: Lineup, is_final: bool = False) -> None:
+        """A run that has gone back to an older checkpoint keeps its newer policy file until it has caught up."""
+        folder, twin = self._folder, self._folder.snapshot(lineup.step)
+        if lineup.step < self._policy_step:
+            if not is_final:
+                return
+            write_atomically(folder.snapshot(self._policy_step), folder.policy.read_bytes())
+        lineup.save(folder.policy, self._origin)
+        if is_final and str(lineup.step) in self._snapshots and not lineup.mixture:
+            lineup.save(twin, self._origin)  # The same weights are then one player, and not two.
+        self._policy_step = lineup.step
 
     def _checkpoint(self, finished: bool) -> None:
         trainer = self._trainer
         for name, learner in trainer.learners.items():
             learner.network.check_finite(name)
-        about = {"finished": finished, "updates": trainer.updates, "snapshot_files": sorted(self._snapshots)}
+        about = {"finished": finished, "updates": trainer.updates}
         about["budget"] = [trainer.config.steps, trainer.config.minutes]
         self._checkpoints.save(trainer.state() | about, trainer.streams)
         self._prune_snapshots()

@@ -134,6 +134,7 @@ class Trainer:
             "seconds": self.budget.seconds,
             "agent_steps": self._table.agent_steps,
             "episodes": self.troupe.dealer.episodes,
+            "longest_episode": self.troupe.dealer.longest_episode,
             "transitions": self.transitions,
             "learners": {name: learner.state() for name, learner in self.learners.items()},
             "pool": self.pool.state(),

@@ -1,12 +1,16 @@
 """Everyone who plays in training, set up alike beside the learners and on rollout workers."""
 
+import logging
 from dataclasses import replace
 
+import numpy as np
+
 from marl.arrays import derive_seed
+from marl.env.inference import ENOUGH_SAMPLES, infer
 from marl.env.plan import Plan
 from marl.learners.base import Clock, Context, Learner
 from marl.learners.registry import load_algorithm
-from marl.matches.conditions import Conditions
+from marl.matches.conditions import MOST_STEPS, SHORT_GAME, Conditions
 from marl.policies.entrant import Entrant
 from marl.policies.lineup import Lineup
 from marl.policies.mapping import Mapping
@@ -28,7 +32,7 @@ class Troupe:
             name: Entrant(own.name, own.lineup and own.lineup.frozen().to(config.device)) for name, own in fixed.items()
         }
         seed, selfplay = config.seed, config.selfplay
-        payoffs = PayoffTable(self.conditions(derive_seed(seed, "payoffs")), selfplay.payoff_games)
+        payoffs = PayoffTable(self._conditions(derive_seed(seed, "payoffs"), MOST_STEPS), selfplay.payoff_games)
         self.pool = Pool(selfplay, mapping.policies, len(plan.own_copies), derive_seed(seed, "pool"), payoffs)
         shares = [(name, name, 1.0) for name in mapping.policies]
         if self.pool.schedule and self.pool.schedule.has_exploiters:
@@ -46,13 +50,33 @@ class Troupe:
         )
 
     def conditions(self, seed: int) -> Conditions:
-        """For games outside training."""
+        """For evaluation, whose games may last as long as any has in training."""
+        return self._conditions(seed, max(2 * self.dealer.longest_episode, SHORT_GAME))
+
+    def learn_kind_of_game(self) -> None:
+        """Where random play could not tell what kind of game it is, let the episodes of training tell."""
+        game, returns = self._game, np.array(self.dealer.recent_returns)
+        if game.description.kind != "unsure" or len(returns) < ENOUGH_SAMPLES:
+            return
+        found = infer(returns, [game.description.sides], game.description.sides, are_episodes=True)
+        self._game = replace(game, description=found)
+        if found.kind == "contest" and any(
+            len({found.sides[own] for own in seat}) > 1 for seat in game.members.values()
+        ):
+            logging.getLogger("marl").warning(
+                "marl: the game turned out to be a contest, and rivals were trained as one team. "
+                "Train again with --set game.kind=contest."
+            )
+
+    def _conditions(self, seed: int, usual_steps: int) -> Conditions:
         game, config = replace(self._game, team_spaces={}), self._config
-        return Conditions(game, config.pipeline, seed, max_steps=config.evaluation.max_steps)
+        max_steps = config.evaluation.max_steps or (SHORT_GAME if game.is_atari else usual_steps)
+        return Conditions(game, config.pipeline, seed, max_steps=max_steps)
 
     def live_lineup(self) -> Lineup:
         """The policies, which go on changing as training does."""
         config, mapping, game = self._config, self._mapping, self._game
+        learner = self.learners[next(iter(mapping.policies))]
         return Lineup(
             config.env,
             config.pipeline,
@@ -64,7 +88,10 @@ class Troupe:
             step=self._clock.step,
             agents=list(game.agent_spaces),
             teams=game.teams,
-            is_contest=config.selfplay.schedule != "none" and len(set(game.sides)) > 1 and not config.mapping.fixed,
+            game=game.description.settings(list(game.agent_spaces)),
+            samples=learner.network.is_stochastic if config.sample == "auto" else config.sample,
+            epsilon=learner.final_epsilon,
+            trained_as=mapping.trained_as(),
         )
 
     def start_from(self, source: Entrant) -> None:

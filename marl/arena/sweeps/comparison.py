@@ -1,23 +1,24 @@
 """Judges the final policies of a sweep's runs, and sums each point up over its seeds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
 from marl.cluster.round_robin import round_robin_on_ray
 from marl.matches import scoring
-from marl.matches.best import varied_games
+from marl.matches.best import is_rated, varied_games
 from marl.matches.conditions import Conditions, PlayOptions, conditions_for
-from marl.matches.evaluation import evaluate_lineup
+from marl.matches.episodes import own_cast
+from marl.matches.evaluation import evaluate_cast
 from marl.matches.match import play_match
 from marl.matches.players import find_player
 from marl.matches.round_robin import round_robin, totals
 from marl.policies.entrant import Entrant
-from marl.store.files import read_toml
 from marl.store.run_folder import RunFolder
 
 _GAMES, _ATARI_GAMES = 100, 10
+_ENDLESS_EPISODES = 2  # If these are cut off, they are long enough to judge by.
 
 
 @dataclass(frozen=True)
@@ -34,31 +35,43 @@ class Figure:
         return cls(fmean(by_seed.values()), scoring.mean_interval([*by_seed.values()]), by_seed)
 
 
-def judge(path: Path, games: int | None) -> dict[str, float]:
-    """A run's margins and scores against its evaluation's opponents, or else its return, on the same seeds."""
-    entrant, evaluation = find_player(str(path)), read_toml(RunFolder(path).config)["evaluation"]
+def judge(path: Path, games: int | None, notes: list[str]) -> dict[str, float]:
+    """A run's figures in whole games on the same seeds: against its evaluation's opponents, or else its return."""
+    entrant, opponents = find_player(str(path)), RunFolder(path).settings()["evaluation"]["opponents"]
     assert entrant.lineup
     conditions, figures = conditions_for([entrant], None, PlayOptions.of()), {}
-    count = games or _usual_games(conditions)
-    for opponent in evaluation["opponents"]:
-        played = play_match(conditions, entrant, find_player(opponent), count)
-        figures[f"margin against {Path(opponent).name}"] = fmean(scoring.margin(*game) for game in played)
-        figures[f"score against {Path(opponent).name}"] = fmean(scoring.result(*game) for game in played)
-    if figures:
-        return figures
-    limit = conditions.max_steps if conditions.game.is_atari else evaluation["max_steps"]
-    own = evaluate_lineup(replace(conditions, max_steps=limit), entrant.lineup, count)
-    by_name = {"return": own.returns} | ({"reward a step": own.reward_per_step} if own.reward_per_step else {})
-    fixed = entrant.lineup.fixed
-    return {name: fmean(each[agent].mean for agent in each if agent not in fixed) for name, each in by_name.items()}
+    count, capped = games or _usual_games(conditions), 0
+    for opponent in opponents:
+        played, name = play_match(conditions, entrant, find_player(opponent), count), Path(opponent).name
+        capped += sum(game.episode.is_cut for game in played)
+        if conditions.game.is_contest:
+            figures[f"margin against {name}"] = fmean(game.margin for game in played)
+            figures[f"score against {name}"] = fmean(game.result for game in played)
+        else:
+            figures[f"return with {name}"] = fmean(game.returns[0] for game in played)
+    if not opponents:
+        cast = own_cast(conditions.game, entrant, find_player)
+        own = evaluate_cast(conditions, cast, min(count, _ENDLESS_EPISODES))
+        if not own.reward_per_step and count > own.episodes:
+            own = evaluate_cast(conditions, cast, count)
+        trained = [agent for agent in own.returns if agent not in entrant.lineup.fixed]
+        for name, by_agent in (("return", own.returns), ("reward a step", own.reward_per_step)):
+            figures |= {name: fmean(by_agent[agent].mean for agent in trained)} if by_agent else {}
+        capped = own.capped
+    if capped:
+        notes.append(f"{capped} games of {path.name} were cut off after {conditions.max_steps:,} env steps.")
+    return figures
 
 
 def meet(paths: Sequence[Path], options: PlayOptions, games: int | None, on_ray: bool) -> Mapping[Path, float]:
     """In a contest, each run's score in a round robin of them all. Strong runs would all tie against `random`."""
     entrants: list[Entrant] = [find_player(str(path)) for path in paths]
-    if len(paths) < 2 or not all(entrant.lineup and entrant.lineup.is_contest for entrant in entrants):
+    lineups = [entrant.lineup for entrant in entrants if entrant.lineup]
+    if len(paths) < 2 or all(lineup.game.kind in ("cooperative", "mixed") for lineup in lineups):
         return {}
     conditions = conditions_for(entrants, None, options)
+    if not all(is_rated(conditions, lineup) for lineup in lineups):
+        return {}
     each = 2 * -(-(games or _usual_games(conditions)) // (2 * len(paths) - 2))
     outcomes = varied_games(conditions, entrants, each, round_robin_on_ray if on_ray else round_robin)
     points, played = totals(outcomes, len(paths))

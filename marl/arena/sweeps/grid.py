@@ -11,9 +11,9 @@ from typing import Any
 
 from pydantic import Field
 
+from marl.assignments import read_assignment, split_list
 from marl.errors import MarlError, fold
 from marl.settings import Count, Settings, parse
-from marl.training.layers import read_assignment
 
 type Grid = Mapping[str, Iterable[Any]] | Iterable[str]
 _MOST_RUNS, _USUAL_SEEDS, _LONGEST_NAME = 10_000, 3, 150
@@ -59,11 +59,7 @@ def _read_axis(text: str) -> tuple[str, list[Any]]:
     key, equals, values = text.partition("=")
     if not equals:
         raise MarlError(f"--grid takes KEY=A,B, and got '{text}'.")
-    items, depth = [""], 0
-    for letter in values:  # A comma within brackets belongs to its value.
-        depth += (letter in "[{") - (letter in "]}")
-        items[-1:] = [items[-1], ""] if letter == "," and not depth else [items[-1] + letter]
-    return key, [read_assignment(f"{key}={item}")[1] for item in items if item.strip()]
+    return key, [read_assignment(f"{key}={item}")[1] for item in split_list(values)]
 
 
 def _values(key: str, values: Any) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from marl.arena.results import write_csv
 from marl.arena.sweeps.comparison import Figure, judge, meet
 from marl.arena.sweeps.grid import Grid, Point, read_grid
 from marl.arena.sweeps.runs import Job, train_all
+from marl.assignments import by_key
 from marl.cluster.connection import connected
 from marl.errors import MarlError, fold
 from marl.matches.conditions import Games, PlayOptions
@@ -24,12 +25,12 @@ from marl.processes.resources import usable_cores
 from marl.processes.worker import reusing_workers
 from marl.settings import Settings, parse
 from marl.store import code
-from marl.store.files import read_toml, sole_writer, write_atomically
+from marl.store.files import sole_writer, write_atomically
 from marl.store.run_folder import RunFolder, claim
 from marl.training.checkpoints import Saved
 from marl.training.config import Config, dotted
 from marl.training.feasibility import feasible_plan
-from marl.training.layers import Target, read_assignment
+from marl.training.layers import Target
 from marl.training.packing import parcel_of
 from marl.training.plan import memory_needed
 from marl.training.resolve import resolve
@@ -37,6 +38,7 @@ from marl.training.run import is_complete, name_of
 
 FORMAT = 1
 _MACHINE = ("workers", "threads", "device", "learner.precision")
+_NEW_IN_FORMAT_4 = ("sample", "env.spawns", "game.kind", "game.sides", "evaluation.max_steps")
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def sweep(
     options, (points, chosen) = parse(_Options, {"parallel": parallel, "games": games}), read_grid(grid, seeds)
     if settings.get("seed") is not None:
         raise MarlError("a sweep takes seeds, and not one seed.")
-    fixed, notes = dict(set if isinstance(set, Mapping) else map(read_assignment, set)), list[str]()
+    fixed, notes = by_key(set), list[str]()
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
     with code.trusting(trust), connected(ray) as cluster_cpus:
         has_gpu = is_cuda(fold(settings.get("device") or best_device()))
@@ -138,8 +140,9 @@ def _prepare(target: Target, point: Point, cores: int, fixed: dict[str, Any], se
 
 def _is_finished(path: Path, config: Config) -> bool:
     run = RunFolder.open(path)
-    then, now = dotted(read_toml(run.config)), dotted(config.model_dump(mode="json"))
-    for key in (key for key in then if key not in _MACHINE and then[key] != now.get(key)):
+    then, now = dotted(run.settings()), dotted(config.model_dump(mode="json"))
+    ignored = _MACHINE if then.get("game.sides") else (*_MACHINE, *_NEW_IN_FORMAT_4)
+    for key in (key for key in then if key not in ignored and then[key] != now.get(key)):
         raise MarlError(
             f"{path} was set up with {key} = {then[key]!r}, and not {now.get(key)!r}. Choose another --out."
         )
@@ -154,7 +157,7 @@ def _judge(paths: list[Path], games: int | None, cluster_cpus: int | None, notes
             figures[path]["score against the other runs"] = score
     for path in paths:
         with noting(notes, f"figures of {path.name}"):
-            figures[path] |= judge(path, games)
+            figures[path] |= judge(path, games, notes)
     return figures
 
 
@@ -179,5 +182,5 @@ def _save(result: Sweep) -> Sweep:
     )
     write_csv(result.path / "results.csv", [["settings", "figure", "mean", "low", "high", "seeds"], *rows])
     groups = {standing.label: standing.runs for standing in result.standings if standing.runs}
-    write_page(result.path / "report.html", groups, standings=result.standings, notes=result.notes)
+    write_page(result.path / "report.html", groups, result.notes, standings=result.standings)
     return result

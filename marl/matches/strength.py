@@ -1,0 +1,72 @@
+"""A quick measure of a run's policies, for its progress and its curves, and the choice of whether they sample."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import sqrt
+from statistics import fmean, variance
+
+from marl.arrays import derive_seed
+from marl.matches.conditions import Conditions
+from marl.matches.episodes import own_cast, play_episodes
+from marl.matches.evaluation import evaluate_cast
+from marl.matches.match import play_match
+from marl.policies.entrant import Entrant
+
+_FIRST_EPISODES, _MOST_EPISODES = 8, 256
+_SURE = 2.5  # In standard errors.
+
+
+def measure_strength(
+    conditions: Conditions, run: Entrant, opponents: Sequence[str], games: int, find: Callable[[str], Entrant]
+) -> dict[str, float]:
+    """Figures for the logs: in a contest the score and margin against each opponent, and otherwise the return."""
+    assert run.lineup
+    figures = {"eval/step": float(run.lineup.step)}
+    matches = {name: play_match(replace(conditions, epsilon=0), run, find(name), games) for name in opponents}
+    played = [game for own in matches.values() for game in own]
+    if not opponents:
+        own = evaluate_cast(conditions, own_cast(conditions.game, run, find), games)
+        trained = [agent for agent in own.returns if agent not in run.lineup.fixed]
+        figures["eval/return"] = fmean(own.returns[agent].mean for agent in trained)
+        if own.reward_per_step:
+            figures["eval/reward_per_step"] = fmean(own.reward_per_step[agent].mean for agent in trained)
+        return figures | {"eval/capped": own.capped / games}
+    if not conditions.game.is_contest:
+        figures["eval/return"] = fmean(game.returns[0] for game in played)
+    for name, own_games in matches.items() if conditions.game.is_contest else ():
+        figures[f"eval/score/{name}"] = fmean(game.lead for game in own_games)
+        figures[f"eval/margin/{name}"] = fmean(game.margin for game in own_games)
+    return figures | {"eval/capped": fmean(game.episode.is_cut for game in played)}
+
+
+def should_sample(conditions: Conditions, run: Entrant, find: Callable[[str], Entrant], budget: int) -> bool:
+    """Whether a run's policies should draw their actions. Both ways play the same episodes, in about `budget` steps.
+
+    Among rivals nothing is played: a distribution is sampled, since a pure strategy could be exploited, unless the
+    game is known to hide nothing. A Q-learner samples only where its epsilon is shown to help.
+    """
+    assert run.lineup
+    game, is_stochastic = conditions.game, next(iter(run.lineup.networks.values())).is_stochastic
+    if game.description.has_rivals and len(set(game.sides)) > 1:
+        return is_stochastic and not game.description.is_perfect_information
+    if not (is_stochastic or run.lineup.epsilon):
+        return False
+    cast, max_steps = own_cast(game, run, find), max(min(conditions.max_steps, budget // (2 * _FIRST_EPISODES)), 1)
+    own = [agent for agent, entrant in enumerate(cast) if entrant is run]
+    returns: dict[bool, list[float]] = {True: [], False: []}
+    count, is_cut = _FIRST_EPISODES, False
+    while True:
+        spent = 0
+        for sample, earned in returns.items():
+            way = replace(
+                conditions, seed=derive_seed(conditions.seed, len(earned)), max_steps=max_steps, sample=sample
+            )
+            episodes = play_episodes(way, cast, count)
+            earned += [fmean(episode.returns[agent] for agent in own) for episode in episodes]
+            spent, is_cut = spent + sum(e.steps for e in episodes), is_cut or any(e.is_cut for e in episodes)
+        gain = fmean(returns[True]) - fmean(returns[False])
+        doubt = _SURE * sqrt(sum(map(variance, returns.values())) / len(returns[True]))
+        budget, cost_of_next, count = budget - spent, spent * len(returns[True]) // count, len(returns[True])
+        if abs(gain) >= doubt or cost_of_next > budget or 2 * count > _MOST_EPISODES:
+            # A tie in episodes that were cut off says nothing of what came later.
+            return gain > 0 or (gain == 0 and is_cut) if is_stochastic else gain > doubt

@@ -1,0 +1,79 @@
+"""Brings what earlier releases saved into today's form, one format at a time."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from marl.errors import fold
+
+type Kind = Literal["config", "policy", "checkpoint", "replay"]
+type State = dict[str, Any]
+
+FORMATS: dict[Kind, int] = {"config": 4, "policy": 4, "checkpoint": 4, "replay": 1}
+
+
+def upgraded(kind: Kind, state: State, found: int) -> State:
+    """What a file of the format `found` holds, as this release would have saved it."""
+    for number in range(found, FORMATS[kind]):
+        state = _STEPS.get((kind, number), dict)(state)
+    return state
+
+
+def _policy_from_1(state: State) -> State:
+    return state | {"agents": list(state["seating"]), "teams": {}, "mixture": []}
+
+
+def _policy_from_3(state: State) -> State:
+    """It always played greedily, and kept spare seats in any env without `possible_agents`."""
+    env = state["env"] | {"spawns": all("#" in agent for agent in state["agents"])}
+    newer = {"game": {}, "samples": False, "epsilon": 0.05, "trained_as": {}, "origin": {"folder": "", "digests": {}}}
+    return state | newer | {"env": env}
+
+
+def _config_from_2(value: Any) -> Any:
+    """Its `pretrained:pong` was a policy that sees as runs of that time do."""
+    if isinstance(value, dict):
+        return {key: _config_from_2(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_config_from_2(item) for item in value]
+    return "pretrained:pong-0.2" if isinstance(value, str) and fold(value) == "pretrained:pong" else value
+
+
+def _config_from_3(table: State) -> State:
+    """As a policy of that format. Only a user's env can lack `possible_agents`."""
+    env = table.get("env", {})
+    is_users = any(mark in str(env.get("id")) for mark in (":", ".py"))
+    return {"sample": False} | table | {"env": {"spawns": is_users} | env}
+
+
+def _checkpoint_from_1(state: State) -> State:
+    """It had no experience, and one pool for all policies."""
+    results = [[str(step), points, games] for step, points, games in state["pool"]["results"]]
+    pool = state["pool"] | {"results": dict.fromkeys(state["learners"], results), "drawn": {}, "payoffs": []}
+    learners = {name: {"noise": {}, "reward_rate": [0.0, 0]} | own for name, own in state["learners"].items()}
+    newer = {"experience": None, "pieces": [], "progress": 0.0, "periods": [len(results), ""], "snapshots": []}
+    return state | newer | {"pool": pool, "learners": learners}
+
+
+def _checkpoint_from_2(state: State) -> State:
+    experience = state["experience"]
+    return state | {"experience": experience and experience | {"settings": _config_from_2(experience["settings"])}}
+
+
+def _checkpoint_from_3(state: State) -> State:
+    """No opponent sampled its actions. The earliest did not hold the budget, or batches that were drawn ahead."""
+    experience = state["experience"]
+    learners = {name: {"drawn": []} | own for name, own in state["learners"].items()}
+    dealer = experience and experience["dealer"] | {"sampling": None}
+    newer = {"learners": learners, "longest_episode": 0, "experience": experience and experience | {"dealer": dealer}}
+    return {"budget": None} | state | newer
+
+
+_STEPS: dict[tuple[Kind, int], Callable[[State], State]] = {
+    ("config", 2): _config_from_2,
+    ("config", 3): _config_from_3,
+    ("policy", 1): _policy_from_1,
+    ("policy", 3): _policy_from_3,
+    ("checkpoint", 1): _checkpoint_from_1,
+    ("checkpoint", 2): _checkpoint_from_2,
+    ("checkpoint", 3): _checkpoint_from_3,
+}

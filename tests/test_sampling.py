@@ -1,0 +1,69 @@
+"""A saved policy plays as well as it trained: by sampling where that is better, or safer."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import toy_envs
+from helpers import cli_json, train
+
+import marl
+
+BLANK = np.zeros(2, np.float32)
+
+
+@pytest.fixture(scope="module")
+def corridor(tmp_path_factory):
+    return train(toy_envs.Corridor, algo="ppo", steps=12_000, out=tmp_path_factory.mktemp("corridor") / "run")
+
+
+def test_a_policy_that_needs_chance_keeps_it_unless_told_otherwise(corridor):
+    assert marl.evaluate(corridor, episodes=200).returns["a"].mean == pytest.approx(-12, abs=3)
+    assert marl.evaluate(corridor, sample=False).returns["a"].mean == -100
+    assert marl.load(f"{corridor.path}@6000").samples
+
+
+def test_actions_are_drawn_with_the_odds_that_the_player_gives_and_repeat_from_a_seed(corridor):
+    lineup = marl.load(corridor)
+    first, again, other = (
+        [player.act(BLANK) for _ in range(2000)] for player in (lineup.player(seed=seed) for seed in (1, 1, 2))
+    )
+    player, greedy = lineup.player(), lineup.player(sample=False)
+    player.act(BLANK)
+    assert first == again != other
+    assert np.bincount(first) / 2000 == pytest.approx(player.probabilities(), abs=0.04)
+    assert player.values() == pytest.approx([-9], abs=4)
+    assert np.eye(2)[greedy.act(BLANK)].tolist() == greedy.probabilities().tolist()
+
+    model = onnxruntime.InferenceSession((written := marl.export(corridor)).path)
+    batch = {name: array.repeat(2000, axis=0) for name, array in zip(written.inputs, player.inputs(), strict=True)}
+    actions, odds = model.run(None, batch)
+    assert odds[0] == pytest.approx(player.probabilities(), abs=1e-5)
+    assert np.bincount(actions) / 2000 == pytest.approx(odds[0], abs=0.05)
+
+
+def test_a_q_learner_keeps_its_epsilon_only_where_that_helps():
+    assert marl.load(train(toy_envs.Corridor, steps=6000, learner={"epsilon_end": 0.4})).samples
+    lineup = marl.load(train(toy_envs.Decoy, steps=1000, learner={"epsilon_end": 0.2, "epsilon_high": 0.0}))
+    player = lineup.player(sample=True)
+    player.act(BLANK)
+    assert not lineup.samples
+    assert player.probabilities() == pytest.approx([0.9, 0.1])
+    assert player.values() == pytest.approx([0.5, 0], abs=0.1)
+
+
+def test_a_policy_gradient_samples_among_rivals_unless_nothing_is_hidden():
+    runs = [train(env, algo="ppo", steps=200) for env in (toy_envs.Hands, "tictactoe")]
+    assert [marl.load(run).samples for run in runs] == [True, False]
+    assert [marl.match(runs[0], runs[0], sample=way, games=40).distinct_games > 4 for way in (None, False)] == [
+        True,
+        False,
+    ]
+    assert not marl.load(cli_json("train", "rps", "--algo", "ppo", "--steps", 40, "--greedy")["path"]).samples
+
+
+def test_parts_have_their_own_odds_and_a_continuous_one_is_drawn_from_its_normal():
+    lineup = marl.load(train(toy_envs.Archery, algo="ppo", steps=8, sample=True))
+    player, info = lineup.player("a", seed=0), toy_envs.Archery().info("a")
+    aims = [player.act(np.ones(1, np.float32), info)["aim"][0] for _ in range(1000)]
+    assert [part.tolist() for part in player.probabilities()] == [[], pytest.approx([0, 0.5, 0.5], abs=0.02)]
+    assert np.subtract(*np.percentile(aims, [75, 25])) == pytest.approx(1.349 * 5 * np.exp(-0.5), rel=0.12)
