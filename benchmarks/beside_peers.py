@@ -1,12 +1,11 @@
-"""Times marl beside each peer on the same work, in turn, and writes the table in docs/speed.md.
+"""Times marl beside each peer on the same work, in turn, and records each row in results.json and docs/speed.md.
 
-The peers are installed into a venv of their own on the first run. Name rows to time only those, and write nothing.
+The peers are installed into a venv of their own on the first run. With other `--seconds` or `--rounds`, it only prints.
 """
 
 import argparse
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 
-from common import HERE, machine, peers_python
+import results
+from common import HERE, machine, peers_python, provenance
 from peers.shared import window
 
 import marl
@@ -26,10 +26,7 @@ ROWS = {
     "connect-four-dqn": ("Connect Four, masked DQN", "Tianshou", "tianshou_connect_four.py", 3),
     "simple-spread-mappo": ("simple_spread, MAPPO", "BenchMARL", "benchmarl_spread.py", 3),
 }
-HEADER = """\
-| Same work | Peer | Samples a step | Peer's steps/s | marl's | Ratio | Its range | With bf16 off | Target |
-|---|---|---|---|---|---|---|---|---|
-"""
+SECONDS, ROUNDS = 4, 5
 
 
 @contextmanager
@@ -75,30 +72,37 @@ def ours(name, **learner):
         yield measure
 
 
-def row_of(name):
+def figures_of(name):
     """The machine's speed drifts, so each ratio is taken within a round, and then the median."""
     work, peer, script, target = ROWS[name]
     with theirs(script) as other, ours(name) as usual, ours(name, precision="fp32") as plain:
         rounds = [(other(), usual(), plain()) for _ in range(options.rounds)]
     samples, rates = (
-        between.join(f"{median(each[side][key] for each in rounds):,.0f}" for side in (0, 1))
-        for key, between in (("samples", ", "), ("rate", " | "))
+        [round(median(each[side][key] for each in rounds), 1) for side in (0, 1)] for key in ("samples", "rate")
     )
-    ratios, plain_ratios = ([each[side]["rate"] / each[0]["rate"] for each in rounds] for side in (1, 2))
-    figures = f"{median(ratios):.1f} | {min(ratios):.1f} to {max(ratios):.1f} | {median(plain_ratios):.1f}"
-    return f"| {work} | {peer} | {samples} | {rates} | {figures} | {target} |\n"
+    ratios, fp32_ratios = ([round(each[side]["rate"] / each[0]["rate"], 2) for each in rounds] for side in (1, 2))
+    return {
+        "work": work,
+        "peer": peer,
+        "target": target,
+        "samples": samples,
+        "rates": rates,
+        "ratio": median(ratios),
+        "range": [min(ratios), max(ratios)],
+        "fp32_ratio": median(fp32_ratios),
+    }
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("rows", nargs="*", help=f"of {', '.join(ROWS)}")
-parser.add_argument("--seconds", type=float, default=4, help="the least time that each is measured for in a round")
-parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("rows", nargs="*", choices=list(ROWS), help="by default all")
+parser.add_argument("--seconds", type=float, default=SECONDS, help="the least time that each is measured in a round")
+parser.add_argument("--rounds", type=int, default=ROUNDS)
 parser.add_argument("--venv", type=Path, default=HERE / "peers" / ".venv")
-options, table = parser.parse_args(), HEADER
+options = parser.parse_args()
 print(machine())
 for name in options.rows or ROWS:
-    table += (row := row_of(name))
-    print(row, end="", flush=True)
-if not options.rows:
-    page = HERE.parent / "docs" / "speed.md"
-    page.write_text(re.sub(r"(?m)^\| Same work.*\n(\|.*\n)*", table, page.read_text()))
+    origin, figures = provenance(), figures_of(name)
+    print(name, json.dumps(figures), flush=True)
+    if (options.seconds, options.rounds) == (SECONDS, ROUNDS):
+        section = "peers-with-bf16" if origin["machine"].endswith("with bf16") else "peers-without-bf16"
+        results.record(section, name, origin | figures)

@@ -6,13 +6,11 @@
 
 import argparse
 import tempfile
-from pathlib import Path
 
 import torch
-from common import HERE, machine, marl, show
+from common import HERE, machine, marl, metrics, show
 
 from marl.processes.resources import usable_cores
-from marl.store.run_folder import RunFolder
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--device", default="cuda")
@@ -31,7 +29,7 @@ with tempfile.TemporaryDirectory() as home:
     run = marl(
         "train", HERE / "same-work/pong-dqn.toml", "--minutes", options.minutes / 4, "--out", f"{home}/speed", *flags
     )
-    _, first, *_, last, _ = RunFolder(Path(run["path"])).records()  # Without the warm-up and the last checkpoint.
+    _, first, *_, last, _ = metrics(run["path"])  # Without the warm-up and the last checkpoint.
     steps, updates = last["step"] - first["step"], last["updates"]["shared"] - first["updates"]["shared"]
     rate, reuse = steps / (last["seconds"] - first["seconds"]), updates * sizes["learner.batch_size"] / (2 * steps)
     print(f"Nature network: {rate:,.0f} env steps/s, each sample trained on {reuse:.2f} times")

@@ -13,9 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from common import machine
-
-from marl.store.run_folder import RunFolder
+from common import machine, metrics
 
 FULL_AT = 250_000  # The preset's replay holds 200,000 env steps.
 
@@ -38,7 +36,7 @@ command = [sys.executable, "-m", "marl", "train", "pong", "--minutes", str(optio
 samples = []
 with subprocess.Popen([*command, *extra]) as process:
     while process.poll() is None:
-        if samples or any(record["step"] > FULL_AT for record in RunFolder(options.out).records()):
+        if samples or any(record["step"] > FULL_AT for record in metrics(options.out)):
             samples.append((time.monotonic(), megabytes(process.pid)))
         time.sleep(10)
 times, sizes = zip(*samples[:-1], strict=True)

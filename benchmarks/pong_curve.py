@@ -1,4 +1,4 @@
-"""Plots strength against wall time, for runs of `pong_console.py --out` and for Stable-Baselines3's PPO.
+"""Plots strength against wall time, for runs of `learn.py pong --out DIR` and for Stable-Baselines3's PPO.
 
 The peer trains for 30 minutes, unless its folder already holds its snapshots.
 """
@@ -9,11 +9,10 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from common import HERE, peers_python
+from common import HERE, metrics, peers_python, snapshot_steps
 from matplotlib.figure import Figure
 
 import marl
-from marl.store.run_folder import RunFolder
 
 PEER_MINUTES = "1", "3", "5", "10", "20", "30"
 
@@ -27,9 +26,8 @@ options = parser.parse_args()
 figure = Figure(figsize=(7, 3.6), layout="constrained")
 axes = figure.subplots()
 for number, run in enumerate(options.runs):
-    folder = RunFolder.open(run)
-    steps, seconds = np.array([(record["step"], record["seconds"]) for record in folder.records()]).T
-    snapshots = folder.snapshot_steps()
+    steps, seconds = np.array([(record["step"], record["seconds"]) for record in metrics(run)]).T
+    snapshots = snapshot_steps(run)
     players = {step: f"{run}@{step}" for step in (*snapshots[:2], *snapshots[3:-2:4])} | {steps[-1]: run}
     margins = [
         marl.match(player, "console", games=options.games, max_steps=5000).mean_margin for player in players.values()

@@ -10,11 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from common import machine, marl, show
+from common import machine, marl, metrics, show
 from ray.cluster_utils import Cluster
 
 from marl.cluster.connection import loopback_only
-from marl.store.run_folder import RunFolder
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--steps", type=int, default=300_000)
@@ -35,7 +34,7 @@ def train_and_lose_a_node(out, seed):
         try:
             second = cluster.add_node(num_cpus=1)
             training = threads.submit(train, out, seed, "--ray", cluster.address, "--workers", 2)
-            while not (training.done() or any(2 * own["step"] > options.steps for own in RunFolder(out).records())):
+            while not (training.done() or any(2 * own["step"] > options.steps for own in metrics(out))):
                 time.sleep(1)
             cluster.remove_node(second, allow_graceful=False)
             return training.result()
@@ -49,7 +48,7 @@ with tempfile.TemporaryDirectory() as home:
             "on Ray": train_and_lose_a_node(Path(home, f"ray-{seed}"), seed),
             "local": train(f"{home}/{seed}", seed),
         }
-        records = list(RunFolder(Path(runs["on Ray"]["path"])).records())
+        records = metrics(runs["on Ray"]["path"])
         age, pause = max(own["ray/weights_age"] for own in records), max(np.diff([own["seconds"] for own in records]))
         print(f"seed {seed}: {records[-1]['ray/workers_lost']} lost, pause {pause:.0f} s, weights {age} steps old")
         for name, run in runs.items():

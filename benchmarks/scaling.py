@@ -39,8 +39,9 @@ def measure(settings):
         ).ru_maxrss / 1e3
 
 
-print(machine())
-for name, settings in CASES.items():
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-        rate, megabytes = process.submit(measure, settings).result()
-    print(f"{name}: {rate:,.0f} env steps/s, {megabytes:,.0f} MB", flush=True)
+if __name__ == "__main__":
+    print(machine())
+    for name, settings in CASES.items():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:  # Its peak memory is its own.
+            rate, megabytes = process.submit(measure, settings).result()
+        print(f"{name}: {rate:,.0f} env steps/s, {megabytes:,.0f} MB", flush=True)

@@ -36,7 +36,7 @@ def until_an_update(trainer):
 
 
 def operations_of_an_update(target, **learner):
-    """Counted on one short round, without recording."""
+    """Counted on one short round, without graph capture."""
     with marl.Trainer(target, record=False, learner=learner) as trainer:
         counter, learners = FlopCounterMode(display=False), trainer.learners.values()
         for own in learners:

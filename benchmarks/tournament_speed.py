@@ -3,14 +3,12 @@
 import argparse
 import tempfile
 import time
-from pathlib import Path
 
 import loky
-from common import machine, marl
+from common import machine, marl, snapshot_steps
 from timing import bare_emulator, rates
 
 from marl.processes.resources import usable_cores
-from marl.store.run_folder import RunFolder
 
 
 def emulator_rate(_):
@@ -23,7 +21,7 @@ parser.add_argument("--games", type=int, default=10)
 parser.add_argument("--every", type=int, default=2, help="take only every so many snapshots, from the last")
 options = parser.parse_args()
 
-players = [f"{options.run}@{step}" for step in RunFolder(Path(options.run)).snapshot_steps()[:: -options.every][::-1]]
+players = [f"{options.run}@{step}" for step in snapshot_steps(options.run)[:: -options.every][::-1]]
 limit = sum(loky.get_reusable_executor(usable_cores()).map(emulator_rate, range(usable_cores())))
 with tempfile.TemporaryDirectory() as out:
     start = time.perf_counter()

@@ -30,6 +30,6 @@ def open_columns(board):
     return [column for column in range(7) if not board[0, column].any()]
 
 
-def act(observation, info):
+def minimax(observation, info):
     board = observation["observation"].copy()
     return max(open_columns(board), key=lambda column: (value(board, column, 0, depth=2), ties.random()))
