@@ -144,7 +144,7 @@ def test_eval_reports_unclipped_returns_by_agent():
 
 
 def test_a_rough_rating_stops_an_atari_game_early_and_gives_it_to_the_leader(monkeypatch):
-    monkeypatch.setattr(best, "_ATARI_STEPS", 300)
+    monkeypatch.setattr(best, "_ROUGH_GAME_STEPS", 300)
     entrants = [find_player("pretrained:pong"), find_player("random")]
     outcomes = best.varied_games(conditions_for(entrants, None, PlayOptions.of(workers=0)), entrants, games=2)
     assert [(outcome.steps, outcome.result) for outcome in outcomes] == [(300, 1)] * 2

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from marl.arena.exhibition import PERSON, Exhibition
+from marl.arena.exhibition import Exhibition, Leaving
 from marl.arena.window import Window
 from marl.assignments import Assignments
 from marl.env.catalog import EnvName
 from marl.env.codec import ActionCodec
-from marl.env.games import Sighting
 from marl.env.spaces import AgentSpaces, find_mask
 from marl.env.spec import GameSpec
 from marl.errors import MarlError, choose
 from marl.matches.conditions import PlayOptions, conditions_for
 from marl.matches.pairings import pairings
 from marl.matches.players import PlayerName, find_player, name_player
+from marl.policies.entrant import Entrant
 from marl.store import code
 
 _TYPING_FRAME_RATE, _SECONDS_AFTER_THE_END = 30, 2
@@ -62,44 +62,50 @@ def play(
         conditions = conditions_for(
             [entrant], env, PlayOptions.of(seed=seed, max_steps=max_steps, sticky_actions=0, sample=sample, set=set)
         )
-        spec = conditions.game
-        casts = {way.own[0]: way.cast for way in pairings(spec, PERSON, entrant) if len(way.own) == 1}
+        spec, session = conditions.game, _Session(conditions.game)
+        person = Entrant("you", function=session.ask)
+        casts = {way.own[0]: way.cast for way in pairings(spec, person, entrant) if len(way.own) == 1}
         own = [spec.agents[number] for number, side in enumerate(spec.sides) if side in casts]
         agent = choose("agent for you to play", agent or own[0], own)
-        game = cleanup.enter_context(closing(Exhibition(conditions, casts[spec.sides[spec.agents.index(agent)]])))
+        cast = casts[spec.sides[spec.agents.index(agent)]]
+        game = cleanup.enter_context(closing(Exhibition(conditions, cast)))
         window = Window.open() if isinstance(game.render(), np.ndarray) else None
         if window:
             cleanup.callback(window.close)
-        if spec.cartridge and not window:
-            raise MarlError("an Atari game needs a window, and there is no display to open one on.")
-        frames = _Session(game, spec, window, f"you are {agent}").run()
-    return Played(agent, dict(zip(spec.agents, game.scores, strict=True)), not game.turns, frames)
+        if spec.family.joystick_codes and not window:
+            raise MarlError("this game needs a window, and there is no display to open one on.")
+        finished = session.run(
+            game, window, f"you are {agent}", [seat for seat, own in enumerate(cast) if own is person]
+        )
+        return Played(agent, dict(zip(spec.agents, game.scores, strict=True)), finished, game.frames)
 
 
 class _Session:
-    def __init__(self, game: Exhibition, spec: GameSpec, window: Window | None, title: str) -> None:
-        self._game, self._spec, self._window, self._title = game, spec, window, title
-        self._lines: SimpleQueue[str | None] = SimpleQueue()
-        if not spec.cartridge:
-            threading.Thread(target=self._read_terminal, daemon=True).start()
+    """The person's side of a game: a joystick that is read on every frame, or else a move that is typed each turn."""
 
-    def run(self) -> int:
-        """Returns the frames that were played."""
-        game, window, cartridge, frames = self._game, self._window, self._spec.cartridge, 0
-        while game.turns:
-            if window and cartridge:
-                self._show(f"{self._title}. Arrows move, space fires, Esc leaves.", game.frame_rate)
-                actions = dict.fromkeys(game.person_turns, window.joystick(cartridge.joystick_codes))
-            else:
-                actions = {agent: self._ask(seen) for agent, seen in game.person_turns.items()}
-            if any(action is None for action in actions.values()) or (window and not window.is_open):
-                return frames
-            game.step(actions)
-            frames += 1
+    def __init__(self, spec: GameSpec) -> None:
+        self._spec, self._joystick_codes = spec, spec.family.joystick_codes
+        self._lines: SimpleQueue[str | None] = SimpleQueue()
+
+    def run(self, game: Exhibition, window: Window | None, title: str, agents: list[int]) -> bool:
+        """Play as `agents`, and return whether the game came to its end."""
+        self._game, self._window, self._title = game, window, title
+        if not self._joystick_codes:
+            threading.Thread(target=self._read_terminal, daemon=True).start()
+        if not game.play(lambda: self._read_joystick(agents)):
+            return False
         for _ in range(_SECONDS_AFTER_THE_END * _TYPING_FRAME_RATE if window else 1):
             if not window or window.is_open:
                 self._show("the game is over", _TYPING_FRAME_RATE)
-        return frames
+        return True
+
+    def _read_joystick(self, agents: list[int]) -> dict[int, int]:
+        if not (self._window and self._joystick_codes):
+            return {}
+        self._show(f"{self._title}. Arrows move, space fires, Esc leaves.", self._game.frame_rate)
+        if not self._window.is_open:
+            raise Leaving
+        return dict.fromkeys(agents, self._window.joystick(self._joystick_codes))
 
     def _show(self, caption: str, frame_rate: float) -> None:
         picture = self._game.render()
@@ -108,10 +114,11 @@ class _Session:
         elif self._window and picture is not None:
             self._window.show(picture, caption, frame_rate)
 
-    def _ask(self, seen: Sighting) -> Any:
-        """The person's legal move; None if they have left."""
-        agent, _, _, observation, _, info = seen
-        spaces = self._spec.agent_spaces[name := self._spec.agents[agent]]
+    def ask(self, observation: Any, info: Any, agent: str) -> Any:
+        """The legal move that the person types. A joystick replaces the action on each frame, so any will do there."""
+        spaces = self._spec.agent_spaces[agent]
+        if self._joystick_codes:
+            return spaces.actions.noop()
         codec = ActionCodec(spaces.actions)
         legal = codec.legal(find_mask(observation, info))
         moves = (
@@ -121,14 +128,14 @@ class _Session:
         if not self._window:
             picture = self._game.render()
             print(picture if isinstance(picture, str) else _as_text(spaces, observation), file=sys.stderr)
-        print(f"Your move as {name} ({hint}):", file=sys.stderr)
+        print(f"Your move as {agent} ({hint}):", file=sys.stderr)
         while (line := self._next_line(hint)) is not None:
             with suppress(ValueError, TypeError, LookupError, SyntaxError):
                 action = codec.encode(ast.literal_eval(line.strip())).reshape(codec.shape)
                 if codec.allows(legal, action):
                     return codec.decode(action.tolist())
             print(f"{line.strip()!r} is not a legal move. Type {hint}:", file=sys.stderr)
-        return None
+        raise Leaving
 
     def _next_line(self, hint: str) -> str | None:
         window, picture = self._window, self._game.render()

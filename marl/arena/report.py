@@ -125,9 +125,11 @@ def _fill_curves(run: _Run, notes: list[str]) -> None:
         options = PlayOptions.of(workers=0, sticky_actions=settings["pipeline.sticky_actions"])
         conditions = conditions_for(entrants[-1:], None, options)
         longest = max(record.get("episode_steps", 0) for record in [{}, *run.records])
-        usual_steps = SHORT_GAME if conditions.game.is_atari else max(int(2 * longest), SHORT_GAME)
+        usual_steps = SHORT_GAME if conditions.game.family.has_long_games else max(int(2 * longest), SHORT_GAME)
         conditions = replace(conditions, max_steps=settings["evaluation.max_steps"] or usual_steps)
-        for entrant in _spread(entrants, _FEWEST_EVALUATIONS if conditions.game.is_atari else _RATED_PLAYERS):
+        for entrant in _spread(
+            entrants, _FEWEST_EVALUATIONS if conditions.game.family.has_long_games else _RATED_PLAYERS
+        ):
             if entrant.lineup and entrant.lineup.step not in logged:
                 opponents, games = settings["evaluation.opponents"], settings["evaluation.games"]
                 run.evaluations.append(measure_strength(conditions, entrant, opponents, games, find_player))
@@ -229,7 +231,7 @@ def _add_clip(options: _Options, run: _Run) -> None:
     conditions = conditions_for([entrant], None, options)
     cast, run.clip_caption = own_cast(conditions.game, entrant, find_player), run.name
     if is_rated(conditions, entrant.lineup):
-        opponent = Entrant(CONSOLE if conditions.game.has_console else RANDOM)
+        opponent = Entrant(CONSOLE if conditions.game.family.has_console else RANDOM)
         cast = pairings(conditions.game, entrant, opponent)[0].cast
         run.clip_caption += f" as {conditions.game.agents[0]}, against {opponent.name}"
     run.clip = _inline(film(conditions, cast, ".mp4", _CLIP_SECONDS), "video/mp4")

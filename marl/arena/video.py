@@ -3,14 +3,13 @@
 import os
 import tempfile
 from contextlib import closing
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import imageio_ffmpeg
 import numpy as np
 
-from marl.arena.exhibition import Exhibition
+from marl.arena.exhibition import Exhibition, Leaving
 from marl.arrays import Array
 from marl.env.catalog import EnvName
 from marl.errors import MarlError
@@ -73,14 +72,20 @@ def film(conditions: Conditions, cast: Cast, suffix: str, seconds: float = np.in
         writer = imageio_ffmpeg.write_frames(
             str(file), (width, height), fps=game.frame_rate / stride, ffmpeg_log_level="error", **_FORMATS[suffix]
         )
+
+        def shoot() -> None:
+            writer.send(np.ascontiguousarray(_picture(game, env_id), np.uint8))
+
+        def before_frame() -> None:
+            if game.frames % stride == 0:
+                shoot()
+            if game.frames >= last_frame:
+                raise Leaving
+
         with closing(writer):
             writer.send(None)
-            for frame in count():
-                if frame % stride == 0 or not game.turns:
-                    writer.send(np.ascontiguousarray(_picture(game, env_id), np.uint8))
-                if not game.turns or frame >= last_frame:
-                    break
-                game.step()
+            if game.play(before_frame):
+                shoot()
         return file.read_bytes()
 
 

@@ -34,7 +34,7 @@ def _play(
     import ray
 
     with ray.get(parcel).opened():  # type: ignore[call-overload]
-        game = conditions.game  # Its cartridge is a path on the other machine.
+        game = conditions.game  # Its family may hold paths on the other machine.
         given = game.description.settings(game.agents)
         conditions = replace(conditions, game=replace(inspect_env(game.env, game.wrappers, given), teams=game.teams))
         yield from play_share(conditions, share_out(conditions, [*map(find_player, names)], games, played)[share])

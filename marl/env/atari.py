@@ -4,8 +4,10 @@ import ctypes
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 from multi_agent_ale_py.ale_python_interface import ALEInterface, ale_lib
 
+from marl.arrays import Array
 from marl.env.cartridge import Cartridge
 from marl.env.games import ACTING, TERMINATED, TRUNCATED, Game, Joysticks, Sighting
 from marl.env.screens import GrayScreen, Screen
@@ -84,6 +86,10 @@ class AtariGame(Game):
                 own + new for own, new in zip(self._console_returns, self._rewards[1:], strict=True)
             ]
 
+    def render(self) -> Array:
+        """The screen, in the proportions that a television showed."""
+        return cv2.resize(self.emulator.getScreenRGB(), None, fx=3, fy=2, interpolation=cv2.INTER_NEAREST)
+
     def _turns(self) -> list[Sighting]:
         return [(seat, ACTING, 0.0, self._screen.pixels, None, None) for seat in self._live]
 
@@ -95,8 +101,11 @@ class AtariGame(Game):
         playing = live = self._live
         earned = [0.0] * self._players
         before = pressed = None
+        on_frame = self.on_frame
         # This loop is all that stands between the emulator and its limit, so it does nothing while nothing changes.
         for left, held in enumerate(frames[: self._cartridge.frame_cap - self._frame], start=1 - len(frames)):
+            if on_frame:
+                held = on_frame(held)
             if held is not pressed:
                 pressed = held
                 for player in range(self._players):

@@ -60,7 +60,7 @@ class Copies:
         self._seats = slice(indices.start * self._seat_count, indices.stop * self._seat_count)
         self._sources = plan.sources.tolist()
         self._writers = [{view: view.writer(frames) for view in dict.fromkeys(plan.views)} for frames in slate.frames]
-        self._copies = {index: Copy(plan, index) for index in indices}
+        self.copies = {index: Copy(plan, index) for index in indices}
         self._rows = list(zip(slate.status, slate.rewards, slate.masks, strict=True))
         self._unmasked = np.zeros_like(slate.masks[0, self._seats])
         for place, view in enumerate(plan.views):
@@ -79,18 +79,18 @@ class Copies:
         slate.masks[:, self._seats] = self._unmasked
         with user_code(f"the env {self._plan.game.env.id}"):
             if self._has_begun:
-                actions = slate.actions[self._seats].reshape(len(self._copies), -1).tolist()
-                playing = [copy for copy in self._copies.values() if copy.is_playing]
+                actions = slate.actions[self._seats].reshape(len(self.copies), -1).tolist()
+                playing = [copy for copy in self.copies.values() if copy.is_playing]
                 steps = (self._step(copy, actions[copy.index - self._first], news) for copy in playing)
                 # Emulators run faster back to back. Other envs may share an array, so each is read at once.
                 for copy, sightings in zip(playing, list(steps) if self._shares_screen else steps, strict=True):
                     self._write(OUTCOME, copy.index, sightings, news)
             elif self._saved:
                 self._restore(self._saved, news)
-            for index in [episode.copy for episode in news.episodes] if self._has_begun else self._copies:
-                if not self._copies[index].is_playing and self._episodes_left[index % self._queues]:
+            for index in [episode.copy for episode in news.episodes] if self._has_begun else self.copies:
+                if not self.copies[index].is_playing and self._episodes_left[index % self._queues]:
                     self._episodes_left[index % self._queues] -= 1
-                    self._write(OPENING, index, self._copies[index].begin(), news)
+                    self._write(OPENING, index, self.copies[index].begin(), news)
             for writers in self._writers:
                 for writer in writers.values():
                     writer.flush()
@@ -100,15 +100,15 @@ class Copies:
     def state(self) -> list[dict[str, Any]]:
         """That of each copy."""
         with user_code(f"the env {self._plan.game.env.id}"):
-            return [copy.state() for copy in self._copies.values()]
+            return [copy.state() for copy in self.copies.values()]
 
     def close(self) -> None:
         """Close the envs."""
-        for copy in self._copies.values():
+        for copy in self.copies.values():
             copy.game.close()
 
     def _restore(self, saved: list[dict[str, Any]], news: News) -> None:
-        for index, copy in self._copies.items():
+        for index, copy in self.copies.items():
             copy.restore(saved[index])
             for place, status, _, observation, _, info in copy.seen if self._plan.keeps_raw else ():
                 if status == ACTING:

@@ -14,7 +14,6 @@ from marl.arrays import Array, derive_seed
 from marl.env.games import ACTING, TRUNCATED, Sighting
 from marl.env.generators import GlobalGenerators
 from marl.env.plan import Plan
-from marl.env.referee import Referee
 from marl.env.spaces import find_mask
 from marl.env.teams import Huddle
 from marl.env.view import action_rows
@@ -39,7 +38,7 @@ class Episode:
     sides: list[int]
     """Agents with the same number win and lose together."""
     capped: bool
-    """Whether an Atari game was stopped by a cap on its length."""
+    """Whether a cap on its length stopped a game of a family in which that is a draw."""
     forfeiter: int | None
     fingerprint: int
     """Equal for episodes with the same actions and rewards."""
@@ -71,10 +70,12 @@ class Copy:
         self._is_team = [name in spec.team_spaces for name in spec.seats]
         self._decoders, self._width = [view.codec.decode_row for view in plan.views], action_rows(plan.views)[0]
         # These games read only acting agents' actions, and an index from 0 needs no decoding.
-        self._takes_indices = (spec.is_fast or spec.turn_based) and all(view.codec.is_plain for view in plan.views)
+        self._takes_indices = (spec.family.has_fast_path or spec.turn_based) and all(
+            view.codec.is_plain for view in plan.views
+        )
         self._journal: array[Any] = array(action_rows(plan.views)[1].char)
         """The actions since the env was last seeded."""
-        self._keeps_journal = plan.episodes is None and not spec.is_fast
+        self._keeps_journal = plan.episodes is None and not spec.family.has_fast_path
         self._steps_since_seed = 0
 
     def begin(self) -> list[Sighting]:
@@ -90,7 +91,7 @@ class Copy:
             raise MarlError(f"the env {self._plan.game.env.id} has no agent that can act after reset().")
         self._steps = self._fingerprint = 0
         self._returns = [0.0] * len(self._sides)
-        self._referee = Referee.of(self._plan.game.cartridge, self.game.emulator)
+        self._referee = self._plan.game.family.referee(self.game)
         self._huddles = self._new_huddles() if self._plan.game.team_spaces else {}
         self.is_playing = True
         return self._take(seen)
@@ -127,10 +128,15 @@ class Copy:
             episodes.append(self._episode(seen, is_called, is_stopped))
         return self.seen
 
+    @property
+    def scores(self) -> list[float]:
+        """What each agent has scored in the episode so far: by the referee, or else its return."""
+        return self._referee.scores if self._referee else self._returns
+
     def state(self) -> dict[str, Any]:
         """The emulator's state, or else the seed and actions that lead here."""
         state: dict[str, Any] = {"seedings": self._seedings}
-        if self._plan.game.is_fast:
+        if self._plan.game.family.has_fast_path:
             state |= {"game": self.game.state(), "steps": self._steps, "returns": self._returns}
             state["gone"] = [sorted(huddle.gone) for huddle in self._huddles.values()]
         elif self._steps_since_seed <= LONGEST_JOURNAL:
@@ -141,7 +147,7 @@ class Copy:
         """Go back to `state`. If that cannot be done, `is_playing` is false afterwards."""
         self._seedings = state["seedings"] - 1
         self.begin()
-        if self._plan.game.is_fast:
+        if self._plan.game.family.has_fast_path:
             seen = self.game.restore(state["game"])
             for huddle, gone in zip(self._huddles.values(), state["gone"], strict=True):
                 huddle.gone = set(gone)
@@ -223,10 +229,10 @@ class Copy:
     def _episode(self, last: list[Sighting], is_called: bool, is_stopped: bool) -> Episode:
         """`is_called` says whether the referee ended it."""
         returns, sides, referee = self._returns, self._sides, self._referee
-        capped = bool(self._plan.game.cartridge) and not is_called and TRUNCATED in map(_STATUS, last)
+        capped = self._plan.game.family.draws_cut_games and not is_called and TRUNCATED in map(_STATUS, last)
         if self._plan.console:
             returns[1:] = self.game.console_returns(returns[0])
-        scores = referee.scores if referee else returns
+        scores = self.scores
         if not referee and len(set(sides)) < len(sides):
             means = {
                 side: fmean(own for own, its in zip(returns, sides, strict=True) if its == side) for side in {*sides}

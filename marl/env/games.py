@@ -1,7 +1,7 @@
 """One copy of an env behind one interface, whether its agents move together, take turns, or number one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -25,6 +25,8 @@ class Game(ABC):
 
     emulator: Any = None
     """The Atari emulator inside, if there is one."""
+    on_frame: Callable[[Sequence[Any]], Sequence[Any]] | None = None
+    """For a game that is watched: called with the actions before each frame, and gives those to play."""
 
     @abstractmethod
     def reset(self, seed: int | None) -> list[Sighting]:
@@ -158,6 +160,7 @@ class ParallelGame(_EnvGame):
         seen: list[Sighting] = []
         before: dict[Hashable, Any] = {}
         for left, held in enumerate(frames, start=1 - len(frames)):
+            held = self.on_frame(held) if self.on_frame else held
             moves = {
                 agent: spaces[seat].actions.noop() if held[seat] is None else held[seat] for agent, seat in live.items()
             }
@@ -198,7 +201,7 @@ class TurnGame(_EnvGame):
         return self._until_a_turn()
 
     def step(self, actions: Sequence[Any]) -> list[Sighting]:
-        self.env.step(actions[self._mover])
+        self.env.step((self.on_frame(actions) if self.on_frame else actions)[self._mover])
         return self._until_a_turn()
 
     def _until_a_turn(self) -> list[Sighting]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.env import inference, library
-from marl.env.cartridge import Cartridge
+from marl.env.atari_family import Atari
 from marl.env.catalog import find_env, make_env
 from marl.env.description import Description, GameSettings, sides_by, spell_groups, with_groups
+from marl.env.family import Family
 from marl.env.games import ACTING, ParallelGame, TurnGame, game_of
 from marl.env.generators import GlobalGenerators
 from marl.env.roster import SPARE_SEATS, family_of
@@ -32,24 +33,23 @@ def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]], given: Ga
     settings = settings.model_copy(update={"id": find_env(settings.id)})
     env = make_env(settings, wrappers)
     with user_code(f"the env {settings.id}"), GlobalGenerators(1) as generators:
+        layers = [fold(type(layer).__name__) for layer in _layers(env)] + [own["name"] for own in wrappers]
+        is_stock = settings.fast_path and settings.id.startswith("atari/") and not wrappers
+        atari = Atari.of(env, is_stock, has_sticky_wrapper=any("sticky" in name for name in layers))
         with closing(game := game_of(env, PipelineSettings(), seats=None)):
-            step_seconds = 0.0 if game.emulator else _time_a_step(settings.id, game)
+            step_seconds = 0.0 if atari else _time_a_step(settings.id, game)
             agents = _find_agents(settings, game)
-        cartridge, turn_based, is_atari = Cartridge.inside(env), isinstance(game, TurnGame), game.emulator is not None
-        wrapper_names = [fold(type(layer).__name__) for layer in _layers(env)] + [own["name"] for own in wrappers]
-    known = library.known_description(env, agents, cartridge)
+    family, turn_based = atari or Family(), isinstance(game, TurnGame)
+    known = family.description or library.known_description(env, agents)
     spec = GameSpec(
         env=settings,
         wrappers=wrappers,
         agent_spaces=agents,
         turn_based=turn_based,
-        cartridge=cartridge,
-        is_atari=is_atari,
+        family=family,
         is_board_game=turn_based and not getattr(env, "metadata", {}).get("is_parallelizable"),
         frame_skippers=_count_frame_skippers(env),
-        has_sticky_actions=any("sticky" in name for name in wrapper_names)
-        or (is_atari and game.emulator.getFloat("repeat_action_probability") > 0),
-        needs_seeds=bool(wrappers or code.is_reference(settings.id) or library.forgets_its_seed(env)) and not is_atari,
+        needs_seeds=bool(wrappers or code.is_reference(settings.id) or library.forgets_its_seed(env)) and not atari,
         description=known or Description("cooperative", list(range(len(agents))), has_rivals=False),
         step_seconds=step_seconds,
         draws_globally=generators.were_used,

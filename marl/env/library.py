@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from marl.env.cartridge import Cartridge
 from marl.env.description import Description, Kind, sides_by
 from marl.env.spaces import AgentSpaces
 
@@ -22,10 +21,8 @@ _FACTS: list[tuple[str, Kind, str]] = [
 _PERFECT_INFORMATION = r"pettingzoo\.classic\.(chess|connect_four|go|tictactoe)\."
 
 
-def known_description(env: Any, agents: dict[str, AgentSpaces], cartridge: Cartridge | None) -> Description | None:
+def known_description(env: Any, agents: dict[str, AgentSpaces]) -> Description | None:
     """The description of a library env; None for any other."""
-    if cartridge:
-        return Description(cartridge.kind, cartridge.sides, cartridge.kind != "cooperative", _BASIS)
     module = type(env.unwrapped).__module__
     for pattern, kind, side_pattern in _FACTS:
         if re.match(pattern, module):

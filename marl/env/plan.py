@@ -42,7 +42,9 @@ class Plan:
     @property
     def shares_screen(self) -> bool:
         """Whether all seats of a copy have the same frame."""
-        return self.game.is_fast and all(view.pipeline.sight() == self.views[0].pipeline.sight() for view in self.views)
+        return self.game.family.has_fast_path and all(
+            view.pipeline.sight() == self.views[0].pipeline.sight() for view in self.views
+        )
 
     @property
     def sources(self) -> Array:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from marl.env.cartridge import Cartridge
 from marl.env.catalog import make_env
 from marl.env.codec import ActionCodec
 from marl.env.description import Description, with_groups
+from marl.env.family import Family
 from marl.env.games import ACTING, Game, Sighting, game_of
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spaces import AgentSpaces, TeamSpaces, find_mask
@@ -29,15 +29,11 @@ class GameSpec:
     agent_spaces: dict[str, AgentSpaces]
     """The env's own agents."""
     turn_based: bool
-    cartridge: Cartridge | None
-    is_atari: bool
-    """Whether there is an Atari emulator inside, for one player or several."""
+    family: Family
     is_board_game: bool
     """Whether the turns are real, and not a parallel env's moves taken one by one."""
     frame_skippers: int
     """How many of the env and its wrappers skip frames by themselves."""
-    has_sticky_actions: bool
-    """Whether the emulator or a wrapper makes actions stick by itself."""
     needs_seeds: bool
     """Whether every reset needs a seed. Users' envs and wrappers often start a new generator in each."""
     description: Description
@@ -93,23 +89,13 @@ class GameSpec:
             yield int(rng.integers(1, 2**31)) if self.needs_seeds else None
 
     @property
-    def is_fast(self) -> bool:
-        """Whether copies take the Atari fast path."""
-        return self.env.fast_path and self.env.id.startswith("atari/") and not self.wrappers
-
-    @property
     def stepping(self) -> str:
         """How the env is stepped, in words."""
-        return "Atari fast path" if self.is_fast else "turn-based" if self.turn_based else "parallel"
-
-    @property
-    def has_console(self) -> bool:
-        """Whether the cartridge's own computer player can be played against."""
-        return self.is_fast and self.cartridge is not None and self.cartridge.console_mode is not None
+        return "Atari fast path" if self.family.has_fast_path else "turn-based" if self.turn_based else "parallel"
 
     def console_agents(self) -> list[str]:
-        """The agents that the cartridge's computer player stands in for: all but the first."""
-        if not self.has_console:
+        """The agents that the game's own computer player stands in for: all but the first."""
+        if not self.family.has_console:
             raise MarlError(
                 f"there is no `console` player for {self.env.id}. It needs a PettingZoo Atari game on the fast path "
                 "whose cartridge has a one-player mode with the same rules."
@@ -131,7 +117,7 @@ class GameSpec:
         for key, is_on in repeats.items():
             if is_on and self.turn_based:
                 raise UnfitEnvError(f"pipeline.{key} would repeat moves in a turn-based game. Leave it out.")
-        if pipeline.life_ends_return and not self.is_atari:
+        if pipeline.life_ends_return and not self.family.has_lives:
             raise MarlError(f"pipeline.life_ends_return is for Atari games, and {self.env.id} is not one.")
         if self.is_board_game and self.frame_skippers:
             raise UnfitEnvError("a frame skip wrapper would repeat moves in a turn-based game. Leave it out.")
@@ -161,10 +147,8 @@ class GameSpec:
 
     def new_game(self, pipeline: PipelineSettings, *, gray: bool = False, console: bool = False) -> Game:
         """One copy. With `gray`, nobody needs its screen in colour."""
-        if self.is_fast and self.cartridge:
-            from marl.env.atari import AtariGame  # Other envs work where its emulator has no build.
-
-            return AtariGame(self.cartridge, pipeline, gray=gray, console=console)
+        if self.family.has_fast_path:
+            return self.family.new_game(pipeline, gray=gray, console=console)
         return game_of(make_env(self.env, self.wrappers), pipeline, self.agent_spaces)
 
 

@@ -36,7 +36,7 @@ class Overview:
         """Find out by a few steps of random play."""
         agents = list(game.agent_spaces.values())
         shares = len(set(agents)) == 1 and [(leaf.kind, leaf.path) for leaf in agents[0].leaves] == [("picture", ())]
-        if game.is_fast:
+        if game.family.has_fast_path:
             return cls((), False, True)
         leaves: tuple[Leaf, ...] = ()
         repeats, most_seen = True, 0

@@ -13,7 +13,7 @@ import numpy as np
 from marl.arrays import Array, keep_freed_memory
 from marl.env import pictures
 from marl.env.copies import OPENING, OUTCOME, Slate
-from marl.env.copy import Episode
+from marl.env.copy import Copy, Episode
 from marl.env.plan import Plan
 from marl.env.workers import LocalWorker, ProcessWorker, Saved
 from marl.errors import MarlError, UnsendableError
@@ -98,6 +98,12 @@ class VectorEnv:
         episodes = [episode for part in news for episode in part.episodes]
         raw = {seat: seen for part in news for seat, seen in part.raw.items()}
         return Step(self._report(OUTCOME), self._report(OPENING), episodes, raw)
+
+    def local_copy(self) -> Copy:
+        """The first env copy of a vector that has no workers, so that it can be watched."""
+        worker = self._workers[0]
+        assert isinstance(worker, LocalWorker)
+        return worker.copies.copies[0]
 
     def state(self) -> list[dict[str, Any]]:
         """The saved state of each env copy, between steps."""

@@ -24,9 +24,9 @@ class LocalWorker:
         keep_freed_memory()
         # For an env that draws from the global generators too seldom to have been caught at it.
         seed = derive_seed(plan.seed, "worker", share.start)
-        self._generators = nullcontext() if plan.game.is_fast else GlobalGenerators(seed)
+        self._generators = nullcontext() if plan.game.family.has_fast_path else GlobalGenerators(seed)
         with self._generators:
-            self._copies = Copies(plan, slate, share, saved)
+            self.copies = Copies(plan, slate, share, saved)
 
     def start_step(self) -> None:
         """Nothing happens until `finish_step`."""
@@ -34,15 +34,15 @@ class LocalWorker:
     def finish_step(self) -> News:
         """Play the step."""
         with self._generators:
-            return self._copies.advance()
+            return self.copies.advance()
 
     def state(self) -> list[dict[str, Any]]:
         """The saved state of each env copy."""
-        return self._copies.state()
+        return self.copies.state()
 
     def close(self) -> None:
         """Close the envs."""
-        self._copies.close()
+        self.copies.close()
 
 
 class ProcessWorker:

@@ -26,7 +26,7 @@ from marl.store.run_folder import RunFolder
 
 _FINALISTS = 4
 _SHORTEST_OPENED_GAME = 5
-_ATARI_STEPS = 1500
+_ROUGH_GAME_STEPS = 1500
 
 
 def best_policy(run: RunFolder, find: Callable[[str], Entrant]) -> Path:
@@ -81,7 +81,7 @@ def is_rated(conditions: Conditions, lineup: Lineup) -> bool:
 
 def usual_games(conditions: Conditions) -> int:
     """For each pair of snapshots, for a rough rating. One Atari game is long, and says much."""
-    return 2 if conditions.game.cartridge else 40
+    return 2 if conditions.game.family.has_long_games else 40
 
 
 def varied_games(
@@ -91,14 +91,14 @@ def varied_games(
 
     Players who stall can drag an Atari game out to its cap, so there it is stopped early, and goes to whoever leads.
     """
-    if conditions.game.cartridge:
-        conditions = replace(conditions, max_steps=min(conditions.max_steps, _ATARI_STEPS))
+    if conditions.game.family.has_long_games:
+        conditions = replace(conditions, max_steps=min(conditions.max_steps, _ROUGH_GAME_STEPS))
     outcomes = list(play(conditions, entrants, games))
     if distinct_share(outcomes) <= 0.5 and fmean(outcome.steps for outcome in outcomes) >= _SHORTEST_OPENED_GAME:
         outcomes = list(play(replace(conditions, random_steps=2), entrants, games))
     return [
         replace(outcome, result=(1 + float(np.sign(outcome.margin))) / 2)
-        if conditions.game.cartridge and outcome.steps == conditions.max_steps
+        if conditions.game.family.has_long_games and outcome.steps == conditions.max_steps
         else outcome
         for outcome in outcomes
     ]

@@ -13,7 +13,7 @@ from marl.env.description import GameSettings
 from marl.env.inspection import inspect_env
 from marl.env.settings import EnvSettings, PipelineSettings
 from marl.env.spec import GameSpec
-from marl.env.usual import ATARI_STICKINESS, usual_pipeline
+from marl.env.usual import usual_pipeline
 from marl.errors import MarlError
 from marl.policies.entrant import Entrant
 from marl.policies.lineup import Lineup
@@ -88,9 +88,8 @@ def conditions_for(entrants: Sequence[Entrant], env: EnvName | EnvSettings | Non
             game = replace(game, teams=teams)
     pipeline = lineups[0].pipeline if lineups else PipelineSettings(**usual_pipeline(game, {}))
     stickiness = options.sticky_actions
-    if stickiness is None:  # Most cartridges ignore the seed, so without this two greedy players replay one game.
-        needs_variety = game.cartridge and not (game.turn_based or game.has_sticky_actions)
-        stickiness = ATARI_STICKINESS if needs_variety else pipeline.sticky_actions
+    if stickiness is None:
+        stickiness = (None if game.turn_based else game.family.match_stickiness) or pipeline.sticky_actions
     pipeline = pipeline.model_copy(update={"sticky_actions": stickiness})
     return Conditions(
         game, pipeline, options.seed, options.workers, options.max_steps, options.openings, sample=options.sample

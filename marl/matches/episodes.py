@@ -1,7 +1,7 @@
 """Plays episodes with given casts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -109,14 +109,24 @@ def play_casts(
     conditions: Conditions, casts: Sequence[Cast], first_come: bool = False
 ) -> Iterator[tuple[int, Episode]]:
     """Play one episode for each of some casts whose seatings are of one kind. Yields each with its cast's number."""
+    with seated(conditions, casts, first_come) as (_, steps):
+        for finished in steps:
+            yield from finished
+
+
+@contextmanager
+def seated(
+    conditions: Conditions, casts: Sequence[Cast], first_come: bool = False
+) -> Iterator[tuple[VectorEnv, Iterator[list[tuple[int, Episode]]]]]:
+    """The envs for `play_casts`, and an iterator that plays a step at a time and gives the episodes that it ends."""
     seating = Seating.of(conditions, casts[0])
-    # An emulator takes a tenth of a second to load its ROM. That repays for a single game each, or for many.
-    is_few_atari_games = seating.game.cartridge and _MOST_COPIES < len(casts) <= 2 * _MOST_COPIES
+    # Copies of such games are slow to set up, which repays for a single game each, or for many.
+    are_few_long_games = seating.game.family.has_long_games and _MOST_COPIES < len(casts) <= 2 * _MOST_COPIES
     plan = Plan(
         seating.game,
         conditions.pipeline,
         seating.views,
-        copies=min(len(casts), _MOST_COPIES // (2 if is_few_atari_games else 1)),
+        copies=min(len(casts), _MOST_COPIES // (2 if are_few_long_games else 1)),
         seed=conditions.seed,
         episode_steps=conditions.max_steps,
         episodes=len(casts),
@@ -129,22 +139,25 @@ def play_casts(
     workers = 0 if first_come else _workers_for(conditions, len(casts))
     # Scripted players may draw from the global generators.
     generators = GlobalGenerators(derive_seed(conditions.seed, "scripts")) if plan.keeps_raw else nullcontext()
-    with ExitStack() as undo, closing(VectorEnv(plan, workers)) as vector:
-        use_threads(1, undo)
-        table = Table(vector, Streams.of(plan), dealer, conditions.random_steps, conditions.epsilon)
+
+    def steps(table: Table) -> Iterator[list[tuple[int, Episode]]]:
         while not table.is_over:
             with generators:
                 table.start_step()
             table.finish_step()
-            yield from dealer.finished
-            dealer.finished.clear()
+            finished, dealer.finished = dealer.finished, []
+            yield finished
+
+    with ExitStack() as undo, closing(VectorEnv(plan, workers)) as vector:
+        use_threads(1, undo)
+        yield vector, steps(Table(vector, Streams.of(plan), dealer, conditions.random_steps, conditions.epsilon))
 
 
 def _workers_for(conditions: Conditions, episodes: int) -> int:
     if conditions.workers is not None:
         return conditions.workers
     game, steps = conditions.game, episodes * min(conditions.max_steps, _USUAL_EPISODE_STEPS)
-    return usable_cores() if game.is_atari or game.step_seconds * steps > _SECONDS_WORTH_WORKERS else 0
+    return usable_cores() if game.family.has_long_games or game.step_seconds * steps > _SECONDS_WORTH_WORKERS else 0
 
 
 def play_episodes(conditions: Conditions, cast: Cast, count: int) -> list[Episode]:

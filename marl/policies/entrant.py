@@ -1,5 +1,6 @@
 """A player that can be seated in a game: a trained one, a script, `random` or `console`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +23,8 @@ class Entrant:
 
     name: str
     lineup: Lineup | None = None
+    function: Callable[..., Any] | None = None
+    """Gives a scripted player's actions, where its name is not that of code."""
     _policies: dict[object, Policy] = field(default_factory=dict, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -38,7 +41,7 @@ class Entrant:
     @property
     def is_scripted(self) -> bool:
         """Whether it needs raw observations."""
-        return self.lineup is None and code.is_reference(self.name)
+        return self.lineup is None and bool(self.function or code.is_reference(self.name))
 
     def drawn(self, rng: np.random.Generator) -> Entrant:
         """Who plays one episode: a draw from a mixture, and otherwise this entrant."""
@@ -46,7 +49,7 @@ class Entrant:
 
     def sampling(self, sample: bool | None) -> Entrant:
         """This player with fresh policies, which draw their actions or are greedy as `sample` says, if it does."""
-        return Entrant(self.name, self.lineup and self.lineup.sampling(sample))
+        return Entrant(self.name, self.lineup and self.lineup.sampling(sample), self.function)
 
     def playing(self, policy: str) -> Entrant:
         """This trained entrant with one of its policies in every seat."""
@@ -62,8 +65,10 @@ class Entrant:
         if key not in self._policies:
             if self.lineup and isinstance(key, Network):
                 self._policies[key] = self.lineup.policy_of(key, rng)
+            elif self.is_scripted:
+                self._policies[key] = ScriptedPolicy(self.name, self.function or code.load(self.name), game)
             else:
-                self._policies[key] = ScriptedPolicy(self.name, game) if self.is_scripted else RandomPolicy(seed)
+                self._policies[key] = RandomPolicy(seed)
         return self._policies[key]
 
     def network(self, game: GameSpec, seat: str) -> Network:

@@ -21,7 +21,6 @@ from marl.networks.network import Network
 from marl.networks.playing import SMALLEST_NOISE, Playing
 from marl.networks.recording import Recorded
 from marl.replay.streams import Moments, Streams
-from marl.store import code
 
 _TURNS_BEFORE_RECORDING, _BATCH_SIZES_RECORDED = 40, 12
 
@@ -117,8 +116,8 @@ class RandomPolicy:
 class ScriptedPolicy:
     """The user's `function(observation, info)`, which also gets `agent=` if it has such a parameter."""
 
-    def __init__(self, reference: str, game: GameSpec) -> None:
-        self._reference, self._function = reference, code.load(reference)
+    def __init__(self, reference: str, function: Any, game: GameSpec) -> None:
+        self._reference, self._function = reference, function
         self._agents, self._members = list(game.agent_spaces), list(game.members.values())
         if not callable(self._function):
             raise MarlError(f"name the player's function too, as in {reference}:act.")
@@ -132,13 +131,13 @@ class ScriptedPolicy:
             (observation, info), members = turn.raw[seat], self._members[seat % len(self._members)]
             if isinstance(observation, TeamObservation):
                 action = tuple(
-                    tree.noop() if seen is None else self.ask(agent, seen, told)
+                    tree.noop() if seen is None else self._ask(agent, seen, told)
                     for agent, seen, told, tree in zip(
                         members, observation.members, observation.infos, codec.tree.children, strict=True
                     )
                 )
             else:
-                action = self.ask(members[0], observation, info)
+                action = self._ask(members[0], observation, info)
             try:
                 actions.append(codec.encode(action).reshape(codec.shape))
                 is_legal = codec.allows(legal, actions[-1])
@@ -148,7 +147,7 @@ class ScriptedPolicy:
                 raise MarlError(f"the player {self._reference} chose {action!r}, which is not a legal action.")
         return np.stack(actions)
 
-    def ask(self, agent: int, observation: Any, info: Any) -> Any:
+    def _ask(self, agent: int, observation: Any, info: Any) -> Any:
         """The function's action for one of the env's agents."""
         with user_code(f"the player {self._reference}"):
             return self._function(

@@ -41,7 +41,7 @@ _POINTS = _Scale({"minutes": 10}, 100_000, [256, 256], batch_size=128, learning_
 _PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, learning_rate=1e-3, reuse=2)
 _LARGEST_BOARD = 24
 _LEAST_WORK_FOR_BF16 = 2**21  # Multiply-adds in one layer.
-_ATARI_GAMES = 4  # More would not end within the wait for a short run's last evaluation.
+_LONG_GAMES = 4  # More would hold up the end of a short run.
 USUAL_SCHEDULE = "pfsp"
 
 
@@ -69,7 +69,9 @@ def choose_defaults(
     learner["precision"] = "bf16" if has_native_bf16(machine.device) and not is_small else "fp32"
     if run.init and "epsilon_high" in learner:
         learner["epsilon_start"] = learner["epsilon_high"] / 2
-    is_heavy = scale is _PICTURES and (game.is_fast if algorithm.learns_in_bursts else _samples_a_step(settings) >= 8)
+    is_heavy = scale is _PICTURES and (
+        game.family.has_fast_path if algorithm.learns_in_bursts else _samples_a_step(settings) >= 8
+    )
     return {
         **budget,
         "device": machine.device,
@@ -79,7 +81,7 @@ def choose_defaults(
         "network": network,
         "learner": learner,
         "selfplay": _selfplay(rivalry.schedule, steps, probe),
-        "evaluation": {"opponents": rivalry.opponents} | ({"games": _ATARI_GAMES} if game.is_atari else {}),
+        "evaluation": {"opponents": rivalry.opponents} | ({"games": _LONG_GAMES} if game.family.has_long_games else {}),
     }
 
 
@@ -105,7 +107,7 @@ class _Rivalry:
         )
         # Against an opponent the run takes every seat, which it cannot if a fixed player has a role of its own.
         fills_every_seat = not has_fixed_players or len({*game.seats.values()}) == 1
-        opponents = [opponent] if opponent else [RANDOM, CONSOLE] if game.has_console else [RANDOM]
+        opponents = [opponent] if opponent else [RANDOM, CONSOLE] if game.family.has_console else [RANDOM]
         learners_meet = has_rivals and not (has_fixed_players or opponent)
         return cls(competes, schedule, has_rivals, learners_meet, opponents if has_rivals and fills_every_seat else [])
 
@@ -150,7 +152,7 @@ def _workload(
         steps=steps,
         acting_seats=max(probe.acting_seats * len(views) / agents, 1),
         own_turns=own_turns,
-        step_bytes=max(view.frame_bytes for view in views) * (1 if game.is_fast else len(views)),
+        step_bytes=max(view.frame_bytes for view in views) * (1 if game.family.has_fast_path else len(views)),
         largest_value=float(np.ceil(2 * max(np.abs(rewards).max(initial=1), usual_value))),
         is_contest=rivalry.learners_meet,
         is_puzzle=not rivalry.has_rivals and (scale is _TINY or (scale is _VECTORS and rewards.max(initial=0) <= 0)),
@@ -200,4 +202,4 @@ def _discount(game: GameSpec, rewards: Array, own_turns: float, is_contest: bool
     if is_contest and game.is_board_game and len(np.unique(np.abs(rewards))) <= 1:
         # Where a game is only won or lost, a late win is still a win, and a short horizon sharpens tactics.
         return round(float(np.clip(1 - 2 / own_turns, 0.8, 0.99)), 2)
-    return 0.98 if (game.is_atari or own_turns > 100) and len(game.agent_spaces) > 1 else 0.99
+    return 0.98 if (game.family.has_long_games or own_turns > 100) and len(game.agent_spaces) > 1 else 0.99

@@ -20,7 +20,6 @@ from marl.selfplay.schedules import load_schedule
 from marl.training.config import Config
 from marl.training.plan import fixed_players, memory_needed, training_plan
 
-_BYTES_PER_ENV, _BYTES_PER_EMULATOR = 10**4, 10**6  # The least that a copy takes.
 _MOST_WORKERS = 1024
 
 
@@ -50,7 +49,7 @@ def _check_machine(config: Config, plan: Plan, mapping: Mapping) -> None:
     weights = sum(before[0] * width * kernel**2 for before, (width, kernel, _) in pairwise(filters))
     weights += sum(before * after for before, after in pairwise([vectors + filters[-1][0], *layers, outputs]))
     networks = len(mapping.policies) * (5 + _snapshots_kept(config))  # 5: also a gradient, two moments and a target.
-    per_copy = _BYTES_PER_EMULATOR if plan.game.is_atari else _BYTES_PER_ENV
+    per_copy = plan.game.family.copy_bytes
     needs = {
         "env copies (env.copies)": plan.copies * (per_copy + 4 * inputs * len(plan.views)),
         "replay (learner.replay_steps, pipeline.resize)": memory_needed(config, plan),

@@ -70,7 +70,7 @@ class Troupe:
 
     def _conditions(self, seed: int, usual_steps: int) -> Conditions:
         game, config = replace(self._game, team_spaces={}), self._config
-        max_steps = config.evaluation.max_steps or (SHORT_GAME if game.is_atari else usual_steps)
+        max_steps = config.evaluation.max_steps or (SHORT_GAME if game.family.has_long_games else usual_steps)
         return Conditions(game, config.pipeline, seed, max_steps=max_steps)
 
     def live_lineup(self) -> Lineup:

@@ -17,7 +17,7 @@ from marl.matches.round_robin import round_robin, totals
 from marl.policies.entrant import Entrant
 from marl.store.run_folder import RunFolder
 
-_GAMES, _ATARI_GAMES = 100, 10
+_GAMES, _LONG_GAMES = 100, 10
 _ENDLESS_EPISODES = 2  # If these are cut off, they are long enough to judge by.
 
 
@@ -79,4 +79,4 @@ def meet(paths: Sequence[Path], options: PlayOptions, games: int | None, on_ray:
 
 
 def _usual_games(conditions: Conditions) -> int:
-    return _ATARI_GAMES if conditions.game.is_atari else _GAMES
+    return _LONG_GAMES if conditions.game.family.has_long_games else _GAMES
