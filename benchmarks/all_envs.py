@@ -7,8 +7,8 @@ from pathlib import Path
 from common import HERE
 
 from marl.env.catalog import pettingzoo_ids
-from marl.env.inspection import inspect_env
 from marl.env.settings import EnvSettings
+from marl.probing.inspection import inspect_env
 
 sys.path.append(str(HERE.parent / "tests"))
 from legal_play import train_and_play

@@ -6,7 +6,7 @@ import time
 from common import machine
 
 import marl
-from marl.training.supervisor import Supervisor
+from marl.runs.supervisor import Supervisor
 
 saves, save = [], Supervisor._save
 

@@ -9,7 +9,7 @@ import venv
 from datetime import UTC, datetime
 from pathlib import Path
 
-from marl.networks.hardware import has_native_bf16
+from marl.compute.hardware import has_native_bf16
 from marl.processes.resources import usable_cores
 
 HERE = Path(__file__).resolve().parent

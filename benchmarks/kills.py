@@ -61,7 +61,7 @@ def kill_and_resume(config, run, longest):
 print(machine())
 torch.set_num_threads(1)
 torch.optim.Adam([torch.zeros(1)])  # The first optimizer imports a second's worth of modules.
-import_module("marl.training.run")
+import_module("marl.runs.run")
 for name, (target, steps, settings) in CASES.items():
     with tempfile.TemporaryDirectory() as home:
         unbroken, broken, start = Path(home, "unbroken"), Path(home, "broken"), time.perf_counter()

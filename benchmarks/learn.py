@@ -56,18 +56,18 @@ def measure(case, extra_flags, home):
     if case.player:
         yield {"variant": "", "seed": None, "steps": None, "seconds": None, "figures": judge(case.player, **options)}
         return
-    entrants = {}
+    players = {}
     for variant, seed in product(case.variants or [""], case.seeds):
         flags = [*case.train_flags(variant), *extra_flags, "--seed", str(seed)]
         folder, record = home / f"{variant} seed {seed}".strip().replace(" ", "-"), {"variant": variant, "seed": seed}
         if judge is judges.deep_sea_episodes:
             yield record | train_while_judging(case, flags, judge)
         elif judge is judges.tournament:
-            entrants[folder] = record | train(case, flags, folder)
+            players[folder] = record | train(case, flags, folder)
         else:
             yield record | train(case, flags, folder) | {"figures": judge(folder, **options)}
-    if entrants:
-        for record, figures in zip(entrants.values(), judge(list(entrants), **options), strict=True):
+    if players:
+        for record, figures in zip(players.values(), judge(list(players), **options), strict=True):
             yield record | {"figures": figures}
 
 
@@ -118,9 +118,9 @@ def describe(run):
 
 
 def list_cases(cases):
-    recorded, width = results.read()["learning"], max(len(case.name) for case in cases)
+    captured, width = results.read()["learning"], max(len(case.name) for case in cases)
     for case in cases:
-        entry = results.current_entry(case, recorded)
+        entry = results.current_entry(case, captured)
         count = len(case.seeds) * max(len(case.variants), 1)
         work = "no training" if case.player else f"{count} x {results.budget(case) or 'its own budget'}"
         print(f"{case.name:{width}}  {work:20}  {results.origin(entry) if entry else 'not measured yet'}")

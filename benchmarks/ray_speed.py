@@ -9,7 +9,7 @@ import time
 from common import HERE, machine
 
 import marl
-from marl.cluster.connection import connected
+from marl.processes.ray_cluster import connected
 
 GIGABIT = 1e9 / 8
 NATURE = {"env.copies": 32, "learner.update_every": 8, "learner.replay_steps": "20k"}

@@ -13,7 +13,7 @@ import numpy as np
 from common import machine, marl, metrics, show
 from ray.cluster_utils import Cluster
 
-from marl.cluster.connection import loopback_only
+from marl.processes.ray_cluster import loopback_only
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--steps", type=int, default=300_000)

@@ -12,7 +12,7 @@ from common import machine
 from timing import rates, stepping
 
 import marl
-from marl.policies.entrant import Entrant
+from marl.policies.player_spec import PlayerSpec
 
 CASES = {
     "the preset": {},
@@ -27,11 +27,11 @@ def measure(settings):
         config, replay = trainer.config, trainer.learners["shared"].replay
         for number in range(config.selfplay.pool_size):
             trainer.clock.step += 1
-            trainer.pool.add(Entrant(str(number), trainer.lineup().frozen()))
+            trainer.pool.add(PlayerSpec(str(number), trainer.lineup().frozen()))
         trainer.step()
         report = trainer._vector._report(0)
         for _ in range(config.learner.replay_steps // config.env.copies):
-            replay.add(trainer.streams.record(report))
+            replay.add(trainer.buffer.record(report))
         while trainer.clock.step < config.learner.learning_starts:
             trainer.step()
         return rates(stepping(trainer), rounds=5, seconds=1.5)[0], resource.getrusage(

@@ -40,7 +40,7 @@ def operations_of_an_update(target, **learner):
     with marl.Trainer(target, record=False, learner=learner) as trainer:
         counter, learners = FlopCounterMode(display=False), trainer.learners.values()
         for own in learners:
-            own._descend = counting(own._descend, counter)
+            own._step = counting(own._step, counter)
         until_an_update(trainer)
         return counter.get_total_flops()
 

@@ -8,13 +8,14 @@ import numpy as np
 from multi_agent_ale_py.ale_python_interface import ale_lib
 
 from marl.env.catalog import make_env
-from marl.env.inspection import inspect_env
-from marl.env.plan import Plan
-from marl.env.settings import EnvSettings, PipelineSettings
-from marl.env.vector import VectorEnv
+from marl.env.settings import EnvSettings
+from marl.pipeline.settings import PipelineSettings
 from marl.policies.policy import RandomPolicy
-from marl.policies.table import FixedDealer, Table
-from marl.replay.streams import Streams
+from marl.probing.inspection import inspect_env
+from marl.replay.buffer import TrajectoryBuffer
+from marl.rollouts.runner import EnvRunner, FixedMatchmaker
+from marl.vector.spec import VectorSpec
+from marl.vector.vector_env import VectorEnv
 
 
 def rates(*contenders, rounds=7, seconds=0.7):
@@ -69,11 +70,11 @@ class RandomTable:
 
     def __init__(self, env_id, pipeline=None, copies=32):
         pipeline, game = PipelineSettings(**pipeline or {}), inspect_env(EnvSettings(id=env_id), [])
-        self._plan = plan = Plan(game, pipeline, game.views(pipeline), copies, seed=0)
-        dealer = FixedDealer([_LookingPolicy(0)] * len(game.agents))
-        self._table = Table(VectorEnv(plan), Streams.of(plan), dealer)
+        self._vector_spec = vector_spec = VectorSpec(game, pipeline, game.views(pipeline), copies, seed=0)
+        matchmaker = FixedMatchmaker([_LookingPolicy(0)] * len(game.agents))
+        self._table = EnvRunner(VectorEnv(vector_spec), TrajectoryBuffer.of(vector_spec), matchmaker)
 
     def play(self):
         self._table.start_step()
         self._table.finish_step()
-        return self._plan.copies
+        return self._vector_spec.copies

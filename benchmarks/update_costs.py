@@ -11,12 +11,12 @@ from timing import rates
 
 import marl
 from marl.env.games import ACTING
-from marl.env.settings import PipelineSettings
-from marl.env.spaces import AgentSpaces
-from marl.env.vector import Report
-from marl.env.view import AgentView
+from marl.pipeline.observation_spec import AgentObservationSpec
+from marl.pipeline.settings import PipelineSettings
+from marl.replay.buffer import TrajectoryBuffer
 from marl.replay.prioritized import PrioritizedReplay
-from marl.replay.streams import Streams
+from marl.spaces.seat_spaces import AgentSpaces
+from marl.vector.vector_env import Report
 
 ITEMS, SEATS, BATCH = 1_000_000, 1000, 32
 
@@ -31,12 +31,12 @@ def updates(algo, precision, **learner):
 
 def priority_work():
     """All that priorities do around one update: add 4 items, draw a batch, weigh it, and set its priorities."""
-    view = AgentView(AgentSpaces.of(spaces.Discrete(1), spaces.Discrete(1)), PipelineSettings(), 1)
-    streams, rng = Streams([view], np.arange(SEATS), ITEMS // SEATS), np.random.default_rng(0)
-    replay, zeros = PrioritizedReplay(streams, rng, 0.5), np.zeros((SEATS, 4), np.uint8)
+    view = AgentObservationSpec(AgentSpaces.of(spaces.Discrete(1), spaces.Discrete(1)), PipelineSettings(), 1)
+    buffer, rng = TrajectoryBuffer([view], np.arange(SEATS), ITEMS // SEATS), np.random.default_rng(0)
+    replay, zeros = PrioritizedReplay(buffer, rng, 0.5), np.zeros((SEATS, 4), np.uint8)
     report = Report(np.arange(SEATS), np.full(SEATS, ACTING), zeros[:, 0], zeros[:, 0], zeros[:, :1] + 1, zeros)
     for _ in range(ITEMS // SEATS + 1):
-        replay.add(newest := streams.record(report))
+        replay.add(newest := buffer.record(report))
 
     def work():
         for item in range(4):

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+from marl.config.settings import Config, RunSettings
 from marl.learners.apo import APOSettings
 from marl.learners.base import LearnerSettings
 from marl.learners.bootstrap import BootstrapSettings
@@ -14,7 +15,6 @@ from marl.learners.pqn import PQNSettings
 from marl.learners.q_learner import QSettings
 from marl.learners.rainbow import RainbowSettings
 from marl.learners.team_dqn import VDNSettings
-from marl.training.config import Config, RunSettings
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """# Settings

@@ -14,15 +14,15 @@ if TYPE_CHECKING:
     from marl.arena.sweeps.sweep import sweep
     from marl.arena.tournament import tournament
     from marl.arena.video import record
+    from marl.checks.check import check
     from marl.env.flatten import flatten_actions
     from marl.errors import MarlError
     from marl.matches.evaluation import evaluate
     from marl.matches.match import match
     from marl.matches.players import load
     from marl.replay.bootstrap import BootstrapBuffer
+    from marl.runs.run import resume, train
     from marl.selfplay.schedules import Schedule
-    from marl.training.check import check
-    from marl.training.run import resume, train
     from marl.training.trainer import Trainer
 
 __all__ = [
@@ -52,7 +52,7 @@ _MODULES = {
     "MarlError": "errors",
     "Schedule": "selfplay.schedules",
     "Trainer": "training.trainer",
-    "check": "training.check",
+    "check": "checks.check",
     "evaluate": "matches.evaluation",
     "exploit": "arena.exploit",
     "export": "arena.export",
@@ -62,10 +62,10 @@ _MODULES = {
     "play": "arena.play",
     "record": "arena.video",
     "report": "arena.report",
-    "resume": "training.run",
+    "resume": "runs.run",
     "sweep": "arena.sweeps.sweep",
     "tournament": "arena.tournament",
-    "train": "training.run",
+    "train": "runs.run",
 }
 
 

@@ -72,3 +72,8 @@ def choose(kind: str, name: str, known: Iterable[str]) -> str:
         if fold(option) == fold(name):
             return option
     raise unknown(kind, name, options)
+
+
+def missing_extra(name: str, extra: str) -> MarlError:
+    """The error for an env or a feature whose optional libraries are not installed."""
+    return MarlError(f"'{name}' needs the extra '{extra}'. In marl's folder, run: pip install '.[{extra}]'")

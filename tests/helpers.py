@@ -10,14 +10,15 @@ import numpy as np
 import torch
 
 import marl
-from marl.env.inspection import inspect_env
-from marl.env.plan import Plan
-from marl.env.settings import EnvSettings, PipelineSettings
-from marl.env.team_forming import form_teams
-from marl.env.vector import VectorEnv
-from marl.policies.table import FixedDealer, Table
-from marl.replay.streams import Moments, Streams
+from marl.env.settings import EnvSettings
+from marl.pipeline.settings import PipelineSettings
+from marl.probing.inspection import inspect_env
+from marl.probing.teams import form_teams
+from marl.replay.buffer import StepIndices, TrajectoryBuffer
+from marl.rollouts.runner import EnvRunner, FixedMatchmaker
 from marl.store import code
+from marl.vector.spec import VectorSpec
+from marl.vector.vector_env import VectorEnv
 
 ROOT = Path(__file__).parent.parent
 NIM, RENDEZVOUS, DEEP_SEA, TWO_STEP, TWO_LOOPS, KUHN = (
@@ -57,13 +58,22 @@ def logged(run):
     return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
 
 
-def plan_for(
-    target, pipeline=None, *, copies=1, seed=0, env=None, teams=None, sees="observations", apart=False, **options
+def spec_for(
+    target,
+    pipeline=None,
+    *,
+    copies=1,
+    seed=0,
+    env=None,
+    teams=None,
+    sees="observations",
+    decentralized=False,
+    **options,
 ):
     pipeline = PipelineSettings(**pipeline or {})
     settings = EnvSettings(id=code.approve(target) if callable(target) else target, **env or {})
-    game = form_teams(inspect_env(settings, pipeline.wrappers), teams, sees, apart)
-    return Plan(game, pipeline, game.views(pipeline), copies, seed, **options)
+    game = form_teams(inspect_env(settings, pipeline.wrappers), teams, sees, decentralized)
+    return VectorSpec(game, pipeline, game.views(pipeline), copies, seed, **options)
 
 
 class Constant:
@@ -71,25 +81,25 @@ class Constant:
         self.action = action
 
     def act(self, turn):
-        return np.full((len(turn.moments), *turn.codec.shape), self.action)
+        return np.full((len(turn.indices), *turn.codec.shape), self.action)
 
 
-def play(plan, steps, policies=None, workers=0):
+def play(vector_spec, steps, policies=None, workers=0):
     """The streams, each agent's decisions and the episodes after some steps. By default, everyone plays action 0."""
-    dealer = FixedDealer(policies or [Constant() for _ in plan.views])
-    streams, pieces = Streams.of(plan, 2 * steps), {policy: [] for policy in dealer.policies}
-    with closing(VectorEnv(plan, workers)) as vector:
-        table = Table(vector, streams, dealer)
+    matchmaker = FixedMatchmaker(policies or [Constant() for _ in vector_spec.views])
+    buffer, pieces = TrajectoryBuffer.of(vector_spec, 2 * steps), {policy: [] for policy in matchmaker.policies}
+    with closing(VectorEnv(vector_spec, workers)) as vector:
+        runner = EnvRunner(vector, buffer, matchmaker)
         for _ in range(steps):
-            table.start_step()
-            for policy, decisions in table.finish_step().items():
+            runner.start_step()
+            for policy, decisions in runner.finish_step().items():
                 pieces[policy].append(decisions)
-    decisions = [Moments.join(pieces[policy]) if pieces[policy] else None for policy in dealer.policies]
-    return streams, dict(zip(plan.game.agents, decisions, strict=True)), dealer.episodes
+    decisions = [StepIndices.join(pieces[policy]) if pieces[policy] else None for policy in matchmaker.policies]
+    return buffer, dict(zip(vector_spec.game.agents, decisions, strict=True)), matchmaker.episodes
 
 
-def transitions(streams, decisions, steps=1, discount=0.5):
+def transitions(buffer, decisions, steps=1, discount=0.5):
     """(first number seen, reward, discount, first number seen later) for each decision."""
-    ahead = streams.look_ahead(decisions, steps, discount)
-    seen, later = (streams.observations(moments)[0][:, -1, 0].tolist() for moments in (decisions, ahead.later))
+    ahead = buffer.look_ahead(decisions, steps, discount)
+    seen, later = (buffer.observations(indices)[0][:, -1, 0].tolist() for indices in (decisions, ahead.later))
     return list(zip(seen, ahead.rewards.tolist(), ahead.discounts.tolist(), later, strict=True))

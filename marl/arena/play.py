@@ -14,14 +14,14 @@ from marl.arena.exhibition import Exhibition, Leaving
 from marl.arena.window import Window
 from marl.assignments import Assignments
 from marl.env.catalog import EnvName
-from marl.env.codec import ActionCodec
-from marl.env.spaces import AgentSpaces, find_mask
 from marl.env.spec import GameSpec
 from marl.errors import MarlError, choose
 from marl.matches.conditions import PlayOptions, conditions_for
 from marl.matches.pairings import pairings
 from marl.matches.players import PlayerName, find_player, name_player
-from marl.policies.entrant import Entrant
+from marl.policies.player_spec import PlayerSpec
+from marl.spaces.codec import ActionCodec
+from marl.spaces.seat_spaces import AgentSpaces, find_mask
 from marl.store import code
 
 _TYPING_FRAME_RATE, _SECONDS_AFTER_THE_END = 30, 2
@@ -58,13 +58,13 @@ def play(
     """
     seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
     with code.trusting(trust), ExitStack() as cleanup:
-        entrant = find_player(name_player(player))
+        player_spec = find_player(name_player(player))
         conditions = conditions_for(
-            [entrant], env, PlayOptions.of(seed=seed, max_steps=max_steps, sticky_actions=0, sample=sample, set=set)
+            [player_spec], env, PlayOptions.of(seed=seed, max_steps=max_steps, sticky_actions=0, sample=sample, set=set)
         )
         spec, session = conditions.game, _Session(conditions.game)
-        person = Entrant("you", function=session.ask)
-        casts = {way.own[0]: way.cast for way in pairings(spec, person, entrant) if len(way.own) == 1}
+        person = PlayerSpec("you", function=session.ask)
+        casts = {way.own[0]: way.cast for way in pairings(spec, person, player_spec) if len(way.own) == 1}
         own = [spec.agents[number] for number, side in enumerate(spec.sides) if side in casts]
         agent = choose("agent for you to play", agent or own[0], own)
         cast = casts[spec.sides[spec.agents.index(agent)]]

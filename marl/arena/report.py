@@ -16,20 +16,20 @@ import numpy as np
 from marl.arena.charts import Curve, chart
 from marl.arena.results import Results
 from marl.arena.video import film
+from marl.config.settings import dotted
 from marl.errors import MarlError
-from marl.matches.best import is_rated, usual_games, varied_games, whole_policies
+from marl.matches.best import default_games, is_rated, varied_games, whole_policies
 from marl.matches.conditions import SHORT_GAME, PlayOptions, conditions_for
 from marl.matches.episodes import own_cast
 from marl.matches.pairings import pairings
 from marl.matches.players import find_player, one_by_one
 from marl.matches.strength import measure_strength
-from marl.policies.entrant import CONSOLE, RANDOM, Entrant
+from marl.policies.player_spec import CONSOLE, RANDOM, PlayerSpec
 from marl.processes.worker import reusing_workers
 from marl.settings import Count
 from marl.store import code
 from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
-from marl.training.config import dotted
 
 _RATED_PLAYERS = 10
 _FEWEST_EVALUATIONS = 5
@@ -121,18 +121,18 @@ def _fill_curves(run: _Run, notes: list[str]) -> None:
     if len(logged) >= _FEWEST_EVALUATIONS or not settings["evaluation.games"]:
         return
     with noting(notes, f"evaluation of the snapshots of {run.name}"):
-        entrants = [Entrant(run.name, lineup) for lineup in whole_policies(run.folder).values()]
+        players = [PlayerSpec(run.name, lineup) for lineup in whole_policies(run.folder).values()]
         options = PlayOptions.of(workers=0, sticky_actions=settings["pipeline.sticky_actions"])
-        conditions = conditions_for(entrants[-1:], None, options)
+        conditions = conditions_for(players[-1:], None, options)
         longest = max(record.get("episode_steps", 0) for record in [{}, *run.records])
         usual_steps = SHORT_GAME if conditions.game.family.has_long_games else max(int(2 * longest), SHORT_GAME)
         conditions = replace(conditions, max_steps=settings["evaluation.max_steps"] or usual_steps)
-        for entrant in _spread(
-            entrants, _FEWEST_EVALUATIONS if conditions.game.family.has_long_games else _RATED_PLAYERS
+        for player in _spread(
+            players, _FEWEST_EVALUATIONS if conditions.game.family.has_long_games else _RATED_PLAYERS
         ):
-            if entrant.lineup and entrant.lineup.step not in logged:
+            if player.lineup and player.lineup.step not in logged:
                 opponents, games = settings["evaluation.opponents"], settings["evaluation.games"]
-                run.evaluations.append(measure_strength(conditions, entrant, opponents, games, find_player))
+                run.evaluations.append(measure_strength(conditions, player, opponents, games, find_player))
 
 
 def _spread[Item](items: list[Item], count: int) -> list[Item]:
@@ -204,18 +204,18 @@ def noting(notes: list[str], what: str) -> Iterator[None]:
 
 def _contest(options: _Options, runs: list[_Run]) -> dict[str, Any] | None:
     """Evenly spread snapshots of all these runs meet in one round robin, so their ratings can be compared."""
-    by_run: dict[str, list[Entrant]] = {}
+    by_run: dict[str, list[PlayerSpec]] = {}
     for run in runs:
         lineups = _spread(list(whole_policies(run.folder).values()), max(_RATED_PLAYERS // len(runs), 2))
         if not lineups[-1].fixed:
-            by_run[run.name] = [Entrant(run.name if own.mixture else f"{run.name}@{own.step}", own) for own in lineups]
-    entrants = [*(entrant for own in by_run.values() for entrant in own), Entrant(RANDOM)]
-    if not (by_run and (conditions := conditions_for(entrants, None, options)).game.is_contest):
+            by_run[run.name] = [
+                PlayerSpec(run.name if own.mixture else f"{run.name}@{own.step}", own) for own in lineups
+            ]
+    players = [*(player for own in by_run.values() for player in own), PlayerSpec(RANDOM)]
+    if not (by_run and (conditions := conditions_for(players, None, options)).game.is_contest):
         return None
-    games = options.games or usual_games(conditions)
-    results = Results.of(
-        conditions.game, [entrant.name for entrant in entrants], varied_games(conditions, entrants, games)
-    )
+    games = options.games or default_games(conditions)
+    results = Results.of(conditions.game, [player.name for player in players], varied_games(conditions, players, games))
     ratings = {rating.player: (rating.elo, rating.interval[1] - rating.elo) for rating in results.ratings}
     curves = {
         name: [Curve(*np.array([(one.lineup.step, *ratings[one.name]) for one in own if one.lineup]).T)]
@@ -226,13 +226,13 @@ def _contest(options: _Options, runs: list[_Run]) -> dict[str, Any] | None:
 
 
 def _add_clip(options: _Options, run: _Run) -> None:
-    entrant = find_player(str(run.folder.path))
-    assert entrant.lineup
-    conditions = conditions_for([entrant], None, options)
-    cast, run.clip_caption = own_cast(conditions.game, entrant, find_player), run.name
-    if is_rated(conditions, entrant.lineup):
-        opponent = Entrant(CONSOLE if conditions.game.family.has_console else RANDOM)
-        cast = pairings(conditions.game, entrant, opponent)[0].cast
+    player = find_player(str(run.folder.path))
+    assert player.lineup
+    conditions = conditions_for([player], None, options)
+    cast, run.clip_caption = own_cast(conditions.game, player, find_player), run.name
+    if is_rated(conditions, player.lineup):
+        opponent = PlayerSpec(CONSOLE if conditions.game.family.has_console else RANDOM)
+        cast = pairings(conditions.game, player, opponent)[0].cast
         run.clip_caption += f" as {conditions.game.agents[0]}, against {opponent.name}"
     run.clip = _inline(film(conditions, cast, ".mp4", _CLIP_SECONDS), "video/mp4")
 

@@ -14,15 +14,15 @@ from rich.progress import track
 
 from marl.arena.results import Results
 from marl.assignments import Assignments
-from marl.cluster.connection import connected
-from marl.cluster.round_robin import round_robin_on_ray
 from marl.env.catalog import EnvName
 from marl.errors import MarlError
 from marl.matches.best import whole_policies
 from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
 from marl.matches.players import PlayerName, find_player, name_player, one_by_one
+from marl.matches.ray_round_robin import round_robin_on_ray
 from marl.matches.round_robin import Key, Outcome, check_pairs, pairs_of, round_robin
-from marl.policies.entrant import Entrant
+from marl.policies.player_spec import PlayerSpec
+from marl.processes.ray_cluster import connected
 from marl.store import code
 from marl.store.files import sole_writer, writing
 from marl.store.run_folder import RunFolder, claim
@@ -77,14 +77,14 @@ def tournament(
         names = list(dict.fromkeys(name for player in one_by_one(players) for name in _expanded(name_player(player))))
         if len(names) < 2:
             raise MarlError(f"a tournament needs two or more different players, and got: {', '.join(names) or 'none'}.")
-        entrants = [find_player(name) for name in names]
-        conditions = conditions_for(entrants, env, options)
-        check_pairs(conditions, entrants)
+        player_specs = [find_player(name) for name in names]
+        conditions = conditions_for(player_specs, env, options)
+        check_pairs(conditions, player_specs)
         if cluster_cpus:
             conditions = replace(conditions, workers=workers or cluster_cpus)
-        folder = _open(out, _identity(conditions, entrants))
+        folder = _open(out, _identity(conditions, player_specs))
         with sole_writer(folder, "played"):
-            outcomes = _play(folder / "games.jsonl", conditions, entrants, options.games, bool(ray), quiet)
+            outcomes = _play(folder / "games.jsonl", conditions, player_specs, options.games, bool(ray), quiet)
             results = Results.of(conditions.game, names, outcomes, folder)
             results.save(folder)
     return results
@@ -97,21 +97,21 @@ def _expanded(name: str) -> Iterator[str]:
     yield from [f"{name.rstrip('/')}@{step}" if step is not None else name for step in steps] or [name]
 
 
-def _identity(conditions: Conditions, entrants: list[Entrant]) -> dict[str, Any]:
+def _identity(conditions: Conditions, player_specs: list[PlayerSpec]) -> dict[str, Any]:
     """What must be the same for old games to count."""
     rules = conditions.seed, conditions.max_steps, conditions.random_steps, conditions.pipeline.sticky_actions
     env = conditions.game.env.model_dump(mode="json", include={"id", "kwargs"})
-    players = [[entrant.name, _digest(entrant)] for entrant in entrants]
-    sampling = [own.name for own in entrants if own.lineup and own.lineup.sampling(conditions.sample).samples]
+    players = [[player.name, _digest(player)] for player in player_specs]
+    sampling = [own.name for own in player_specs if own.lineup and own.lineup.sampling(conditions.sample).samples]
     game = [conditions.game.is_contest, conditions.game.sides]
     return {"players": players, "env": env, "options": list(rules), "sampling": sampling, "game": game}
 
 
-def _digest(entrant: Entrant) -> int:
-    if not entrant.lineup:
-        script = Path(entrant.name.rpartition(":")[0])
+def _digest(player: PlayerSpec) -> int:
+    if not player.lineup:
+        script = Path(player.name.rpartition(":")[0])
         return zlib.crc32(script.read_bytes()) if script.is_file() else 0
-    weights = (weight for network in entrant.lineup.networks.values() for weight in network.parameters())
+    weights = (weight for network in player.lineup.networks.values() for weight in network.parameters())
     return zlib.crc32(b"".join(weight.numpy().tobytes() for weight in weights))
 
 
@@ -125,7 +125,7 @@ def _open(out: str | os.PathLike[str] | None, identity: dict[str, Any]) -> Path:
 
 
 def _play(
-    log: Path, conditions: Conditions, entrants: list[Entrant], games: int, on_ray: bool, quiet: bool
+    log: Path, conditions: Conditions, players: list[PlayerSpec], games: int, on_ray: bool, quiet: bool
 ) -> list[Outcome]:
     played: dict[Key, Outcome] = {}
     is_duel = conditions.game.is_contest and len(set(conditions.game.sides)) == 2
@@ -135,12 +135,12 @@ def _play(
             if outcome.return_a is not None or is_duel:  # Format 1 had no returns, and was fair only in a duel.
                 played[outcome.a, outcome.b, outcome.game] = outcome
     outcomes = [outcome for outcome in played.values() if outcome.game < games]
-    console, total = Console(stderr=True, quiet=quiet, markup=False), len(pairs_of(conditions, len(entrants))) * games
+    console, total = Console(stderr=True, quiet=quiet, markup=False), len(pairs_of(conditions, len(players))) * games
     console.print(f"{total - len(outcomes):,} games to play. To resume, add: --out {log.parent}", soft_wrap=True)
     with writing(log):
         file = log.open("ab", buffering=0)
     with file:
-        fresh = (round_robin_on_ray if on_ray else round_robin)(conditions, entrants, games, played)
+        fresh = (round_robin_on_ray if on_ray else round_robin)(conditions, players, games, played)
         for outcome in track(fresh, "", total - len(outcomes), auto_refresh=False, console=console, transient=True):
             outcomes.append(outcome)
             with writing(log):

@@ -51,12 +51,12 @@ def record(
     if path.suffix.lower() not in _FORMATS:
         raise MarlError(f"a video's name should end in .mp4 or .gif, and {path} does not.")
     with code.trusting(trust):
-        entrants = [find_player(name_player(player)) for player in (a, b) if player is not None]
-        conditions = conditions_for(entrants, env, PlayOptions.of(**options))
+        players = [find_player(name_player(player)) for player in (a, b) if player is not None]
+        conditions = conditions_for(players, env, PlayOptions.of(**options))
         cast = (
-            own_cast(conditions.game, entrants[0], find_player)
+            own_cast(conditions.game, players[0], find_player)
             if b is None
-            else pairings(conditions.game, *entrants)[0].cast
+            else pairings(conditions.game, *players)[0].cast
         )
         write_atomically(path, film(conditions, cast, path.suffix.lower()))
     return path

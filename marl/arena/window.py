@@ -34,8 +34,8 @@ class Window:
             pygame.display.init()
         except pygame.error:
             return None
-        is_real = pygame.display.get_driver() not in ("offscreen", "dummy") or os.environ.get("SDL_VIDEODRIVER")
-        return cls() if is_real else None
+        is_continuous = pygame.display.get_driver() not in ("offscreen", "dummy") or os.environ.get("SDL_VIDEODRIVER")
+        return cls() if is_continuous else None
 
     def show(self, picture: Array, caption: str, frame_rate: float) -> None:
         """Draw a frame when it is due, and read the keyboard."""

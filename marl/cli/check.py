@@ -8,7 +8,7 @@ import marl
 from marl.cli import common
 
 if TYPE_CHECKING:
-    from marl.training.check import Checkup
+    from marl.checks.check import Checkup
 
 
 def check(

@@ -15,7 +15,7 @@ import typer
 from marl.errors import MarlError
 
 if TYPE_CHECKING:
-    from marl.training.supervisor import Interrupted
+    from marl.runs.supervisor import Interrupted
 
 LAUNCHED = time.monotonic()
 Result = TypeVar("Result")

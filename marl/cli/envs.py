@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from marl.cli import common
 
 if TYPE_CHECKING:
-    from marl.training.targets import Targets
+    from marl.config.targets import Targets
 
 
 def envs(as_json: common.Json = False) -> None:
     """List the presets and the envs that are installed."""
-    from marl.training.targets import list_targets
+    from marl.config.targets import list_targets
 
     common.report(list_targets, _describe, as_json)
 

@@ -10,7 +10,7 @@ import marl
 from marl.cli import common
 
 if TYPE_CHECKING:
-    from marl.training.supervisor import Run
+    from marl.runs.supervisor import Run
 
 
 def train(
@@ -59,7 +59,7 @@ def train(
 
 def report_run(work: Callable[[], Run], as_json: bool) -> None:
     """Train and print the result. After a signal, exit as the shell expects."""
-    from marl.training.supervisor import Interrupted
+    from marl.runs.supervisor import Interrupted
 
     stop: Interrupted | None = None
 

@@ -1,1 +1,1 @@
-"""Finding an env, the pipeline, the codecs, and the vector of seats."""
+"""Finding an env, and adapting each convention to one interface."""

@@ -17,7 +17,7 @@ from pettingzoo.env_registry.exceptions import FailedToImport
 
 from marl.env.settings import EnvSettings
 from marl.env.wrappers import wrap
-from marl.errors import MarlError, fold, unknown, user_code
+from marl.errors import MarlError, fold, missing_extra, unknown, user_code
 from marl.settings import parse, respell
 from marl.store import code
 from marl.store.files import read_toml
@@ -90,11 +90,6 @@ def _spell(name: str) -> tuple[str, str, str]:
     assert parts
     family = fold(parts["family"] or "").removeprefix("pettingzoo.").replace("mpe2", "mpe")
     return family, fold(parts["name"]), parts["version"] or ""
-
-
-def missing_extra(name: str, extra: str) -> MarlError:
-    """The error for an env whose family is not installed."""
-    return MarlError(f"'{name}' needs the extra '{extra}'. In marl's folder, run: pip install '.[{extra}]'")
 
 
 def make_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> Any:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from marl.env.description import Description
-from marl.env.games import Game, Sighting
-from marl.env.settings import PipelineSettings
+from marl.env.games import AgentStep, Game
+from marl.pipeline.settings import PipelineSettings
 
 if TYPE_CHECKING:
     from marl.env.spec import GameSpec
@@ -26,7 +26,7 @@ class Referee(Protocol):
     def forfeiter(self) -> int | None:
         """The side that has lost by stalling, if one has."""
 
-    def watch(self, sightings: list[Sighting]) -> None:
+    def watch(self, agent_steps: list[AgentStep]) -> None:
         """Follow one env step."""
 
 

@@ -7,10 +7,10 @@ from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
-from marl.env.action_tree import ActionTree
-from marl.env.codec import ActionCodec
-from marl.env.spaces import MASK_KEY
 from marl.errors import MarlError, choose
+from marl.spaces.action_tree import ActionTree
+from marl.spaces.codec import ActionCodec
+from marl.spaces.seat_spaces import MASK_KEY
 
 
 def flatten_actions(env: Any, form: Literal["joint", "branches"] = "joint", bins: int = 0) -> Any:

@@ -10,12 +10,12 @@ import numpy as np
 from pettingzoo import AECEnv
 
 from marl.env.roster import Roster
-from marl.env.settings import PipelineSettings
-from marl.env.spaces import AgentSpaces
+from marl.pipeline.settings import PipelineSettings
+from marl.spaces.seat_spaces import AgentSpaces
 
 ABSENT, ACTING, TERMINATED, TRUNCATED = range(4)
 
-type Sighting = tuple[int, int, float, Any, Any, Any]
+type AgentStep = tuple[int, int, float, Any, Any, Any]
 """What one agent learns in a step: its seat, its status, its reward since it last acted, its observation (None
 if it left without one), the observation a frame before (None unless max-pooled), and its info."""
 
@@ -29,11 +29,11 @@ class Game(ABC):
     """For a game that is watched: called with the actions before each frame, and gives those to play."""
 
     @abstractmethod
-    def reset(self, seed: int | None) -> list[Sighting]:
+    def reset(self, seed: int | None) -> list[AgentStep]:
         """Start an episode."""
 
     @abstractmethod
-    def step(self, actions: Sequence[Any]) -> list[Sighting]:
+    def step(self, actions: Sequence[Any]) -> list[AgentStep]:
         """Play one env step. `actions` has the env's own action for each agent; only those of acting ones are read."""
 
     def env_state(self) -> Any:
@@ -44,7 +44,7 @@ class Game(ABC):
         """All that the rest of the episode depends on, in a game that can be saved whole."""
         raise NotImplementedError
 
-    def restore(self, state: dict[str, Any]) -> list[Sighting]:
+    def restore(self, state: dict[str, Any]) -> list[AgentStep]:
         """Take up `state`, after a first `reset`."""
         raise NotImplementedError
 
@@ -64,7 +64,7 @@ class Game(ABC):
         """Each player's lives, in an Atari game."""
         return self.emulator.allLives().tolist() if hasattr(self.emulator, "allLives") else [self.emulator.lives()]
 
-    def cut(self, latest: list[Sighting]) -> list[Sighting]:
+    def cut(self, latest: list[AgentStep]) -> list[AgentStep]:
         """The step that gave `latest`, as it would be had the episode been truncated there."""
         return [(seen[0], TRUNCATED if seen[1] == ACTING else seen[1], *seen[2:]) for seen in latest]
 
@@ -141,7 +141,7 @@ class ParallelGame(_EnvGame):
         self._joysticks, self._pools = Joysticks(pipeline), pipeline.max_pool
         self._live: dict[Hashable, int] = {}
 
-    def reset(self, seed: int | None) -> list[Sighting]:
+    def reset(self, seed: int | None) -> list[AgentStep]:
         observations, infos = self.env.reset(seed=seed)
         self._joysticks.reset(seed)
         self.roster.keep(())
@@ -150,14 +150,14 @@ class ParallelGame(_EnvGame):
             return self._play(idle, pools=False)
         return [(seat, ACTING, 0.0, observations[agent], None, infos.get(agent)) for agent, seat in self._live.items()]
 
-    def step(self, actions: Sequence[Any]) -> list[Sighting]:
+    def step(self, actions: Sequence[Any]) -> list[AgentStep]:
         return self._play(self._joysticks.frames(actions), self._pools)
 
-    def _play(self, frames: list[Sequence[Any]], pools: bool) -> list[Sighting]:
+    def _play(self, frames: list[Sequence[Any]], pools: bool) -> list[AgentStep]:
         self.roster.keep(self._live)
         spaces, live = self.roster.spaces, self._live
         earned = dict.fromkeys(live, 0.0)
-        seen: list[Sighting] = []
+        seen: list[AgentStep] = []
         before: dict[Hashable, Any] = {}
         for left, held in enumerate(frames, start=1 - len(frames)):
             held = self.on_frame(held) if self.on_frame else held
@@ -195,16 +195,16 @@ class TurnGame(_EnvGame):
         self._mover = 0
         self._live: dict[Hashable, int] = {}
 
-    def reset(self, seed: int | None) -> list[Sighting]:
+    def reset(self, seed: int | None) -> list[AgentStep]:
         self.env.reset(seed=seed)
         self._live = {}
         return self._until_a_turn()
 
-    def step(self, actions: Sequence[Any]) -> list[Sighting]:
+    def step(self, actions: Sequence[Any]) -> list[AgentStep]:
         self.env.step((self.on_frame(actions) if self.on_frame else actions)[self._mover])
         return self._until_a_turn()
 
-    def _until_a_turn(self) -> list[Sighting]:
+    def _until_a_turn(self) -> list[AgentStep]:
         """Step past the agents that are done, whose last rewards come this way, up to one that must act."""
         env, seen = self.env, []
         self.roster.keep(self._live)
@@ -229,7 +229,7 @@ class TurnGame(_EnvGame):
         env = self.env
         return {self.roster.seat(agent): env._cumulative_rewards.get(agent, 0.0) for agent in env.agents}
 
-    def cut(self, latest: list[Sighting]) -> list[Sighting]:
+    def cut(self, latest: list[AgentStep]) -> list[AgentStep]:
         env = self.env
         waiting = [(agent, self.roster.seat(agent)) for agent in env.agents if agent != env.agent_selection]
         return super().cut(latest) + [

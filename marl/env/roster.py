@@ -4,8 +4,8 @@ import re
 from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
-from marl.env.spaces import AgentSpaces
 from marl.errors import MarlError
+from marl.spaces.seat_spaces import AgentSpaces
 
 SPARE_SEATS = 4
 """Agents that spawn get this many times the seats that random play needs, since those that have learned live longer."""

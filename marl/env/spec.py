@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from marl.env.catalog import make_env
-from marl.env.codec import ActionCodec
 from marl.env.description import Description, with_groups
 from marl.env.family import Family
-from marl.env.games import ACTING, Game, Sighting, game_of
-from marl.env.settings import EnvSettings, PipelineSettings
-from marl.env.spaces import AgentSpaces, TeamSpaces, find_mask
-from marl.env.team_view import view_of
-from marl.env.view import View
+from marl.env.games import ACTING, AgentStep, Game, game_of
+from marl.env.settings import EnvSettings
 from marl.errors import MarlError, UnfitEnvError
+from marl.pipeline.observation_spec import ObservationSpec
+from marl.pipeline.settings import PipelineSettings
+from marl.pipeline.team_observation_spec import observation_spec_of
 from marl.processes.signals import waiting_for
+from marl.spaces.codec import ActionCodec
+from marl.spaces.seat_spaces import AgentSpaces, TeamSpaces, find_mask
 
 
 @dataclass(frozen=True)
@@ -122,14 +123,14 @@ class GameSpec:
         if self.is_board_game and self.frame_skippers:
             raise UnfitEnvError("a frame skip wrapper would repeat moves in a turn-based game. Leave it out.")
 
-    def views(self, pipeline: PipelineSettings) -> list[View]:
+    def views(self, pipeline: PipelineSettings) -> list[ObservationSpec]:
         """Each seat's view through `pipeline`. Seats with equal spaces have the same one."""
         if pipeline.life_ends_return and self.team_spaces:
             raise MarlError("pipeline.life_ends_return is for single agents, and cannot be used with mapping.teams.")
         if (
             self.turn_based
             and pipeline.frame_stack > 1
-            and any(team.apart and len(team.members) > 1 for team in self.team_spaces.values())
+            and any(team.decentralized and len(team.members) > 1 for team in self.team_spaces.values())
         ):
             raise MarlError("in a turn-based game, members of a team who act apart need a pipeline.frame_stack of 1.")
         leaves = [leaf for spaces in self.agent_spaces.values() for leaf in spaces.leaves]
@@ -137,11 +138,13 @@ class GameSpec:
         if (asked := pipeline.picture_steps()) and not any(leaf.kind == "picture" for leaf in leaves):
             has = next(iter(self.agent_spaces.values())).describe()
             raise MarlError(f"pipeline.{asked[0]} works on uint8 pictures, and this env has: {has}.")
-        squads = list(self.members.values())
-        distinct = {own: view_of(own, pipeline, len(self.agent_spaces), squads) for own in set(self.seats.values())}
+        teams = list(self.members.values())
+        distinct = {
+            own: observation_spec_of(own, pipeline, len(self.agent_spaces), teams) for own in set(self.seats.values())
+        }
         return [distinct[spaces] for spaces in self.seats.values()]
 
-    def random_play(self, copy: Game, seed: int = 1) -> Iterator[list[Sighting]]:
+    def random_play(self, copy: Game, seed: int = 1) -> Iterator[list[AgentStep]]:
         """The sightings of endless random legal play in one copy of this env."""
         return random_play(self.env.id, copy, list(self.agent_spaces.values()), self._seeds(seed))
 
@@ -154,13 +157,13 @@ class GameSpec:
 
 def random_play(
     env_id: str, game: Game, spaces: Sequence[AgentSpaces], seeds: Iterator[int | None]
-) -> Iterator[list[Sighting]]:
+) -> Iterator[list[AgentStep]]:
     """The sightings of endless random legal play, episode after episode. The actions do not depend on `seeds`."""
     rng, codec_of = np.random.default_rng(0), cache(lambda seat: ActionCodec(spaces[seat].actions))
-    seen: list[Sighting] = []
+    seen: list[AgentStep] = []
     while True:
         actions: list[Any] = [None] * len(spaces)
-        acting = [sighting for sighting in seen if sighting[1] == ACTING]
+        acting = [agent_step for agent_step in seen if agent_step[1] == ACTING]
         for seat, _, _, observation, _, info in acting:
             actions[seat] = _random_legal(codec_of(seat), find_mask(observation, info), rng)
         with waiting_for(f"the env {env_id}"):

@@ -48,8 +48,8 @@ class APO(PPO):
 
     def estimate(self, batch: WholeBatch) -> tuple[Array, Array]:
         """The targets are pulled toward a mean value of 0."""
-        gains, targets = super().estimate(batch)
-        return gains, targets - self.settings.value_constraint * self.mean_value
+        advantages, targets = super().estimate(batch)
+        return advantages, targets - self.settings.value_constraint * self.mean_value
 
     def metrics(self) -> dict[str, float]:
         """The reward rate too, in the env's own units."""

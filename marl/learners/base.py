@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from marl.arrays import Array
-from marl.env.codec import Form
-from marl.env.view import View
 from marl.networks.network import Network
 from marl.networks.settings import NetworkSettings
+from marl.pipeline.observation_spec import ObservationSpec
 from marl.policies.policy import Turn
-from marl.replay.streams import Moments, Streams
+from marl.replay.buffer import StepIndices, TrajectoryBuffer
 from marl.settings import PositiveCount, Settings, Share
+from marl.spaces.codec import Form
 
 
 class LearnerSettings(Settings):
@@ -81,8 +81,8 @@ class Clock:
 class Context:
     """What a learner is given to work with."""
 
-    streams: Streams
-    view: View
+    buffer: TrajectoryBuffer
+    view: ObservationSpec
     network: NetworkSettings
     clock: Clock
     copies: int
@@ -90,7 +90,7 @@ class Context:
     seed: int
     share: float = 1.0
     """About what share of the run's experience is this learner's. It is less than 1 for a league's exploiters."""
-    records: bool = True
+    captures: bool = True
     """Whether updates may be recorded and replayed."""
 
 
@@ -100,15 +100,15 @@ class Learner(ABC):
     Settings: ClassVar[type[LearnerSettings]] = LearnerSettings
     forms: ClassVar[tuple[Form, ...]] = ("joint",)
     """The values of `pipeline.actions` that it can learn with. The first is its default."""
-    takes_reals: ClassVar[bool] = False
+    takes_continuous: ClassVar[bool] = False
     """Whether it can learn continuous actions. For others, a Box is cut into bins."""
-    teams: ClassVar[Literal["if given", "together", "apart"]] = "if given"
+    teams: ClassVar[Literal["if given", "together", "decentralized"]] = "if given"
     """Whether allies form a team unless teams are given, and whether a team's members then act apart."""
     reads_state: ClassVar[bool] = False
     """Whether members who act apart learn from the env's state."""
     network_settings: ClassVar[dict[str, Any]] = {}
     """Those that suit it, over the ones picked for the env."""
-    learns_in_bursts: ClassVar[bool] = False
+    is_synchronous: ClassVar[bool] = False
     """Whether it takes turns with the envs, so that each can have all cores, and does not learn beside them."""
     network: Network
     """What is saved as the policy."""
@@ -146,7 +146,7 @@ class Learner(ABC):
         return 0.0
 
     @property
-    def steps_to_burst(self) -> int | None:
+    def steps_to_update(self) -> int | None:
         """If it `learns_in_bursts`: how many more calls of `learn` bring the next, for fragments to end with."""
         return None
 
@@ -155,7 +155,7 @@ class Learner(ABC):
         """Legal actions to train on."""
 
     @abstractmethod
-    def observe(self, decisions: Moments) -> None:
+    def observe(self, decisions: StepIndices) -> None:
         """Take own decisions whose results have come in."""
 
     @abstractmethod

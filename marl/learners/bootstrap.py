@@ -13,7 +13,7 @@ from marl.learners.dqn import DQN, DQNSettings
 from marl.networks.head import best_legal, vote
 from marl.policies.policy import Turn
 from marl.replay.bootstrap import HeadMasks
-from marl.replay.streams import Moments
+from marl.replay.buffer import StepIndices
 
 
 class BootstrapSettings(DQNSettings):
@@ -43,8 +43,8 @@ class Bootstrap(DQN):
 
     def __init__(self, settings: BootstrapSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.head_masks = HeadMasks(self.streams.cell_count, settings.mask_probability, settings.heads, self.rng)
-        self.seat_heads = np.zeros(context.copies * len(self.streams.views), np.int64)
+        self.head_masks = HeadMasks(self.buffer.cell_count, settings.mask_probability, settings.heads, self.rng)
+        self.seat_heads = np.zeros(context.copies * len(self.buffer.views), np.int64)
         """The head that each seat follows in its current episode."""
 
     @classmethod
@@ -72,8 +72,8 @@ class Bootstrap(DQN):
 
     def choose(self, turn: Turn) -> Array:
         """The best legal actions by the `acting` rule."""
-        seats, rule = turn.moments.seats, self.settings.acting
-        beginning = seats[self.streams.is_first(turn.moments)]
+        seats, rule = turn.indices.seats, self.settings.acting
+        beginning = seats[self.buffer.is_first(turn.indices)]
         self.seat_heads[beginning] = self.rng.integers(self.settings.heads, size=len(beginning))
         with torch.inference_mode():
             values, legal = self.network.values(self.network(turn.observations)), self.network.tensor(turn.masks)
@@ -86,14 +86,14 @@ class Bootstrap(DQN):
                 scores = values.mean(dim=0) + bonus * values.std(dim=0, correction=0)
             return best_legal(scores, legal).cpu().numpy()
 
-    def observe(self, decisions: Moments) -> None:
+    def observe(self, decisions: StepIndices) -> None:
         """Draw the decisions' masks, and add them to the replay."""
-        self.head_masks.draw(self.streams.cells(decisions))
+        self.head_masks.draw(self.buffer.cells(decisions))
         super().observe(decisions)
 
-    def weights(self, decisions: Moments) -> Tensor:
+    def weights(self, decisions: StepIndices) -> Tensor:
         """[heads, batch]: the masks, times any importance weights."""
-        masks = self.network.tensor(self.head_masks[self.streams.cells(decisions)]).T
+        masks = self.network.tensor(self.head_masks[self.buffer.cells(decisions)]).T
         importance = super().weights(decisions)
         return masks if importance is None else masks * importance
 
@@ -104,7 +104,7 @@ class Bootstrap(DQN):
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state`."""
         super().restore(state)
-        if not self.streams.is_empty:
+        if not self.buffer.is_empty:
             self.head_masks.bits, self.seat_heads = state["head_masks"], state["seat_heads"]
 
     def figures(self, values: Tensor) -> dict[str, Tensor]:

@@ -10,20 +10,20 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor
 
 from marl.arrays import Array
-from marl.env.codec import Form
+from marl.compute.cpu_graph import mapped
 from marl.learners.base import Context, Workload
-from marl.learners.descent import Fit
 from marl.learners.losses import categorical_losses, mean_of_branches, pick, project, td_losses, weighted_loss
+from marl.learners.optimizer import LossOutput
 from marl.learners.q_learner import QLearner, QSettings
 from marl.networks.head import best_legal
 from marl.networks.network import Network
-from marl.networks.tape import mapped
 from marl.policies.policy import Turn
 from marl.replay.batch import Batch
+from marl.replay.buffer import StepIndices
 from marl.replay.prioritized import PrioritizedReplay
-from marl.replay.streams import Moments
 from marl.replay.uniform import UniformReplay
 from marl.settings import Count, PositiveCount, Share
+from marl.spaces.codec import Form
 
 _USUAL_REPLAY_BYTES = 2 * 2**30
 _MOST_BATCHES_IN_A_DRAW, _MOST_BYTES_IN_A_DRAW = 8, 2**17
@@ -92,23 +92,23 @@ class DQN(QLearner):
         if settings.precision == "bf16" and self.is_built_in and self.network.is_built_in and not settings.noisy:
             self.target.round_torso()
         self.replay: UniformReplay | PrioritizedReplay = (
-            PrioritizedReplay(self.streams, self.rng, settings.priority_exponent)
+            PrioritizedReplay(self.buffer, self.rng, settings.priority_exponent)
             if settings.prioritized
-            else UniformReplay(self.streams, self.rng)
+            else UniformReplay(self.buffer, self.rng)
         )
         self._last_round = self._last_copy = settings.learning_starts
         self._update_every, self._target_every = (
             round(steps / context.share) for steps in (settings.update_every, settings.target_every)
         )
-        self._is_branched = bool(context.view.codec.shape) and self.teams != "apart"
+        self._is_branched = bool(context.view.codec.shape) and self.teams != "decentralized"
         self._outgrew_support = torch.tensor(False, device=context.device)
-        self._new_errors: list[tuple[Moments, Tensor]] = []
+        self._new_errors: list[tuple[StepIndices, Tensor]] = []
         self._drawn: list[list[Any]] = []
         """Batches that wait their turn, each after its weights."""
-        self._decisions: Moments
+        self._decisions: StepIndices
         """Those of the last draw, which is one batch wherever its errors are needed."""
-        self._descend = self.descent.stepper(
-            lambda weights, *columns: self.fit(Batch(*columns), weights), self.is_built_in
+        self._step = self.optimizer.update_function(
+            lambda weights, *columns: self.loss(Batch(*columns), weights), self.is_built_in
         )
 
     @classmethod
@@ -136,7 +136,7 @@ class DQN(QLearner):
         """Only the first `noisy_share` of the copies have it."""
         if not self.settings.noisy:
             return self.choose(turn)
-        is_noisy = turn.moments.seats // len(self.streams.views) < self.settings.noisy_share * self.copies
+        is_noisy = turn.indices.seats // len(self.buffer.views) < self.settings.noisy_share * self.copies
         if is_noisy.all():
             return super().choose_with_noise(turn)
         chosen = np.empty((len(is_noisy), *turn.codec.shape), np.int64)
@@ -145,12 +145,12 @@ class DQN(QLearner):
             chosen[is_noisy] = super().choose_with_noise(turn[is_noisy])
         return chosen
 
-    def note_strays(self, moments: Moments) -> None:
+    def record_exploratory(self, indices: StepIndices) -> None:
         """Let returns end before them."""
         if self.settings.cut_returns:
-            self.streams.record_strays(moments)
+            self.buffer.record_exploratory(indices)
 
-    def observe(self, decisions: Moments) -> None:
+    def observe(self, decisions: StepIndices) -> None:
         """Add decisions to the replay, and make up the rounds of this step that found it empty."""
         super().observe(decisions)
         self.replay.add(decisions)
@@ -175,14 +175,14 @@ class DQN(QLearner):
         """One gradient step on a batch from replay."""
         if not self._drawn:
             self._draw()
-        errors = self._descend(*self._drawn.pop())
+        errors = self._step(*self._drawn.pop())
         if errors is not None:
             self._new_errors.append((self._decisions, errors))
 
-    def fit(self, batch: Batch, weights: Tensor | None) -> Fit:
+    def loss(self, batch: Batch, weights: Tensor | None) -> LossOutput:
         """The loss of a batch."""
         settings = self.settings
-        with self.descent.autocast(), self.network.exploring(self.noise), self.target.exploring(self.noise):
+        with self.optimizer.autocast(), self.network.exploring(self.noise), self.target.exploring(self.noise):
             with self.network.learning():
                 outputs = self.network(batch.observations)
                 taken = pick(outputs, batch.actions, atoms=settings.atoms > 0)
@@ -205,7 +205,7 @@ class DQN(QLearner):
             errors = errors.reshape(-1, len(batch.actions)).mean(dim=0)
         if fits_each:
             losses, values = (mean_of_branches(each, batch.legal) for each in (losses, values))
-        return Fit(weighted_loss(losses, weights), self.figures(values), errors)
+        return LossOutput(weighted_loss(losses, weights), self.figures(values), errors)
 
     def targets(self, batch: Batch) -> Tensor:
         """What the outputs for the actions taken should be."""
@@ -223,7 +223,7 @@ class DQN(QLearner):
             return project(best, batch.rewards, batch.discounts, support)
         return torch.addcmul(batch.rewards, batch.discounts, best)
 
-    def weights(self, decisions: Moments) -> Tensor | None:
+    def weights(self, decisions: StepIndices) -> Tensor | None:
         """How much each decision's loss counts; None for all alike."""
         if not isinstance(self.replay, PrioritizedReplay):
             return None
@@ -258,7 +258,7 @@ class DQN(QLearner):
         """Take up `state`. Without the streams, wait for replay to refill."""
         super().restore(state)
         self.target.take_weights(state["target"])
-        if not self.streams.is_empty:
+        if not self.buffer.is_empty:
             self.replay.restore(state["replay"])
             self._last_round, self._last_copy, outgrew_support = state["schedule"]
             self._outgrew_support.fill_(outgrew_support)
@@ -273,7 +273,7 @@ class DQN(QLearner):
             batch_bytes = 2 * settings.batch_size * view.frame_bytes * view.pipeline.frame_stack
             count = max(min(_MOST_BYTES_IN_A_DRAW // batch_bytes, _MOST_BATCHES_IN_A_DRAW), 1)
         self._decisions = decisions = self.replay.sample(count * settings.batch_size)
-        whole = Batch.read(self.streams, decisions, settings.n_step, settings.discount, self.network.device)
+        whole = Batch.read(self.buffer, decisions, settings.n_step, settings.discount, self.network.device)
         if settings.center_rewards:
             whole = replace(whole, rewards=self.centered(whole.rewards, whole.discounts))
         batches = whole.split(count)
@@ -306,5 +306,5 @@ class DQN(QLearner):
         """Errors wait on the device until a step's updates are done, so that it is read once and not in each."""
         if self._new_errors and isinstance(self.replay, PrioritizedReplay):
             decisions, errors = zip(*self._new_errors, strict=True)
-            self.replay.update(Moments.join(decisions), torch.cat(errors).cpu().numpy())
+            self.replay.update(StepIndices.join(decisions), torch.cat(errors).cpu().numpy())
             self._new_errors.clear()

@@ -98,8 +98,8 @@ def advantages(
     return lambda_returns(rewards, discounts, next_values, continues, weight) - values
 
 
-def clipped_losses(log_ratios: Tensor, gains: Tensor, clip: float) -> Tensor:
+def clipped_losses(log_ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
     """PPO's surrogate for advantages `gains`, as a loss (Schulman et al. 2017)."""
-    assert log_ratios.shape == gains.shape
+    assert log_ratios.shape == advantages.shape
     ratios = log_ratios.clamp(max=_LARGEST_LOG_RATIO).exp()
-    return -torch.minimum(ratios * gains, ratios.clamp(1 - clip, 1 + clip) * gains)
+    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages)

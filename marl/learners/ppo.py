@@ -9,17 +9,17 @@ from pydantic import Field, PositiveInt, field_validator
 from torch import Tensor
 
 from marl.arrays import Array, derive_seed
+from marl.compute.hardware import use_threads
 from marl.learners import transforms
 from marl.learners.base import Context, Learner, LearnerSettings, Workload
-from marl.learners.descent import Descent, Fit
 from marl.learners.losses import advantages, clipped_losses, td_losses
+from marl.learners.optimizer import LossOutput, Optimizer
 from marl.learners.transforms import WholeBatch
 from marl.networks import distributions
 from marl.networks.actor import ActorCritic, ActorSettings, TeamActorCritic
-from marl.networks.hardware import use_threads
 from marl.policies.policy import Turn, for_acting
+from marl.replay.buffer import StepIndices
 from marl.replay.rollout import Rollout, in_batches
-from marl.replay.streams import Moments
 from marl.settings import Share
 from marl.store import code
 
@@ -55,31 +55,31 @@ class PPO(Learner):
 
     Settings = PPOSettings
     Network: ClassVar[type[ActorCritic | TeamActorCritic]] = ActorCritic
-    forms, takes_reals, learns_in_bursts = ("branches", "joint"), True, True
+    forms, takes_continuous, is_synchronous = ("branches", "joint"), True, True
     network_settings = {"normalize": True}
     network: ActorCritic | TeamActorCritic
     notes: Array
     """The log-probability of each member's action."""
 
     def __init__(self, settings: PPOSettings, context: Context) -> None:
-        self.settings, self.streams = settings, context.streams
+        self.settings, self.buffer = settings, context.buffer
         head = ActorSettings(shared_torso=settings.shared_torso)
         self.network = self.Network(context.view, context.network, head, context.seed).to(context.device)
-        self.descent = Descent(self.network, settings, context)
+        self.optimizer = Optimizer(self.network, settings, context)
         self.rng = np.random.default_rng(derive_seed(context.seed, "draws"))
         self.transforms = [(reference, code.load(reference)) for reference in settings.transforms]
         self._codec = codec = context.view.codec
-        self._is_real = self.network.tensor(codec.is_real) if codec.is_real.any() else None
-        self._is_choice = self.network.tensor(~codec.is_real)
+        self._is_continuous = self.network.tensor(codec.is_continuous) if codec.is_continuous.any() else None
+        self._is_choice = self.network.tensor(~codec.is_continuous)
         self._deciders = self.network.tensor(np.eye(codec.deciders[-1] + 1, dtype=np.float32)[codec.deciders])
         """[parts, members]. Each member who acts apart has its own ratio of probabilities."""
-        self.notes = np.zeros((self.streams.cell_count, self._deciders.shape[1]), np.float32)
-        self._fresh: list[Moments] = []
+        self.notes = np.zeros((self.buffer.cell_count, self._deciders.shape[1]), np.float32)
+        self._fresh: list[StepIndices] = []
         self._steps_left = settings.rollout_steps + 1  # A step's decisions come in after its `learn`.
-        self._descend = self.descent.stepper(self._fit, self.is_built_in)
-        network, records = self.network, self.is_built_in and context.records
-        self._outputs = for_acting(lambda *seen: self._by_part(network(seen)), network, records)
-        self._logs = for_acting(lambda *tensors: self._assess(*tensors)[0], network, records)
+        self._step = self.optimizer.update_function(self._loss, self.is_built_in)
+        network, captures = self.network, self.is_built_in and context.captures
+        self._outputs = for_acting(lambda *seen: self._by_part(network(seen)), network, captures)
+        self._log_probs = for_acting(lambda *tensors: self._assess(*tensors)[0], network, captures)
         self._sees_pictures = any(shown.kind == "picture" for shown in context.view.inputs)
 
     @classmethod
@@ -100,10 +100,10 @@ class PPO(Learner):
     @property
     def updates(self) -> int:
         """Gradient steps so far."""
-        return self.descent.updates
+        return self.optimizer.updates
 
     @property
-    def steps_to_burst(self) -> int:
+    def steps_to_update(self) -> int:
         """Until the rollout is full."""
         return self._steps_left
 
@@ -114,12 +114,12 @@ class PPO(Learner):
             if not self._sees_pictures:  # Idle threads spin for a while, on the cores that the envs need next.
                 use_threads(1, undo)
             outputs = self._outputs(*map(tensor, turn.observations))
-            actions = distributions.sample(outputs.cpu().numpy(), legal, self._codec.is_real, self.rng)
-            logs = self._logs(outputs, tensor(legal), tensor(actions))
-        self.notes[self.streams.cells(turn.moments)] = logs.cpu().numpy()
+            actions = distributions.sample(outputs.cpu().numpy(), legal, self._codec.is_continuous, self.rng)
+            log_probs = self._log_probs(outputs, tensor(legal), tensor(actions))
+        self.notes[self.buffer.cells(turn.indices)] = log_probs.cpu().numpy()
         return actions.reshape(-1, *self._codec.shape)
 
-    def observe(self, decisions: Moments) -> None:
+    def observe(self, decisions: StepIndices) -> None:
         """Add decisions to the rollout."""
         self._fresh.append(decisions)
 
@@ -137,85 +137,91 @@ class PPO(Learner):
 
     def estimate(self, batch: WholeBatch) -> tuple[Array, Array]:
         """The advantages, and the critic's targets."""
-        gains = advantages(
+        estimates = advantages(
             batch.rewards, batch.discounts, batch.values, batch.next_values, batch.continues, self.settings.trace_decay
         )
-        return gains, gains + batch.values
+        return estimates, estimates + batch.values
 
     def metrics(self) -> dict[str, float]:
         """The mean loss, value, entropy and distance from the policy that acted."""
-        return self.descent.metrics()
+        return self.optimizer.metrics()
 
     def state(self) -> dict[str, Any]:
         """The weights, the optimizer, the generator and the rollout being collected."""
         return {
-            **self.descent.state(),
+            **self.optimizer.state(),
             "rng": self.rng.bit_generator.state,
             "rollout": [[*map(vars, self._fresh)], self._steps_left, self.notes],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state`."""
-        self.descent.restore(state)
+        self.optimizer.restore(state)
         self.rng.bit_generator.state = state["rng"]
-        if not self.streams.is_empty:
+        if not self.buffer.is_empty:
             fresh, self._steps_left, self.notes = state["rollout"]
-            self._fresh = [Moments(**piece) for piece in fresh]
+            self._fresh = [StepIndices(**piece) for piece in fresh]
 
     def _whole_batch(self, rollout: Rollout) -> WholeBatch:
         decisions, continues = rollout.decisions, rollout.continues
-        ahead = self.streams.look_ahead(decisions, 1, self.settings.discount)
+        ahead = self.buffer.look_ahead(decisions, 1, self.settings.discount)
         values = self._values(decisions)
         next_values = np.append(values[1:], np.float32(0)) * continues
         if (is_cut := ~continues & (ahead.discounts > 0)).any():  # By a truncation, or by the end of the rollout.
             next_values[is_cut] = self._values(ahead.later[is_cut])
-        copies, agents = np.divmod(decisions.seats, len(self.streams.views))
-        columns = ahead.rewards, ahead.discounts, values, next_values, continues, self.streams.actions(decisions)
-        return WholeBatch(*columns, copies, agents, self.streams, decisions)
+        copies, agents = np.divmod(decisions.seats, len(self.buffer.views))
+        columns = ahead.rewards, ahead.discounts, values, next_values, continues, self.buffer.actions(decisions)
+        return WholeBatch(*columns, copies, agents, self.buffer, decisions)
 
-    def _values(self, moments: Moments) -> Array:
-        with torch.no_grad(), self.descent.autocast():
-            pieces = in_batches(np.arange(len(moments)), self.settings.batch_size)
-            values = [self.network.judge(self.streams.inputs(moments[rows]))[1] for rows in pieces]
+    def _values(self, indices: StepIndices) -> Array:
+        with torch.no_grad(), self.optimizer.autocast():
+            pieces = in_batches(np.arange(len(indices)), self.settings.batch_size)
+            values = [self.network.policy_and_value(self.buffer.inputs(indices[rows]))[1] for rows in pieces]
         return torch.cat(values).cpu().numpy()
 
-    def _optimize(self, decisions: Moments, gains: Array, targets: Array) -> None:
-        network, gains = self.network, (gains - gains.mean()) / (gains.std() + 1e-8)
-        old_logs = self.notes[self.streams.cells(decisions)]
-        legal, actions = self._by_part(self.streams.masks(decisions)), self.streams.actions(decisions)
-        columns = legal, actions.reshape(legal.shape[:2]), old_logs, gains, targets
+    def _optimize(self, decisions: StepIndices, advantages: Array, targets: Array) -> None:
+        network, advantages = self.network, (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        old_log_probs = self.notes[self.buffer.cells(decisions)]
+        legal, actions = self._by_part(self.buffer.masks(decisions)), self.buffer.actions(decisions)
+        columns = legal, actions.reshape(legal.shape[:2]), old_log_probs, advantages, targets
         network.critic.rescale(network.tensor(targets))
         for _ in range(self.settings.epochs):
             for rows in in_batches(self.rng.permutation(len(decisions)), self.settings.batch_size):
-                seen = [*map(network.tensor, self.streams.inputs(decisions[rows]))]
-                self._descend(seen, *(network.tensor(column[rows]) for column in columns))
+                seen = [*map(network.tensor, self.buffer.inputs(decisions[rows]))]
+                self._step(seen, *(network.tensor(column[rows]) for column in columns))
         if network.settings.normalize:  # Only now, so that the ratios above compare like with like.
             self._calibrate(decisions)
 
-    def _calibrate(self, decisions: Moments) -> None:
+    def _calibrate(self, decisions: StepIndices) -> None:
         sample = self.rng.integers(len(decisions), size=self.settings.batch_size)
-        self.network.calibrate(self.streams.observations(decisions[sample]))
+        self.network.calibrate(self.buffer.observations(decisions[sample]))
 
-    def _fit(
-        self, seen: list[Tensor], legal: Tensor, actions: Tensor, old_logs: Tensor, gains: Tensor, targets: Tensor
-    ) -> Fit:
-        settings, spread = self.settings, self.network.critic.scale.spread
-        with self.descent.autocast(), self.network.learning():
-            outputs, values = self.network.judge(seen)
-        logs, entropies = self._assess(self._by_part(outputs), legal, actions)
+    def _loss(
+        self,
+        seen: list[Tensor],
+        legal: Tensor,
+        actions: Tensor,
+        old_log_probs: Tensor,
+        advantages: Tensor,
+        targets: Tensor,
+    ) -> LossOutput:
+        settings, std = self.settings, self.network.critic.scale.std
+        with self.optimizer.autocast(), self.network.learning():
+            outputs, values = self.network.policy_and_value(seen)
+        log_probs, entropies = self._assess(self._by_part(outputs), legal, actions)
         in_play = (legal.any(dim=-1).float() @ self._deciders).clamp(max=1)
         shares = in_play / in_play.sum()
-        surrogate = clipped_losses(logs - old_logs, gains[:, None].expand_as(logs), settings.clip)
+        surrogate = clipped_losses(log_probs - old_log_probs, advantages[:, None].expand_as(log_probs), settings.clip)
         entropy = (entropies * shares).sum()
-        value_loss = td_losses(values / spread, targets / spread, huber=False).mean()
+        value_loss = td_losses(values / std, targets / std, huber=False).mean()
         loss = (surrogate * shares).sum() - settings.entropy_bonus * entropy + settings.value_weight * value_loss
-        drift = ((logs.detach() - old_logs).square() * shares).sum() / 2
-        return Fit(loss, {"value": values.detach().mean(), "entropy": entropy, "kl": drift})
+        approx_kl = ((log_probs.detach() - old_log_probs).square() * shares).sum() / 2
+        return LossOutput(loss, {"value": values.detach().mean(), "entropy": entropy, "kl": approx_kl})
 
     def _assess(self, outputs: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """For each member, the log-probability of its action and the entropy of its discrete choices."""
-        logs, entropies = distributions.log_probabilities(outputs, legal, actions, self._is_real)
-        return logs @ self._deciders, (entropies * self._is_choice) @ self._deciders
+        log_probs, entropies = distributions.log_probabilities(outputs, legal, actions, self._is_continuous)
+        return log_probs @ self._deciders, (entropies * self._is_choice) @ self._deciders
 
     def _by_part(self, table: Any) -> Any:
         return table.reshape(len(table), len(self._codec.sizes), -1)
@@ -224,7 +230,7 @@ class PPO(Learner):
 class MAPPO(PPO):
     """PPO for a team: each member acts on its own observation, and one critic sees the team's state."""
 
-    Network, teams = TeamActorCritic, "apart"
+    Network, teams = TeamActorCritic, "decentralized"
     reads_state = True
 
     @classmethod

@@ -9,12 +9,12 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from marl.learners.base import Context, Workload
-from marl.learners.descent import Fit
 from marl.learners.losses import lambda_returns, pick, td_losses
+from marl.learners.optimizer import LossOutput
 from marl.learners.q_learner import QLearner, QSettings
 from marl.networks.head import best_legal
+from marl.replay.buffer import StepIndices
 from marl.replay.rollout import Rollout, in_batches
-from marl.replay.streams import Moments
 from marl.settings import Share
 
 
@@ -40,10 +40,10 @@ class PQN(QLearner):
 
     def __init__(self, settings: PQNSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._fresh: list[Moments] = []
-        self._batches: deque[tuple[Moments, Tensor]] = deque()
+        self._fresh: list[StepIndices] = []
+        self._batches: deque[tuple[StepIndices, Tensor]] = deque()
         self._steps_left = settings.rollout_steps + 1  # A step's decisions come in after its `learn`.
-        self._descend = self.descent.stepper(self._fit, self.is_built_in)
+        self._step = self.optimizer.update_function(self._loss, self.is_built_in)
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class PQN(QLearner):
         """Two rollouts, in which every step may end an episode and so add two observations."""
         return 4 * (settings.rollout_steps + 1)
 
-    def observe(self, decisions: Moments) -> None:
+    def observe(self, decisions: StepIndices) -> None:
         """Add decisions to the rollout."""
         super().observe(decisions)
         self._fresh.append(decisions)
@@ -70,9 +70,7 @@ class PQN(QLearner):
                 self._fresh = []
         for _ in range(-(-len(self._batches) // self._steps_left)):
             (decisions, targets), tensor = self._batches.popleft(), self.network.tensor
-            self._descend(
-                [*map(tensor, self.streams.inputs(decisions))], tensor(self.streams.actions(decisions)), targets
-            )
+            self._step([*map(tensor, self.buffer.inputs(decisions))], tensor(self.buffer.actions(decisions)), targets)
 
     def state(self) -> dict[str, Any]:
         """The rollout being collected and the batches still to fit too."""
@@ -86,21 +84,21 @@ class PQN(QLearner):
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state`."""
         super().restore(state)
-        if not self.streams.is_empty:
-            self._fresh, self._steps_left = [Moments(**piece) for piece in state["fresh"]], state["steps_left"]
-            self._batches += [(Moments(**rows), self.network.tensor(targets)) for rows, targets in state["batches"]]
+        if not self.buffer.is_empty:
+            self._fresh, self._steps_left = [StepIndices(**piece) for piece in state["fresh"]], state["steps_left"]
+            self._batches += [(StepIndices(**rows), self.network.tensor(targets)) for rows, targets in state["batches"]]
 
-    def _fit(self, seen: list[Tensor], actions: Tensor, targets: Tensor) -> Fit:
-        with self.descent.autocast(), self.network.learning():
+    def _loss(self, seen: list[Tensor], actions: Tensor, targets: Tensor) -> LossOutput:
+        with self.optimizer.autocast(), self.network.learning():
             values = pick(self.network(seen), actions)
-        return Fit(td_losses(values, targets, self.settings.huber).mean(), {"value": values.detach().mean()})
+        return LossOutput(td_losses(values, targets, self.settings.huber).mean(), {"value": values.detach().mean()})
 
     def _plan_batches(self, rollout: Rollout) -> None:
         settings, decisions = self.settings, rollout.decisions
-        ahead = self.streams.look_ahead(decisions, 1, settings.discount)
+        ahead = self.buffer.look_ahead(decisions, 1, settings.discount)
         if self.network.is_new:
             sample = self.rng.integers(len(decisions), size=settings.batch_size)
-            self.network.calibrate(self.streams.observations(decisions[sample]))
+            self.network.calibrate(self.buffer.observations(decisions[sample]))
         values = [
             self._best_values(ahead.later[rows]) for rows in in_batches(np.arange(len(decisions)), settings.batch_size)
         ]
@@ -111,7 +109,7 @@ class PQN(QLearner):
             for rows in in_batches(self.rng.permutation(len(decisions)), settings.batch_size):
                 self._batches.append((decisions[rows], self.network.tensor(targets[rows])))
 
-    def _best_values(self, moments: Moments) -> Tensor:
-        with torch.no_grad(), self.descent.autocast():
-            scores = self.network(self.streams.inputs(moments))
-        return pick(scores, best_legal(scores, self.network.tensor(self.streams.masks(moments))))
+    def _best_values(self, indices: StepIndices) -> Tensor:
+        with torch.no_grad(), self.optimizer.autocast():
+            scores = self.network(self.buffer.inputs(indices))
+        return pick(scores, best_legal(scores, self.network.tensor(self.buffer.masks(indices))))

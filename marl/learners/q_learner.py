@@ -8,11 +8,11 @@ from pydantic import model_validator
 
 from marl.arrays import Array, derive_seed
 from marl.learners.base import Context, Learner, LearnerSettings, Workload
-from marl.learners.descent import Descent
 from marl.learners.losses import centered
+from marl.learners.optimizer import Optimizer
 from marl.networks.network import Network
 from marl.policies.policy import GreedyPolicy, RandomPolicy, Turn
-from marl.replay.streams import Moments
+from marl.replay.buffer import StepIndices
 from marl.settings import Count, Share
 
 _HANDICAP_PER_REWARD, _LARGEST_HANDICAP = 0.001, 0.9
@@ -52,19 +52,19 @@ class QLearner(Learner):
     Network: ClassVar[type[Network]] = Network
 
     def __init__(self, settings: QSettings, context: Context, exploration_starts: int = 0) -> None:
-        self.settings, self.streams, self.clock, self.copies = settings, context.streams, context.clock, context.copies
+        self.settings, self.buffer, self.clock, self.copies = settings, context.buffer, context.clock, context.copies
         head = self.Network.Head(**settings.model_dump(include=set(self.Network.Head.model_fields)))
         self.network = self.Network(context.view, context.network, head, context.seed).to(context.device)
-        self.descent = Descent(self.network, settings, context)
-        self._greedy = GreedyPolicy(self.network, self.is_built_in and context.records)
+        self.optimizer = Optimizer(self.network, settings, context)
+        self._greedy = GreedyPolicy(self.network, self.is_built_in and context.captures)
         self._random = RandomPolicy(derive_seed(context.seed, "draws"))
         self.rng = self._random.rng
         self.noise = torch.Generator(context.device).manual_seed(derive_seed(context.seed, "noise"))
         low, high = settings.epsilon_end, settings.epsilon_high
-        seats = context.copies * len(context.streams.views)
+        seats = context.copies * len(context.buffer.views)
         spread = np.geomspace(max(low, 1e-4), high, seats) if high > low else np.full(seats, low)
         self.reward_rate, self._rewards_seen = 0.0, 0
-        self._handicaps = np.zeros(len(context.streams.views))
+        self._handicaps = np.zeros(len(context.buffer.views))
         self._final_epsilons, self._exploration_starts = self.rng.permutation(spread), exploration_starts
 
     @classmethod
@@ -77,7 +77,7 @@ class QLearner(Learner):
     @property
     def updates(self) -> int:
         """Gradient steps so far."""
-        return self.descent.updates
+        return self.optimizer.updates
 
     @property
     def final_epsilon(self) -> float:
@@ -95,17 +95,17 @@ class QLearner(Learner):
         """Epsilon-greedy legal actions."""
         chosen = self.choose_with_noise(turn)
         # Each part of an action explores by its own chance, as each member of a team would.
-        explores = (self.epsilons()[turn.moments.seats] > self.rng.random(chosen.shape).T).T
+        explores = (self.epsilons()[turn.indices.seats] > self.rng.random(chosen.shape).T).T
         actions = np.where(explores, self._random.act(turn), chosen)
-        self.note_strays(turn.moments[(actions != chosen).reshape(len(actions), -1).any(axis=1)])
+        self.record_exploratory(turn.indices[(actions != chosen).reshape(len(actions), -1).any(axis=1)])
         return actions
 
-    def observe(self, decisions: Moments) -> None:
+    def observe(self, decisions: StepIndices) -> None:
         """Follow the mean reward, and who earns the most."""
         if self.settings.handicap:
             self._adjust_handicaps(decisions.after(1))
         if self.settings.center_rewards:
-            rewards = self.streams.rewards(decisions.after(1))
+            rewards = self.buffer.rewards(decisions.after(1))
             self._rewards_seen = min(self._rewards_seen + len(rewards), max(_REWARD_RATE_SPAN, len(rewards)))
             self.reward_rate += float(rewards.mean() - self.reward_rate) * len(rewards) / self._rewards_seen
 
@@ -114,7 +114,7 @@ class QLearner(Learner):
         settings = self.settings
         return centered(rewards, discounts, self.reward_rate, settings.discount) if settings.center_rewards else rewards
 
-    def note_strays(self, moments: Moments) -> None:
+    def record_exploratory(self, indices: StepIndices) -> None:
         """Hear where epsilon overruled the policy."""
 
     def choose_with_noise(self, turn: Turn) -> Array:
@@ -126,9 +126,9 @@ class QLearner(Learner):
         """The actions for seats that do not act at random."""
         return self._greedy.act(turn)
 
-    def _adjust_handicaps(self, moments: Moments) -> None:
+    def _adjust_handicaps(self, indices: StepIndices) -> None:
         agents = len(self._handicaps)
-        earned = np.bincount(moments.seats % agents, self.streams.rewards(moments), minlength=agents)
+        earned = np.bincount(indices.seats % agents, self.buffer.rewards(indices), minlength=agents)
         raised = self._handicaps + _HANDICAP_PER_REWARD * earned
         self._handicaps = np.minimum(raised - raised.min(), _LARGEST_HANDICAP)
 
@@ -139,7 +139,7 @@ class QLearner(Learner):
             if self.settings.center_rewards
             else {}
         )
-        return self.descent.metrics() | {"epsilon": float(self.epsilons().mean())} | rate
+        return self.optimizer.metrics() | {"epsilon": float(self.epsilons().mean())} | rate
 
     def briefing(self) -> dict[str, Any]:
         """How much each seat explores too."""
@@ -153,7 +153,7 @@ class QLearner(Learner):
     def state(self) -> dict[str, Any]:
         """The weights, the optimizer and the generators."""
         return {
-            **self.descent.state(),
+            **self.optimizer.state(),
             "handicaps": self._handicaps.tolist(),
             "rng": self.rng.bit_generator.state,
             "noise": {self.noise.device.type: self.noise.get_state()},
@@ -163,7 +163,7 @@ class QLearner(Learner):
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state`."""
         self._handicaps = np.array(state["handicaps"])
-        self.descent.restore(state)
+        self.optimizer.restore(state)
         self.rng.bit_generator.state = state["rng"]
         if self.noise.device.type in state["noise"]:  # Each kind of device has its own kind of generator.
             self.noise.set_state(state["noise"][self.noise.device.type])

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from marl.learners.dqn import DQN, DQNSettings
-from marl.networks.members import Members, MixedMembers
+from marl.networks.members import DecentralizedNetwork, QMixNetwork
 
 
 class CentralDQN(DQN):
@@ -28,11 +28,11 @@ class VDNSettings(DQNSettings):
 class VDN(DQN):
     """Each member of a team values its own actions, and the team's value is their sum."""
 
-    Settings, Network = VDNSettings, Members
-    teams, forms = "apart", ("auto", "branches")
+    Settings, Network = VDNSettings, DecentralizedNetwork
+    teams, forms = "decentralized", ("auto", "branches")
 
 
 class QMIX(VDN):
     """As VDN, but the members' values are mixed by a monotonic function of the team's state."""
 
-    Network, reads_state = MixedMembers, True
+    Network, reads_state = QMixNetwork, True

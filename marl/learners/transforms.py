@@ -7,7 +7,7 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.errors import MarlError, user_code
-from marl.replay.streams import Moments, Streams
+from marl.replay.buffer import StepIndices, TrajectoryBuffer
 
 _CHANGEABLE = ("rewards", "discounts", "values", "next_values")
 
@@ -32,8 +32,8 @@ class WholeBatch:
     """The env copy of each decision."""
     agents: Array
     """The place of its seat in that copy."""
-    _streams: Streams = field(repr=False)
-    _decisions: Moments = field(repr=False)
+    _buffer: TrajectoryBuffer = field(repr=False)
+    _decisions: StepIndices = field(repr=False)
 
     def __len__(self) -> int:
         return len(self._decisions)
@@ -41,7 +41,7 @@ class WholeBatch:
     @property
     def observations(self) -> list[Array]:
         """The network's inputs."""
-        return self._streams.observations(self._decisions)
+        return self._buffer.observations(self._decisions)
 
 
 type Transform = Callable[[WholeBatch], WholeBatch | None]

@@ -18,8 +18,8 @@ from marl.matches.conditions import Conditions, PlayOptions, conditions_for
 from marl.matches.episodes import own_cast, play_episodes
 from marl.matches.ratings import bradley_terry
 from marl.matches.round_robin import Outcome, distinct_share, round_robin, totals
-from marl.policies.entrant import Entrant
 from marl.policies.lineup import Lineup
+from marl.policies.player_spec import PlayerSpec
 from marl.processes.worker import reusing_workers
 from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
@@ -29,21 +29,21 @@ _SHORTEST_OPENED_GAME = 5
 _ROUGH_GAME_STEPS = 1500
 
 
-def best_policy(run: RunFolder, find: Callable[[str], Entrant]) -> Path:
+def best_policy(run: RunFolder, find: Callable[[str], PlayerSpec]) -> Path:
     """The best of the run's policy files. The choice is kept in the run folder until the run moves on.
 
     `find` gives any fixed players that the run was trained with.
     """
-    entrants = [Entrant(str(file), lineup) for file, lineup in whole_policies(run).items()]
-    files = [Path(entrant.name) for entrant in entrants]
+    players = [PlayerSpec(str(file), lineup) for file, lineup in whole_policies(run).items()]
+    files = [Path(player.name) for player in players]
     stamp: list[Any] = [[str(file.relative_to(run.path)), file.stat().st_size] for file in files]
-    stamp.append(["steps", [entrant.lineup and entrant.lineup.step for entrant in entrants]])
+    stamp.append(["steps", [player.lineup and player.lineup.step for player in players]])
     with suppress(OSError, ValueError, LookupError, TypeError):
         kept = json.loads(run.best.read_bytes())
         if kept["among"] == stamp:
             return files[kept["best"]]
     with reusing_workers():
-        best = _choose(entrants, find) if len(files) > 1 else 0
+        best = _choose(players, find) if len(files) > 1 else 0
     with suppress(MarlError):  # The run may be read-only.
         write_atomically(run.best, json.dumps({"among": stamp, "best": best}).encode())
     return files[best]
@@ -62,15 +62,15 @@ def whole_policies(run: RunFolder) -> dict[Path, Lineup]:
     return lineups
 
 
-def _choose(entrants: list[Entrant], find: Callable[[str], Entrant]) -> int:
+def _choose(players: list[PlayerSpec], find: Callable[[str], PlayerSpec]) -> int:
     """A heat among all, and then a longer final among the leaders. Later policies win ties."""
-    lineup = entrants[-1].lineup
+    lineup = players[-1].lineup
     assert lineup
-    conditions = conditions_for(entrants, None, PlayOptions.of())
-    games = usual_games(conditions)
+    conditions = conditions_for(players, None, PlayOptions.of())
+    games = default_games(conditions)
     measure = _ratings if is_rated(conditions, lineup) else partial(_returns, find)
-    leaders = np.sort(np.argsort(measure(conditions, entrants, games), kind="stable")[-_FINALISTS:])
-    final = measure(conditions, [entrants[leader] for leader in leaders], 5 * games)
+    leaders = np.sort(np.argsort(measure(conditions, players, games), kind="stable")[-_FINALISTS:])
+    final = measure(conditions, [players[leader] for leader in leaders], 5 * games)
     return int(leaders[np.argsort(final.round(6), kind="stable")[-1]])
 
 
@@ -79,13 +79,13 @@ def is_rated(conditions: Conditions, lineup: Lineup) -> bool:
     return conditions.game.is_contest and not lineup.fixed
 
 
-def usual_games(conditions: Conditions) -> int:
+def default_games(conditions: Conditions) -> int:
     """For each pair of snapshots, for a rough rating. One Atari game is long, and says much."""
     return 2 if conditions.game.family.has_long_games else 40
 
 
 def varied_games(
-    conditions: Conditions, entrants: list[Entrant], games: int, play: Callable[..., Iterator[Outcome]] = round_robin
+    conditions: Conditions, players: list[PlayerSpec], games: int, play: Callable[..., Iterator[Outcome]] = round_robin
 ) -> list[Outcome]:
     """A round robin for rough ratings. If pairs only replay one game, and it can spare two moves, those are random.
 
@@ -93,9 +93,9 @@ def varied_games(
     """
     if conditions.game.family.has_long_games:
         conditions = replace(conditions, max_steps=min(conditions.max_steps, _ROUGH_GAME_STEPS))
-    outcomes = list(play(conditions, entrants, games))
+    outcomes = list(play(conditions, players, games))
     if distinct_share(outcomes) <= 0.5 and fmean(outcome.steps for outcome in outcomes) >= _SHORTEST_OPENED_GAME:
-        outcomes = list(play(replace(conditions, random_steps=2), entrants, games))
+        outcomes = list(play(replace(conditions, random_steps=2), players, games))
     return [
         replace(outcome, result=(1 + float(np.sign(outcome.margin))) / 2)
         if conditions.game.family.has_long_games and outcome.steps == conditions.max_steps
@@ -104,16 +104,16 @@ def varied_games(
     ]
 
 
-def _ratings(conditions: Conditions, entrants: list[Entrant], games: int) -> Array:
-    return bradley_terry(*totals(varied_games(conditions, entrants, games), len(entrants)))[0]
+def _ratings(conditions: Conditions, players: list[PlayerSpec], games: int) -> Array:
+    return bradley_terry(*totals(varied_games(conditions, players, games), len(players)))[0]
 
 
-def _returns(find: Callable[[str], Entrant], conditions: Conditions, entrants: list[Entrant], games: int) -> Array:
+def _returns(find: Callable[[str], PlayerSpec], conditions: Conditions, players: list[PlayerSpec], games: int) -> Array:
     """Where a run's policies are not rivals, their own return decides."""
     means = []
-    for entrant in entrants:
-        cast = own_cast(conditions.game, entrant, find)
-        own = [agent for agent, its in enumerate(cast) if its is entrant]
+    for player in players:
+        cast = own_cast(conditions.game, player, find)
+        own = [agent for agent, its in enumerate(cast) if its is player]
         means.append(
             fmean(episode.returns[agent] for episode in play_episodes(conditions, cast, games) for agent in own)
         )

@@ -10,13 +10,14 @@ from pydantic import Field, NonNegativeInt
 from marl.assignments import as_tables, merged
 from marl.env.catalog import EnvName, read_env
 from marl.env.description import GameSettings
-from marl.env.inspection import inspect_env
-from marl.env.settings import EnvSettings, PipelineSettings
+from marl.env.settings import EnvSettings
 from marl.env.spec import GameSpec
-from marl.env.usual import usual_pipeline
 from marl.errors import MarlError
-from marl.policies.entrant import Entrant
+from marl.pipeline.settings import PipelineSettings
 from marl.policies.lineup import Lineup
+from marl.policies.player_spec import PlayerSpec
+from marl.probing.default_pipeline import default_pipeline
+from marl.probing.inspection import inspect_env
 from marl.settings import Count, PositiveCount, Settings, parse, respell
 
 MOST_STEPS = 27_000
@@ -68,9 +69,11 @@ class _Changes(Settings):
     game: GameSettings = GameSettings()
 
 
-def conditions_for(entrants: Sequence[Entrant], env: EnvName | EnvSettings | None, options: PlayOptions) -> Conditions:
+def conditions_for(
+    players: Sequence[PlayerSpec], env: EnvName | EnvSettings | None, options: PlayOptions
+) -> Conditions:
     """The game named by `env`, or else the one that the trained entrants agree on, in whatever order they come."""
-    trained = {entrant.name: entrant.lineup for entrant in entrants if entrant.lineup}
+    trained = {player.name: player.lineup for player in players if player.lineup}
     trained = dict(sorted(trained.items(), key=lambda item: _precedence(item[1])))
     lineups = list(trained.values())
     base = env if isinstance(env, EnvSettings) else EnvSettings(**read_env(env)) if env else _agreed_env(trained)
@@ -86,7 +89,7 @@ def conditions_for(entrants: Sequence[Entrant], env: EnvName | EnvSettings | Non
     for teams in (own.teams for own in lineups if own.agents == game.agents):
         if teams and not game.teams and len(set(replace(game, teams=teams).sides)) > 1:
             game = replace(game, teams=teams)
-    pipeline = lineups[0].pipeline if lineups else PipelineSettings(**usual_pipeline(game, {}))
+    pipeline = lineups[0].pipeline if lineups else PipelineSettings(**default_pipeline(game, {}))
     stickiness = options.sticky_actions
     if stickiness is None:
         stickiness = (None if game.turn_based else game.family.match_stickiness) or pipeline.sticky_actions

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 
 from marl.arrays import derive_seed
-from marl.env.copy import Episode
+from marl.compute.hardware import use_threads
 from marl.env.generators import GlobalGenerators
-from marl.env.plan import Plan
-from marl.env.spaces import TeamSpaces
 from marl.env.spec import GameSpec
-from marl.env.vector import VectorEnv
-from marl.env.view import View
 from marl.errors import MarlError
 from marl.matches.conditions import Conditions
 from marl.matches.pairings import Cast, Pairing
 from marl.matches.scoring import Played
-from marl.networks.hardware import use_threads
-from marl.policies.entrant import CONSOLE, Entrant
+from marl.pipeline.observation_spec import ObservationSpec
+from marl.policies.player_spec import CONSOLE, PlayerSpec
 from marl.policies.policy import Policy
-from marl.policies.table import Table
 from marl.processes.resources import usable_cores
-from marl.replay.streams import Streams
+from marl.replay.buffer import TrajectoryBuffer
+from marl.rollouts.runner import EnvRunner
+from marl.spaces.seat_spaces import TeamSpaces
+from marl.vector.spec import VectorSpec
+from marl.vector.sub_env import Episode
+from marl.vector.vector_env import VectorEnv
 
 _MOST_COPIES = 32
 _USUAL_EPISODE_STEPS, _SECONDS_WORTH_WORKERS = 200, 1.0
@@ -35,7 +35,7 @@ class Seating:
     """The seats that a cast needs."""
 
     game: GameSpec
-    views: list[View]
+    views: list[ObservationSpec]
     console: bool
 
     @classmethod
@@ -44,15 +44,15 @@ class Seating:
         game = _with_teams(conditions.game, cast)
         views = game.views(conditions.pipeline.model_copy(update={"bins": 0, "actions": "auto"}))
         for seat, (name, leader) in enumerate(zip(game.seats, game.leaders, strict=True)):
-            if lineup := (entrant := cast[leader]).lineup:
+            if lineup := (player := cast[leader]).lineup:
                 for key in ("frame_skip", "wrappers"):
                     own, here = getattr(lineup.pipeline, key), getattr(conditions.pipeline, key)
                     if own != here:
                         raise MarlError(
-                            f"{entrant.name} was trained with pipeline.{key} = {own}, and this game has {here}."
+                            f"{player.name} was trained with pipeline.{key} = {own}, and this game has {here}."
                         )
-                views[seat] = entrant.network(game, name).view
-        return cls(game, views, any(entrant.name == CONSOLE for entrant in cast))
+                views[seat] = player.network(game, name).view
+        return cls(game, views, any(player.name == CONSOLE for player in cast))
 
     @property
     def kind(self) -> tuple[Any, ...]:
@@ -64,17 +64,17 @@ class Seating:
 def _with_teams(game: GameSpec, cast: Cast) -> GameSpec:
     """`game` with one seat for each team that an entrant controls as one."""
     teams, team_spaces = dict(game.teams), {}
-    for entrant in {id(entrant): entrant for entrant in cast}.values():
-        own = {agent for agent, its in zip(game.agents, cast, strict=True) if its is entrant}
-        for name, members in entrant.lineup.teams.items() if entrant.lineup else ():
-            assert entrant.lineup
-            network = entrant.lineup.networks.get(entrant.lineup.seating[name] or "")
+    for player in {id(player): player for player in cast}.values():
+        own = {agent for agent, its in zip(game.agents, cast, strict=True) if its is player}
+        for name, members in player.lineup.teams.items() if player.lineup else ():
+            assert player.lineup
+            network = player.lineup.networks.get(player.lineup.seating[name] or "")
             spaces = network and network.view.spaces
-            if not isinstance(spaces, TeamSpaces) or spaces.apart or own.isdisjoint(members):
+            if not isinstance(spaces, TeamSpaces) or spaces.decentralized or own.isdisjoint(members):
                 continue
             if not own.issuperset(members) or tuple(map(game.agent_spaces.get, members)) != spaces.members:
                 raise MarlError(
-                    f"{entrant.name} controls {', '.join(members)} as one team, "
+                    f"{player.name} controls {', '.join(members)} as one team, "
                     f"and they are not one side of {game.env.id} with the spaces that it knows."
                 )
             name = next((known for known, its in teams.items() if its == members), f"team of {members[0]}")
@@ -82,13 +82,13 @@ def _with_teams(game: GameSpec, cast: Cast) -> GameSpec:
     return replace(game, teams=teams, team_spaces=team_spaces) if team_spaces else game
 
 
-class _CastDealer:
+class _CastMatchmaker:
     """Deals the casts in order, and draws each mixture anew for each episode."""
 
     def __init__(self, game: GameSpec, casts: Sequence[Cast], seed: int, sample: bool | None) -> None:
         # With policies of its own, whose generators follow this seed whatever the entrants have played before.
-        own = {id(entrant): entrant.sampling(sample) for cast in casts for entrant in cast}
-        self._casts = enumerate([own[id(entrant)] for entrant in cast] for cast in casts)
+        own = {id(player): player.sampling(sample) for cast in casts for player in cast}
+        self._casts = enumerate([own[id(player)] for player in cast] for cast in casts)
         self._game, self._rng = game, np.random.default_rng(derive_seed(seed, "draws"))
         self._seats = [
             (name, leader, derive_seed(seed, name)) for name, leader in zip(game.seats, game.leaders, strict=True)
@@ -96,12 +96,12 @@ class _CastDealer:
         self._playing: dict[int, int] = {}
         self.finished: list[tuple[int, Episode]] = []
 
-    def deal(self, copy: int) -> list[Policy | None]:
+    def assign(self, copy: int) -> list[Policy | None]:
         self._playing[copy], cast = next(self._casts)
-        drawn = {id(entrant): entrant.drawn(self._rng) for entrant in cast}
+        drawn = {id(player): player.drawn(self._rng) for player in cast}
         return [drawn[id(cast[leader])].policy(self._game, name, seed, self._rng) for name, leader, seed in self._seats]
 
-    def settle(self, episode: Episode) -> None:
+    def record_episode(self, episode: Episode) -> None:
         self.finished.append((self._playing[episode.copy], episode))
 
 
@@ -122,7 +122,7 @@ def seated(
     seating = Seating.of(conditions, casts[0])
     # Copies of such games are slow to set up, which repays for a single game each, or for many.
     are_few_long_games = seating.game.family.has_long_games and _MOST_COPIES < len(casts) <= 2 * _MOST_COPIES
-    plan = Plan(
+    vector_spec = VectorSpec(
         seating.game,
         conditions.pipeline,
         seating.views,
@@ -133,24 +133,31 @@ def seated(
         first_come=first_come,
         refereed=True,
         console=seating.console,
-        keeps_raw=any(entrant.is_scripted for cast in casts for entrant in cast),
+        keeps_raw=any(player.is_scripted for cast in casts for player in cast),
     )
-    dealer = _CastDealer(seating.game, casts, conditions.seed, conditions.sample)
+    matchmaker = _CastMatchmaker(seating.game, casts, conditions.seed, conditions.sample)
     workers = 0 if first_come else _workers_for(conditions, len(casts))
     # Scripted players may draw from the global generators.
-    generators = GlobalGenerators(derive_seed(conditions.seed, "scripts")) if plan.keeps_raw else nullcontext()
+    generators = GlobalGenerators(derive_seed(conditions.seed, "scripts")) if vector_spec.keeps_raw else nullcontext()
 
-    def steps(table: Table) -> Iterator[list[tuple[int, Episode]]]:
-        while not table.is_over:
+    def steps(runner: EnvRunner) -> Iterator[list[tuple[int, Episode]]]:
+        while not runner.is_over:
             with generators:
-                table.start_step()
-            table.finish_step()
-            finished, dealer.finished = dealer.finished, []
+                runner.start_step()
+            runner.finish_step()
+            finished, matchmaker.finished = matchmaker.finished, []
             yield finished
 
-    with ExitStack() as undo, closing(VectorEnv(plan, workers)) as vector:
+    with ExitStack() as undo, closing(VectorEnv(vector_spec, workers)) as vector:
         use_threads(1, undo)
-        yield vector, steps(Table(vector, Streams.of(plan), dealer, conditions.random_steps, conditions.epsilon))
+        yield (
+            vector,
+            steps(
+                EnvRunner(
+                    vector, TrajectoryBuffer.of(vector_spec), matchmaker, conditions.random_steps, conditions.epsilon
+                )
+            ),
+        )
 
 
 def _workers_for(conditions: Conditions, episodes: int) -> int:
@@ -177,10 +184,10 @@ def play_pairings(conditions: Conditions, pairings: Sequence[Pairing]) -> list[P
     return [played[number] for number in range(len(pairings))]
 
 
-def own_cast(game: GameSpec, entrant: Entrant, find: Callable[[str], Entrant]) -> Cast:
+def own_cast(game: GameSpec, player_spec: PlayerSpec, find: Callable[[str], PlayerSpec]) -> Cast:
     """A trained entrant in its own seats, beside the fixed players that it was trained with."""
-    if not entrant.lineup:
-        raise MarlError(f"'{entrant.name}' is not a trained policy, so it needs an opponent.")
-    fixed = entrant.lineup.fixed
+    if not player_spec.lineup:
+        raise MarlError(f"'{player_spec.name}' is not a trained policy, so it needs an opponent.")
+    fixed = player_spec.lineup.fixed
     players = {player: find(player) for player in fixed.values()}
-    return [players[fixed[agent]] if agent in fixed else entrant for agent in game.agent_spaces]
+    return [players[fixed[agent]] if agent in fixed else player_spec for agent in game.agent_spaces]

@@ -12,7 +12,7 @@ from marl.matches.episodes import own_cast, play_episodes
 from marl.matches.pairings import Cast
 from marl.matches.players import find_player, load
 from marl.matches.scoring import Return
-from marl.policies.entrant import CONSOLE, Entrant
+from marl.policies.player_spec import CONSOLE, PlayerSpec
 from marl.settings import Share
 from marl.store import code
 
@@ -59,10 +59,10 @@ def evaluate(
         episodes=episodes, seed=seed, epsilon=epsilon, max_steps=max_steps, sample=sample, set=set, workers=workers
     )
     with code.trusting(trust):
-        entrant = Entrant(os.fspath(run), lineup := load(run))
+        player = PlayerSpec(os.fspath(run), lineup := load(run))
         options = options.model_copy(update={"sticky_actions": lineup.pipeline.sticky_actions})
-        conditions = replace(conditions_for([entrant], env, options), epsilon=options.epsilon)
-        return evaluate_cast(conditions, own_cast(conditions.game, entrant, find_player), options.episodes)
+        conditions = replace(conditions_for([player], env, options), epsilon=options.epsilon)
+        return evaluate_cast(conditions, own_cast(conditions.game, player, find_player), options.episodes)
 
 
 def evaluate_cast(conditions: Conditions, cast: Cast, episodes: int) -> Evaluation:
@@ -71,7 +71,7 @@ def evaluate_cast(conditions: Conditions, cast: Cast, episodes: int) -> Evaluati
     capped, steps = sum(episode.stopped for episode in played), fmean(episode.steps for episode in played)
     returns, rates, env = {}, {}, conditions.game.env
     by_agent = zip(*(episode.returns for episode in played), strict=True)
-    for agent, entrant, values in zip(conditions.game.agents, cast, by_agent, strict=True):
-        if entrant.name != CONSOLE:
+    for agent, player, values in zip(conditions.game.agents, cast, by_agent, strict=True):
+        if player.name != CONSOLE:
             returns[agent], rates[agent] = Return.of(values), Return.of([value / steps for value in values])
     return Evaluation(env.id, env.kwargs, len(played), capped, steps, returns, rates if capped == len(played) else None)

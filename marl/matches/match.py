@@ -20,7 +20,7 @@ from marl.matches.pairings import pairings
 from marl.matches.players import PlayerName, find_player, name_player
 from marl.matches.scoring import Played, Return
 from marl.matches.sequential import running_interval
-from marl.policies.entrant import Entrant
+from marl.policies.player_spec import PlayerSpec
 from marl.processes.worker import reusing_workers
 from marl.store import code
 
@@ -167,13 +167,13 @@ def match(
     )
 
 
-def play_match(conditions: Conditions, a: Entrant, b: Entrant, games: int) -> list[Played]:
+def play_match(conditions: Conditions, a: PlayerSpec, b: PlayerSpec, games: int) -> list[Played]:
     """The games of a match from A's side, going round the pairings."""
     return play_pairings(conditions, list(islice(cycle(pairings(conditions.game, a, b)), games)))
 
 
 def _play_until_clear(
-    conditions: Conditions, a: Entrant, b: Entrant, most_games: int
+    conditions: Conditions, a: PlayerSpec, b: PlayerSpec, most_games: int
 ) -> tuple[list[Played], tuple[float, float]]:
     """A round is one game of each pairing. Whole batches of rounds are played out, so short games are not favoured."""
     size = len(pairings(conditions.game, a, b))

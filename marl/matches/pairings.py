@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from marl.env.copy import Episode
 from marl.env.spec import GameSpec
 from marl.errors import MarlError
 from marl.matches.scoring import Played
-from marl.policies.entrant import CONSOLE, Entrant
+from marl.policies.player_spec import CONSOLE, PlayerSpec
+from marl.vector.sub_env import Episode
 
-type Cast = Sequence[Entrant]
+type Cast = Sequence[PlayerSpec]
 """Who plays each of the env's agents."""
 
 
@@ -28,7 +28,7 @@ class Pairing:
         return Played(episode, self.own, self.is_mirrored)
 
 
-def pairings(game: GameSpec, a: Entrant, b: Entrant) -> list[Pairing]:
+def pairings(game: GameSpec, a: PlayerSpec, b: PlayerSpec) -> list[Pairing]:
     """For each side in turn: A alone on it among B's, and then B alone on it among A's. The console never moves."""
     sides = sorted(set(game.sides))
     if len(sides) < 2:

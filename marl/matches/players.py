@@ -8,8 +8,8 @@ from typing import Any
 
 from marl.errors import MarlError, choose, fold, unknown
 from marl.matches.best import best_policy
-from marl.policies.entrant import CONSOLE, RANDOM, Entrant
 from marl.policies.lineup import Lineup
+from marl.policies.player_spec import CONSOLE, RANDOM, PlayerSpec
 from marl.settings import read_count
 from marl.store import code
 from marl.store.run_folder import RunFolder
@@ -20,9 +20,9 @@ _SHIPPED = "pretrained:"
 _lent: dict[str, Lineup] = {}
 
 
-def find_player(name: str) -> Entrant:
+def find_player(name: str) -> PlayerSpec:
     """The player with a name that `name_player` has settled."""
-    return Entrant(name, None if name in (RANDOM, CONSOLE) or _is_script(name) else _lent.get(name) or load(name))
+    return PlayerSpec(name, None if name in (RANDOM, CONSOLE) or _is_script(name) else _lent.get(name) or load(name))
 
 
 def lend(lineups: dict[str, Lineup]) -> None:

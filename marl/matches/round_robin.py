@@ -14,7 +14,7 @@ from marl.errors import MarlError
 from marl.matches.conditions import Conditions
 from marl.matches.episodes import Seating, play_casts
 from marl.matches.pairings import Pairing, pairings
-from marl.policies.entrant import Entrant
+from marl.policies.player_spec import PlayerSpec
 from marl.processes.jobs import here_and_in_workers
 from marl.processes.resources import usable_cores
 
@@ -42,17 +42,17 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class _Fixture:
+class _ScheduledGame:
     key: Key
     pairing: Pairing
 
 
 def round_robin(
-    conditions: Conditions, entrants: Sequence[Entrant], games: int, played: Container[Key] = ()
+    conditions: Conditions, players: Sequence[PlayerSpec], games: int, played: Container[Key] = ()
 ) -> Iterator[Outcome]:
     """`games` games for each pair, but for the (a, b, game) that are already `played`. They come as they end."""
-    shares = share_out(conditions, entrants, games, played)
-    code = [conditions.game.env.id, *(entrant.code for entrant in entrants)]
+    shares = share_out(conditions, players, games, played)
+    code = [conditions.game.env.id, *(player.code for player in players)]
     return here_and_in_workers("a tournament worker", [partial(play_share, conditions, own) for own in shares], code)
 
 
@@ -62,31 +62,31 @@ def pairs_of(conditions: Conditions, players: int) -> list[tuple[int, int]]:
 
 
 def share_out(
-    conditions: Conditions, entrants: Sequence[Entrant], games: int, played: Container[Key]
-) -> list[list[list[_Fixture]]]:
+    conditions: Conditions, players: Sequence[PlayerSpec], games: int, played: Container[Key]
+) -> list[list[list[_ScheduledGame]]]:
     """The games of each worker who has any, in batches that can be played in one vector."""
-    by_kind: dict[Any, list[_Fixture]] = defaultdict(list)
+    by_kind: dict[Any, list[_ScheduledGame]] = defaultdict(list)
     # Tile by tile, so that few players are in play at a time and their batches are large. Later players are often
     # stronger and their games longer, so they go first, and nobody waits for them at the end.
-    for a, b in sorted(pairs_of(conditions, len(entrants)), key=_tile, reverse=True):
-        ways, kinds = _meeting(conditions, entrants[a], entrants[b])
+    for a, b in sorted(pairs_of(conditions, len(players)), key=_tile, reverse=True):
+        ways, kinds = _meeting(conditions, players[a], players[b])
         # An odd game out, and sides that too few games leave out, must not favour whoever was named first.
         offset = a + b if len(ways) <= 2 else derive_seed(conditions.seed, "pairing", a, b)
         for game in (game for game in range(games) if (a, b, game) not in played):
             turn = (2 * (game // 2 + offset // 2) + (game + offset) % 2) % len(ways)
-            by_kind[kinds[turn]].append(_Fixture((a, b, game), ways[turn]))
+            by_kind[kinds[turn]].append(_ScheduledGame((a, b, game), ways[turn]))
     count = usable_cores() if conditions.workers is None else max(conditions.workers, 1)
     split = (_split(own, count, games) for own in by_kind.values())
     return [list(share) for share in zip(*split, strict=True) if any(share)]
 
 
-def _split(fixtures: list[_Fixture], count: int, games: int) -> list[list[_Fixture]]:
+def _split(scheduled: list[_ScheduledGame], count: int, games: int) -> list[list[_ScheduledGame]]:
     """Shares for `count` processes. Parts of every pair's games take the most nearly equal time, but where those would
     be small batches and there are enough tiles, each process gets whole tiles."""
-    tiles = [list(tile) for _, tile in groupby(fixtures, lambda fixture: _tile(fixture.key))]
+    tiles = [list(tile) for _, tile in groupby(scheduled, lambda scheduled_game: _tile(scheduled_game.key))]
     if games >= 4 * count or len(tiles) < 4 * count:
-        tiles = [fixtures[first : first + 2] for first in range(0, len(fixtures), 2)]
-    shares: list[list[_Fixture]] = [[] for _ in range(count)]
+        tiles = [scheduled[first : first + 2] for first in range(0, len(scheduled), 2)]
+    shares: list[list[_ScheduledGame]] = [[] for _ in range(count)]
     for tile in tiles:
         min(shares, key=len).extend(tile)
     return shares
@@ -96,13 +96,13 @@ def _tile(pair: tuple[int, ...]) -> tuple[int, int]:
     return pair[0] // _TILE, pair[1] // _TILE
 
 
-def check_pairs(conditions: Conditions, entrants: Sequence[Entrant]) -> None:
+def check_pairs(conditions: Conditions, players: Sequence[PlayerSpec]) -> None:
     """Refuse a pair that cannot meet."""
-    for a, b in combinations(entrants, 2):
+    for a, b in combinations(players, 2):
         _meeting(conditions, a, b)
 
 
-def _meeting(conditions: Conditions, a: Entrant, b: Entrant) -> tuple[list[Pairing], list[Any]]:
+def _meeting(conditions: Conditions, a: PlayerSpec, b: PlayerSpec) -> tuple[list[Pairing], list[Any]]:
     """The ways for the pair to sit, and the kind of seating of each."""
     try:
         ways = pairings(conditions.game, a, b)
@@ -125,12 +125,12 @@ def distinct_share(outcomes: Sequence[Outcome]) -> float:
     return len({(outcome.a, outcome.b, outcome.fingerprint) for outcome in outcomes}) / len(outcomes)
 
 
-def play_share(conditions: Conditions, batches: list[list[_Fixture]]) -> Iterator[Outcome]:
+def play_share(conditions: Conditions, batches: list[list[_ScheduledGame]]) -> Iterator[Outcome]:
     """Play one worker's games in this process."""
-    for fixtures in filter(None, batches):
-        reseeded = replace(conditions, seed=derive_seed(conditions.seed, *fixtures[0].key, len(fixtures)))
-        for number, episode in play_casts(reseeded, [own.pairing.cast for own in fixtures], first_come=True):
-            key, played = fixtures[number].key, fixtures[number].pairing.played(episode)
+    for scheduled in filter(None, batches):
+        reseeded = replace(conditions, seed=derive_seed(conditions.seed, *scheduled[0].key, len(scheduled)))
+        for number, episode in play_casts(reseeded, [own.pairing.cast for own in scheduled], first_come=True):
+            key, played = scheduled[number].key, scheduled[number].pairing.played(episode)
             yield Outcome(
                 *key, played.result, played.margin, episode.steps, episode.fingerprint, episode.is_cut, *played.returns
             )

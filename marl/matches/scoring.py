@@ -8,7 +8,7 @@ from statistics import NormalDist, fmean, stdev
 
 import scipy
 
-from marl.env.copy import Episode
+from marl.vector.sub_env import Episode
 
 WIN, DRAW, LOSS = 1.0, 0.5, 0.0
 

@@ -10,14 +10,14 @@ from marl.matches.conditions import Conditions
 from marl.matches.episodes import own_cast, play_episodes
 from marl.matches.evaluation import evaluate_cast
 from marl.matches.match import play_match
-from marl.policies.entrant import Entrant
+from marl.policies.player_spec import PlayerSpec
 
 _FIRST_EPISODES, _MOST_EPISODES = 8, 256
 _SURE = 2.5  # In standard errors.
 
 
 def measure_strength(
-    conditions: Conditions, run: Entrant, opponents: Sequence[str], games: int, find: Callable[[str], Entrant]
+    conditions: Conditions, run: PlayerSpec, opponents: Sequence[str], games: int, find: Callable[[str], PlayerSpec]
 ) -> dict[str, float]:
     """Figures for the logs: in a contest the score and margin against each opponent, and otherwise the return."""
     assert run.lineup
@@ -39,7 +39,7 @@ def measure_strength(
     return figures | {"eval/capped": fmean(game.episode.is_cut for game in played)}
 
 
-def should_sample(conditions: Conditions, run: Entrant, find: Callable[[str], Entrant], budget: int) -> bool:
+def should_sample(conditions: Conditions, run: PlayerSpec, find: Callable[[str], PlayerSpec], budget: int) -> bool:
     """Whether a run's policies should draw their actions. Both ways play the same episodes, in about `budget` steps.
 
     Among rivals nothing is played: a distribution is sampled, since a pure strategy could be exploited, unless the
@@ -52,7 +52,7 @@ def should_sample(conditions: Conditions, run: Entrant, find: Callable[[str], En
     if not (is_stochastic or run.lineup.epsilon):
         return False
     cast, max_steps = own_cast(game, run, find), max(min(conditions.max_steps, budget // (2 * _FIRST_EPISODES)), 1)
-    own = [agent for agent, entrant in enumerate(cast) if entrant is run]
+    own = [agent for agent, player in enumerate(cast) if player is run]
     returns: dict[bool, list[float]] = {True: [], False: []}
     count, is_cut = _FIRST_EPISODES, False
     while True:

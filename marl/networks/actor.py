@@ -7,18 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from marl.arrays import Array
+from marl.compute.hardware import full_precision
 from marl.errors import MarlError
 from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
-from marl.networks.hardware import full_precision
 from marl.networks.head import HeadSettings, best_legal
-from marl.networks.members import Members
+from marl.networks.members import DecentralizedNetwork
 from marl.networks.network import Network
 from marl.networks.scale import RunningScale
 from marl.networks.settings import NetworkSettings
 
 _VALUE_MEMORY = 0.9  # Returns drift as the policy learns, so old rollouts fade.
-_FIRST_LOG_SPREAD = -0.5
+_FIRST_LOG_STD = -0.5
 
 
 class ActorSettings(HeadSettings):
@@ -43,22 +43,22 @@ class Critic(nn.Module):
         """The values, in the rewards' own units."""
         features = self.torso(features)
         with full_precision(features):
-            return self.last(features.float())[:, 0] * self.scale.spread + self.scale.mean
+            return self.last(features.float())[:, 0] * self.scale.std + self.scale.mean
 
     @torch.no_grad()
     def rescale(self, returns: Tensor) -> None:
         """Follow `returns`, and keep every value as it is (van Hasselt et al. 2016)."""
-        mean, spread = self.scale.mean.clone(), self.scale.spread
+        mean, std = self.scale.mean.clone(), self.scale.std
         self.scale.update(returns[:, None])
-        self.last.weight.mul_(spread / self.scale.spread)
-        self.last.bias.mul_(spread).add_(mean - self.scale.mean).div_(self.scale.spread)
+        self.last.weight.mul_(std / self.scale.std)
+        self.last.bias.mul_(std).add_(mean - self.scale.mean).div_(self.scale.std)
 
 
 class Actor(Network):
     """Outputs are in the shape of a mask: logits, or for a real part its mean and the logarithm of its spread."""
 
     Head, is_stochastic = ActorSettings, True
-    is_real: Tensor
+    is_continuous: Tensor
 
     def build(self) -> None:
         self.encoders = Encoders(self.view, self.settings)
@@ -66,9 +66,9 @@ class Actor(Network):
         self.torso = dense_stack(widths, self.settings.layer_norm)
         self.last = Dense(widths[-1], self.view.action_count)
         self.last.shrink(0.01)  # The first policy is even.
-        is_real = torch.tensor(self.view.codec.is_real)
-        self.register_buffer("is_real", is_real, persistent=False)
-        self.log_spreads = nn.Parameter(torch.full([len(is_real)], _FIRST_LOG_SPREAD)) if is_real.any() else None
+        is_continuous = torch.tensor(self.view.codec.is_continuous)
+        self.register_buffer("is_real", is_continuous, persistent=False)
+        self.log_std = nn.Parameter(torch.full([len(is_continuous)], _FIRST_LOG_STD)) if is_continuous.any() else None
 
     def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:
         return self.distribution(self.torso(self.encoders([self.tensor(batch) for batch in observations])))
@@ -77,10 +77,10 @@ class Actor(Network):
         """The outputs for the torso's features."""
         with full_precision(features):
             outputs = self.last(features.float()).unflatten(1, self.view.codec.mask_shape)
-        if self.log_spreads is None:
+        if self.log_std is None:
             return outputs
-        is_spread = self.is_real[:, None] & (torch.arange(outputs.shape[-1], device=outputs.device) == 1)
-        return torch.where(is_spread, self.log_spreads[:, None], outputs)
+        is_std = self.is_continuous[:, None] & (torch.arange(outputs.shape[-1], device=outputs.device) == 1)
+        return torch.where(is_std, self.log_std[:, None], outputs)
 
     def choose(self, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
         return _likeliest(self, observations, legal)
@@ -101,17 +101,17 @@ class ActorCritic(Actor):
         else:
             self.critic = Critic(self.encoders.width, self.settings)
 
-    def judge(self, observations: Sequence[Array | Tensor]) -> tuple[Tensor, Tensor]:
+    def policy_and_value(self, observations: Sequence[Array | Tensor]) -> tuple[Tensor, Tensor]:
         """The actor's outputs, and the critic's values."""
         encoded = self.encoders([self.tensor(batch) for batch in observations])
         features = self.torso(encoded)
         return self.distribution(features), self.critic(features if self.head_settings.shared_torso else encoded)
 
     def estimates(self, observations: Sequence[Array | Tensor]) -> Tensor:
-        return self.judge(observations)[1]
+        return self.policy_and_value(observations)[1]
 
 
-class TeamActorCritic(Members):
+class TeamActorCritic(DecentralizedNetwork):
     """An actor for each kind of member, and one critic that sees the whole team (MAPPO)."""
 
     Head, Member, is_stochastic = ActorSettings, Actor, True
@@ -121,7 +121,7 @@ class TeamActorCritic(Members):
         self.overview = Encoders(self.view, self.settings, chosen=self.view.overview)
         self.critic = Critic(self.overview.width, self.settings)
 
-    def judge(self, observations: Sequence[Array | Tensor]) -> tuple[Tensor, Tensor]:
+    def policy_and_value(self, observations: Sequence[Array | Tensor]) -> tuple[Tensor, Tensor]:
         """The actors' outputs, and the critic's values."""
         return self(observations), self.critic(self.overview([self.tensor(batch) for batch in observations]))
 
@@ -129,10 +129,10 @@ class TeamActorCritic(Members):
         return _likeliest(self, observations, legal)
 
     def estimates(self, observations: Sequence[Array | Tensor]) -> Tensor:
-        return self.judge(observations)[1]
+        return self.policy_and_value(observations)[1]
 
 
 def _likeliest(network: Network, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
-    outputs, is_real = network(observations), network.view.codec.is_real
+    outputs, is_continuous = network(observations), network.view.codec.is_continuous
     choices = best_legal(outputs, network.tensor(legal))
-    return torch.where(network.tensor(is_real), outputs[..., 0], choices) if is_real.any() else choices
+    return torch.where(network.tensor(is_continuous), outputs[..., 0], choices) if is_continuous.any() else choices

@@ -24,8 +24,8 @@ class Dense(nn.Module):
         self.weight = nn.Parameter(torch.empty(*shape, before).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
         if noisy:
-            self.weight_spread = nn.Parameter(torch.full_like(self.weight, _NOISE_SCALE * bound))
-            self.bias_spread = nn.Parameter(torch.full_like(self.bias, _NOISE_SCALE * bound))
+            self.weight_std = nn.Parameter(torch.full_like(self.weight, _NOISE_SCALE * bound))
+            self.bias_std = nn.Parameter(torch.full_like(self.bias, _NOISE_SCALE * bound))
 
     def shrink(self, factor: float) -> None:
         """Scale the first weights, but not their noise, and clear the bias."""
@@ -54,8 +54,8 @@ class Dense(nn.Module):
         *members, after, before = self.weight.shape
         draws = torch.randn(*members, after + before, generator=self.noise, device=self.weight.device)
         rows, columns = draws.abs().sqrt().copysign(draws).split([after, before], dim=-1)
-        weight = torch.addcmul(self.weight, self.weight_spread, rows[..., None] * columns[..., None, :])
-        return weight, torch.addcmul(self.bias, self.bias_spread, rows)
+        weight = torch.addcmul(self.weight, self.weight_std, rows[..., None] * columns[..., None, :])
+        return weight, torch.addcmul(self.bias, self.bias_std, rows)
 
 
 class MemberNorm(nn.Module):

@@ -1,14 +1,14 @@
 """The name under which a policy file keeps the class of a network."""
 
 from marl.networks.actor import ActorCritic, TeamActorCritic
-from marl.networks.members import Members, MixedMembers
+from marl.networks.members import DecentralizedNetwork, QMixNetwork
 from marl.networks.network import Network
 from marl.store import code
 
 BUILT_IN: dict[str, type[Network]] = {
     "": Network,
-    "members": Members,
-    "mixed members": MixedMembers,
+    "members": DecentralizedNetwork,
+    "mixed members": QMixNetwork,
     "actor-critic": ActorCritic,
     "team actor-critic": TeamActorCritic,
 }

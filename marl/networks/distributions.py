@@ -15,26 +15,28 @@ _ILLEGAL = -1e9  # Not infinite, since an idle part has no legal choice at all.
 _HALF_LOG_TWO_PI = log(2 * pi) / 2
 
 
-def sample(outputs: Array, legal: Array, is_real: Array, rng: np.random.Generator) -> Array:
+def sample(outputs: Array, legal: Array, is_continuous: Array, rng: np.random.Generator) -> Array:
     """Draw actions."""
     choices = np.where(legal, outputs + rng.gumbel(size=outputs.shape), -np.inf).argmax(axis=-1)
-    if not is_real.any():
+    if not is_continuous.any():
         return choices
-    spreads = np.exp(np.where(is_real, outputs[..., 1], 0))
-    reals = outputs[..., 0] + spreads * rng.standard_normal(choices.shape)
-    return np.where(is_real, reals, choices).astype(np.float32)
+    stds = np.exp(np.where(is_continuous, outputs[..., 1], 0))
+    continuous = outputs[..., 0] + stds * rng.standard_normal(choices.shape)
+    return np.where(is_continuous, continuous, choices).astype(np.float32)
 
 
-def log_probabilities(outputs: Tensor, legal: Tensor, actions: Tensor, is_real: Tensor | None) -> tuple[Tensor, Tensor]:
+def log_probabilities(
+    outputs: Tensor, legal: Tensor, actions: Tensor, is_continuous: Tensor | None
+) -> tuple[Tensor, Tensor]:
     """Those of each part of the actions, and the entropy of each part. `is_real` is None if no part is."""
     assert outputs.shape == legal.shape == (*actions.shape, outputs.shape[-1])
-    logs = outputs.masked_fill(~legal, _ILLEGAL).log_softmax(dim=-1)
-    choices = actions if is_real is None else actions.masked_fill(is_real, 0).long()
-    taken, entropies = logs.gather(-1, choices[..., None])[..., 0], -(logs.exp() * logs).sum(dim=-1)
-    if is_real is not None:
-        means, log_spreads = outputs[..., 0], outputs[..., 1] * is_real
-        densities = -((actions - means) / log_spreads.exp()).square() / 2 - log_spreads - _HALF_LOG_TWO_PI
-        taken = torch.where(is_real, densities, taken)
-        entropies = torch.where(is_real, log_spreads + _HALF_LOG_TWO_PI + 0.5, entropies)
+    log_probs = outputs.masked_fill(~legal, _ILLEGAL).log_softmax(dim=-1)
+    choices = actions if is_continuous is None else actions.masked_fill(is_continuous, 0).long()
+    taken, entropies = log_probs.gather(-1, choices[..., None])[..., 0], -(log_probs.exp() * log_probs).sum(dim=-1)
+    if is_continuous is not None:
+        means, log_std = outputs[..., 0], outputs[..., 1] * is_continuous
+        densities = -((actions - means) / log_std.exp()).square() / 2 - log_std - _HALF_LOG_TWO_PI
+        taken = torch.where(is_continuous, densities, taken)
+        entropies = torch.where(is_continuous, log_std + _HALF_LOG_TWO_PI + 0.5, entropies)
     in_play = legal.any(dim=-1)
     return taken * in_play, entropies * in_play

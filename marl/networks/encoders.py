@@ -8,15 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from marl.env.view import Input, View
 from marl.errors import user_code
 from marl.networks.keypoints import Keypoints
 from marl.networks.scale import RunningScale
 from marl.networks.settings import NetworkSettings
+from marl.pipeline.observation_spec import Input, ObservationSpec
 from marl.store import code
 
 _ALL = slice(None)
-_SMALLEST_SPREAD = 8.0  # In grey levels. A first batch in which little moves must not blow up later pictures.
+_SMALLEST_STD = 8.0  # In grey levels. A first batch in which little moves must not blow up later pictures.
 
 
 def symlog(values: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ class Floats(nn.Module):
         if self._standardizes and self.gain == 1 / 255:
             planes = _planes(stack).float()
             self.mean.copy_(planes.mean(dim=0).round())  # Whole numbers subtract exactly in bf16.
-            self.gain.copy_(1 / (planes - self.mean).std().clamp(min=_SMALLEST_SPREAD))
+            self.gain.copy_(1 / (planes - self.mean).std().clamp(min=_SMALLEST_STD))
 
     def forward(self, stack: Tensor) -> Tensor:
         if self.kind in ("vector", "points"):
@@ -139,7 +139,9 @@ class _Relabel(nn.Module):
 class Encoders(nn.Module):
     """An encoder for each of a view's inputs. Their features are joined, and `width` is how many there are."""
 
-    def __init__(self, view: View, settings: NetworkSettings, members: int = 0, chosen: slice = _ALL) -> None:
+    def __init__(
+        self, view: ObservationSpec, settings: NetworkSettings, members: int = 0, chosen: slice = _ALL
+    ) -> None:
         """Only the `chosen` inputs are read. Alike members of a team share an encoder."""
         super().__init__()
         self.parts, self._chosen = nn.ModuleList(), chosen

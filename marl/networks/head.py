@@ -6,8 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from marl.compute.hardware import full_precision
 from marl.networks.dense import Dense
-from marl.networks.hardware import full_precision
 from marl.settings import Settings
 
 _FAINT_LOGIT = -8.0

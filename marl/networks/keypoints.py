@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from marl.env.view import Input
-from marl.networks.hardware import full_precision
+from marl.compute.hardware import full_precision
+from marl.pipeline.observation_spec import Input
 
 _SHARPNESS = 24.0
 _MOTION_GAIN = 8.0  # Sprites cross only a small share of the screen in a step.

@@ -9,19 +9,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from marl.arrays import Array
-from marl.env.team_view import TeamView
+from marl.compute.hardware import full_precision
 from marl.networks.encoders import Encoders
-from marl.networks.hardware import full_precision
 from marl.networks.network import Network
+from marl.pipeline.team_observation_spec import TeamObservationSpec
 
 _MIXER_WIDTH, _HYPER_WIDTH = 32, 64
 
 
-class Members(Network):
+class DecentralizedNetwork(Network):
     """A network for each kind of member, which sees only that member's observation. Their values add up (VDN)."""
 
     Member: ClassVar[type[Network]] = Network
-    view: TeamView
+    view: TeamObservationSpec
     _order: Tensor
 
     def build(self) -> None:
@@ -58,7 +58,7 @@ class Members(Network):
         self.is_new = False
 
 
-class MixedMembers(Members):
+class QMixNetwork(DecentralizedNetwork):
     """The members' values are mixed by weights that depend on the team's state and are never negative (QMIX)."""
 
     def build(self) -> None:

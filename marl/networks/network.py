@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from marl.arrays import Array
-from marl.env.view import View
+from marl.compute.hardware import full_precision, to_device
 from marl.errors import MarlError
 from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
-from marl.networks.hardware import full_precision, to_device
 from marl.networks.head import HeadSettings, ValueHead, best_legal, vote
 from marl.networks.prior import Prior
 from marl.networks.settings import NetworkSettings
+from marl.pipeline.observation_spec import ObservationSpec
 
 
 class Network(nn.Module):
@@ -27,7 +27,7 @@ class Network(nn.Module):
     """Whether its outputs are a distribution over actions, and not their values."""
     _anchor: Tensor
 
-    def __init__(self, view: View, settings: NetworkSettings, head: HeadSettings, seed: int = 0) -> None:
+    def __init__(self, view: ObservationSpec, settings: NetworkSettings, head: HeadSettings, seed: int = 0) -> None:
         super().__init__()
         self.view, self.settings, self.head_settings = view, settings, head
         self.register_buffer("_anchor", torch.empty(0), persistent=False)  # Tells the device faster than a parameter.
@@ -130,7 +130,7 @@ class Network(nn.Module):
         """Whether none of its layers are the user's own."""
         return not self.settings.encoder and type(self).__module__.startswith("marl.")
 
-    def is_recordable(self) -> bool:
+    def is_capturable(self) -> bool:
         """Whether a pass runs none of the user's code, which a replay would skip."""
         hooks = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
         return self.is_built_in and not any(getattr(layer, name) for layer in self.modules() for name in hooks)

@@ -22,16 +22,16 @@ class Playing(nn.Module):
 
     def forward(self, observations: list[Tensor], legal: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Actions, and the odds of each choice in the shape of `legal`. `noise` has that shape, and lies in (0, 1)."""
-        network, is_real = self.network, self.network.view.codec.is_real
+        network, is_continuous = self.network, self.network.view.codec.is_continuous
         if self.samples and network.is_stochastic:
             outputs = network(observations)
             odds = torch.where(legal, outputs, -1e9).softmax(dim=-1) * legal
             choices = _draw(odds, noise)
-            if not is_real.any():
+            if not is_continuous.any():
                 return choices, odds
             normal = (-2 * noise[..., 0].log()).sqrt() * (2 * torch.pi * noise[..., 1]).cos()  # Box and Muller 1958
-            reals = outputs[..., 0] + outputs[..., 1].exp() * normal
-            return torch.where(network.tensor(is_real), reals, choices), odds
+            continuous = outputs[..., 0] + outputs[..., 1].exp() * normal
+            return torch.where(network.tensor(is_continuous), continuous, choices), odds
         best = network.choose(observations, legal)
         odds = ((best[..., None] == torch.arange(legal.shape[-1], device=legal.device)) & legal).float()
         if not self.samples:

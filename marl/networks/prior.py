@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from marl.env.view import View
 from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
 from marl.networks.settings import NetworkSettings
+from marl.pipeline.observation_spec import ObservationSpec
 
 _WIDTH = 64
 _CHANNELS, _PATCHES_ACROSS = 8, 10
@@ -19,7 +19,9 @@ class Prior(nn.Module):
     It only has to differ between heads and between observations, so it is far smaller than the network.
     """
 
-    def __init__(self, view: View, settings: NetworkSettings, outputs: int, heads: int, scale: float) -> None:
+    def __init__(
+        self, view: ObservationSpec, settings: NetworkSettings, outputs: int, heads: int, scale: float
+    ) -> None:
         super().__init__()
         patch = min(view.main_input.extent) // _PATCHES_ACROSS
         filters = [(_CHANNELS, patch, patch)] if patch > 1 else []

@@ -22,7 +22,7 @@ class RunningScale(nn.Module):
         self.register_buffer("count", torch.zeros(()))
 
     @property
-    def spread(self) -> Tensor:
+    def std(self) -> Tensor:
         """The standard deviation."""
         return (self.variance + _SMALLEST_VARIANCE).sqrt()
 
@@ -34,4 +34,4 @@ class RunningScale(nn.Module):
         self.variance.lerp_(batch.var(dim=0, correction=0), share).add_(share * (1 - share) * shift.square())
 
     def forward(self, numbers: Tensor) -> Tensor:
-        return ((numbers - self.mean) / self.spread).clamp(-self._limit, self._limit)
+        return ((numbers - self.mean) / self.std).clamp(-self._limit, self._limit)

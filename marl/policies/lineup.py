@@ -12,16 +12,17 @@ import numpy as np
 from marl.env.catalog import make_env
 from marl.env.description import GameSettings
 from marl.env.roster import family_of
-from marl.env.settings import EnvSettings, PipelineSettings
-from marl.env.spaces import AgentSpaces, TeamSpaces
-from marl.env.team_view import view_of
+from marl.env.settings import EnvSettings
 from marl.errors import MarlError, choose, unknown
 from marl.networks.designs import design_named, name_of
 from marl.networks.network import Network
 from marl.networks.settings import NetworkSettings
+from marl.pipeline.settings import PipelineSettings
+from marl.pipeline.team_observation_spec import observation_spec_of
 from marl.policies.player import Player, TeamPlayer
 from marl.policies.policy import GreedyPolicy, SamplingPolicy
 from marl.settings import parse
+from marl.spaces.seat_spaces import AgentSpaces, TeamSpaces
 from marl.store import code
 from marl.store.origin import Origin
 from marl.store.tensors import load_state, save_state
@@ -173,13 +174,16 @@ class Lineup:
     @classmethod
     def of(cls, state: dict[str, Any]) -> Lineup:
         """The lineup that gave `state`."""
-        squads = [[state["agents"].index(agent) for agent in members] for members in state["teams"].values()]
+        teams = [[state["agents"].index(agent) for agent in members] for members in state["teams"].values()]
         pipeline = parse(PipelineSettings, state["pipeline"], "pipeline")
         settings = parse(NetworkSettings, state["network"], "network")
         networks = {}
         for name, policy in state["policies"].items():
             spaces = (TeamSpaces if "members" in policy["spaces"] else AgentSpaces).model_validate(policy["spaces"])
-            view, design = view_of(spaces, pipeline, len(state["agents"]), squads), design_named(policy["class"])
+            view, design = (
+                observation_spec_of(spaces, pipeline, len(state["agents"]), teams),
+                design_named(policy["class"]),
+            )
             networks[name] = design(view, settings, design.Head(**policy["head"])).requires_grad_(False)
             networks[name].take_weights(policy["weights"])
             if agents := state["trained_as"].get(name.partition("@")[0]):

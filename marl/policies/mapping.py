@@ -5,7 +5,7 @@ from typing import Literal
 
 from marl.env.spec import GameSpec
 from marl.errors import MarlError, choose, unknown, user_code
-from marl.policies.entrant import CONSOLE, RANDOM
+from marl.policies.player_spec import CONSOLE, RANDOM
 from marl.settings import Settings
 from marl.store import code
 

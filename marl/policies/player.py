@@ -11,13 +11,13 @@ from torch import Tensor
 from marl.arrays import Array
 from marl.env.games import ACTING
 from marl.env.roster import family_of
-from marl.env.spaces import AgentSpaces, TeamSpaces, find_mask
-from marl.env.teams import TeamObservation
-from marl.env.vector import Report
 from marl.errors import MarlError
 from marl.networks.playing import Playing
 from marl.policies.policy import GreedyPolicy, SamplingPolicy, Turn
-from marl.replay.streams import Streams
+from marl.replay.buffer import TrajectoryBuffer
+from marl.spaces.seat_spaces import AgentSpaces, TeamSpaces, find_mask
+from marl.spaces.team_observation import TeamObservation
+from marl.vector.vector_env import StepBatch
 
 
 class _Seat:
@@ -25,8 +25,8 @@ class _Seat:
 
     def __init__(self, policy: GreedyPolicy | SamplingPolicy, agent: int) -> None:
         self._policy, self._view = policy, policy.network.view
-        self._streams = Streams([self._view], sources=np.zeros(1, np.int64), agents=[agent])
-        self._report = Report(
+        self._buffer = TrajectoryBuffer([self._view], sources=np.zeros(1, np.int64), agents=[agent])
+        self._batch = StepBatch(
             seats=np.zeros(1, np.int64),
             status=np.array([ACTING]),
             rewards=np.zeros(1),
@@ -34,7 +34,7 @@ class _Seat:
             masks=np.ones((1, self._view.action_count), bool),
             frames=np.zeros((1, self._view.frame_bytes), np.uint8),
         )
-        self._writer = self._view.writer(self._report.frames)
+        self._writer = self._view.writer(self._batch.frames)
         self._frame = 0
         self._previous: Any = None
 
@@ -44,7 +44,7 @@ class _Seat:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._writer = self._view.writer(self._report.frames)
+        self._writer = self._view.writer(self._batch.frames)
 
     def inputs(self) -> list[Array]:
         """What the network got for the last decision, and then the mask. An exported model takes just these."""
@@ -83,11 +83,11 @@ class _Seat:
         if decides:
             self._writer.put(0, observation, self._previous)
             self._writer.flush()
-            self._streams.record(self._report)
+            self._buffer.record(self._batch)
         elif pipeline.max_pool and (self._frame + 1) % pipeline.frame_skip == 0:
             self._previous = deepcopy(picture)
         if decides or (mask is not None and not codec.allows(legal, self._action)):
-            self._turn = Turn(self._streams, self._streams.now(self._report.seats), raw={})
+            self._turn = Turn(self._buffer, self._buffer.now(self._batch.seats), raw={})
             self._turn.masks = legal[None]
             self._action: Any = self._policy.act(self._turn)[0].tolist()
         self._frame += 1
@@ -127,7 +127,7 @@ class TeamPlayer(_Seat):
         assert isinstance(spaces, TeamSpaces)
         if not acting:
             return {}
-        if state is None and spaces.state and not spaces.apart:
+        if state is None and spaces.state and not spaces.decentralized:
             raise MarlError("this team acts on the env's state, so call act(observations, infos, env.state()).")
         seen: list[Any] = [None] * len(self._members)
         told: list[Any] = [None] * len(self._members)

@@ -12,45 +12,45 @@ import torch
 from torch import Tensor
 
 from marl.arrays import Array
-from marl.env.codec import ActionCodec
+from marl.compute.capture import Captured
+from marl.compute.hardware import to_device
 from marl.env.spec import GameSpec
-from marl.env.teams import TeamObservation
 from marl.errors import MarlError, user_code
-from marl.networks.hardware import to_device
 from marl.networks.network import Network
 from marl.networks.playing import SMALLEST_NOISE, Playing
-from marl.networks.recording import Recorded
-from marl.replay.streams import Moments, Streams
+from marl.replay.buffer import StepIndices, TrajectoryBuffer
+from marl.spaces.codec import ActionCodec
+from marl.spaces.team_observation import TeamObservation
 
-_TURNS_BEFORE_RECORDING, _BATCH_SIZES_RECORDED = 40, 12
+_TURNS_BEFORE_CAPTURE, _BATCH_SIZES_CAPTURED = 40, 12
 
 
 @dataclass
 class Turn:
     """The seats of one policy that must act now."""
 
-    streams: Streams
-    moments: Moments
+    buffer: TrajectoryBuffer
+    indices: StepIndices
     raw: dict[int, tuple[Any, Any]]
     """Raw observations and infos by seat, when a scripted player is in the game."""
 
     def __getitem__(self, rows: Array) -> Turn:
-        return Turn(self.streams, self.moments[rows], self.raw)
+        return Turn(self.buffer, self.indices[rows], self.raw)
 
     @property
     def codec(self) -> ActionCodec:
         """The form of these seats' actions."""
-        return self.streams.view_at(self.moments).codec
+        return self.buffer.view_at(self.indices).codec
 
     @cached_property
     def observations(self) -> list[Any]:
         """The network inputs: arrays, or tensors if the streams keep pictures on a GPU."""
-        return self.streams.inputs(self.moments)
+        return self.buffer.inputs(self.indices)
 
     @cached_property
     def masks(self) -> Array:
         """Which actions are legal, as [seats, actions] or [seats, parts, actions]."""
-        return self.streams.masks(self.moments)
+        return self.buffer.masks(self.indices)
 
 
 class Policy(Protocol):
@@ -60,19 +60,19 @@ class Policy(Protocol):
         """A legal action for each seat: an index, or a row of parts."""
 
 
-def for_acting(function: Callable[..., Tensor], network: Network, records: bool) -> Recorded[Tensor]:
+def for_acting(function: Callable[..., Tensor], network: Network, captures: bool) -> Captured[Tensor]:
     """`function` of `network` without gradients. On a CPU, it is recorded for the batch sizes that keep coming up."""
-    most = _BATCH_SIZES_RECORDED * (records and network.device.type == "cpu")
-    return Recorded(torch.no_grad()(function), network.is_recordable, _TURNS_BEFORE_RECORDING, most)
+    most = _BATCH_SIZES_CAPTURED * (captures and network.device.type == "cpu")
+    return Captured(torch.no_grad()(function), network.is_capturable, _TURNS_BEFORE_CAPTURE, most)
 
 
 class GreedyPolicy:
     """Takes the legal action that a network scores highest."""
 
-    def __init__(self, network: Network, records: bool = True) -> None:
+    def __init__(self, network: Network, captures: bool = True) -> None:
         self.network, self._device = network, network.device
         self._choosers = [
-            for_acting(lambda legal, *seen: network.choose(seen, legal), network, records)
+            for_acting(lambda legal, *seen: network.choose(seen, legal), network, captures)
             for _ in ("plain", "exploring")
         ]
 
@@ -91,7 +91,7 @@ class SamplingPolicy:
     def __init__(self, network: Network, epsilon: float, rng: np.random.Generator) -> None:
         self.network, self.epsilon, self.rng = network, epsilon, rng
         playing = Playing(network, samples=True, epsilon=epsilon)
-        self._choose = for_acting(lambda legal, noise, *seen: playing([*seen], legal, noise)[0], network, records=True)
+        self._choose = for_acting(lambda legal, noise, *seen: playing([*seen], legal, noise)[0], network, captures=True)
 
     def act(self, turn: Turn) -> Array:
         """A draw of a legal action for each seat."""
@@ -127,7 +127,7 @@ class ScriptedPolicy:
     def act(self, turn: Turn) -> Array:
         """The function's actions. An illegal one is an error, where most envs would silently forfeit the game."""
         actions, codec = [], turn.codec
-        for seat, legal in zip(turn.moments.seats.tolist(), turn.masks, strict=True):
+        for seat, legal in zip(turn.indices.seats.tolist(), turn.masks, strict=True):
             (observation, info), members = turn.raw[seat], self._members[seat % len(self._members)]
             if isinstance(observation, TeamObservation):
                 action = tuple(

@@ -1,1 +1,1 @@
-"""Worker processes, signals, and the machine's cores and memory."""
+"""Worker processes, Ray, signals, and the machine's cores and memory."""

@@ -65,7 +65,7 @@ def here_and_in_workers(name: str, jobs: Sequence[Job], code: Any) -> Iterator[A
         with suppress(UnsendableError):
             bundle = CodeBundle.of(code if len(own) > 1 else ())
             while len(own) > 1:
-                cleanup.callback((worker := Worker.hire()).close)
+                cleanup.callback((worker := Worker.acquire()).close)
                 worker.start(name, own[-1], bundle)
                 unstarted[worker] = own.pop()
                 running.append(worker)

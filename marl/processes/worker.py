@@ -64,7 +64,7 @@ class Worker:
         atexit.register(self.kill)  # multiprocessing would wait for it for ever.
 
     @classmethod
-    def hire(cls) -> Worker:
+    def acquire(cls) -> Worker:
         """An idle worker, if `reusing_workers` has one, or else a new one."""
         return idle.pop() if (idle := _idle.get()) else cls()
 

@@ -1,1 +1,1 @@
-"""Experience: each seat's stream with every frame stored once, and the ways of reading it back."""
+"""The trajectory buffer, and the ways of sampling it."""

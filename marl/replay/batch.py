@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from marl.networks.hardware import to_device
-from marl.replay.streams import Moments, Streams
+from marl.compute.hardware import to_device
+from marl.replay.buffer import StepIndices, TrajectoryBuffer
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,18 @@ class Batch:
     """[batch, heads]: which heads of an ensemble train on each transition."""
 
     @classmethod
-    def read(cls, streams: Streams, decisions: Moments, steps: int, discount: float, device: torch.device) -> Batch:
+    def read(
+        cls, buffer: TrajectoryBuffer, decisions: StepIndices, steps: int, discount: float, device: torch.device
+    ) -> Batch:
         """The transitions from `decisions` to `steps` of their own seats' turns later."""
         tensor = partial(to_device, device=device)
-        ahead = streams.look_ahead(decisions, steps, discount)
-        both, count = Moments.join([decisions, ahead.later]), len(decisions)
-        seen, legal = streams.inputs(both), streams.masks(both)
+        ahead = buffer.look_ahead(decisions, steps, discount)
+        both, count = StepIndices.join([decisions, ahead.later]), len(decisions)
+        seen, legal = buffer.inputs(both), buffer.masks(both)
         return cls(
             observations=[tensor(array[: len(array) // 2]) for array in seen],
             legal=tensor(legal[:count]),
-            actions=tensor(streams.actions(decisions)),
+            actions=tensor(buffer.actions(decisions)),
             rewards=tensor(ahead.rewards),
             discounts=tensor(ahead.discounts),
             next_observations=[tensor(array[len(array) // 2 :]) for array in seen],

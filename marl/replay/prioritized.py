@@ -7,7 +7,7 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.errors import MarlError
-from marl.replay.streams import Moments, Streams
+from marl.replay.buffer import StepIndices, TrajectoryBuffer
 
 _FAN_OUT = 16  # Few levels mean few numpy calls; short rows mean little work in each.
 _SMALLEST_ERROR = 1e-6
@@ -66,19 +66,19 @@ class SumTree:
 class PrioritizedReplay:
     """Draws decisions in proportion to their last error to the power `exponent`. New ones get the highest so far."""
 
-    def __init__(self, streams: Streams, rng: np.random.Generator, exponent: float) -> None:
-        self._streams, self._rng, self._exponent = streams, rng, exponent
-        self._tree = SumTree(streams.cell_count)
-        self._owner, self._highest = streams.new_owner(), 1.0
+    def __init__(self, buffer: TrajectoryBuffer, rng: np.random.Generator, exponent: float) -> None:
+        self._buffer, self._rng, self._exponent = buffer, rng, exponent
+        self._tree = SumTree(buffer.cell_count)
+        self._owner, self._highest = buffer.new_owner(), 1.0
 
-    def add(self, decisions: Moments) -> None:
+    def add(self, decisions: StepIndices) -> None:
         """Remember decisions whose results the streams have."""
-        self._streams.claim(decisions, self._owner)
-        self._tree[self._streams.cells(decisions)] = self._highest
+        self._buffer.claim(decisions, self._owner)
+        self._tree[self._buffer.cells(decisions)] = self._highest
 
     def forget(self) -> None:
         """Draw nothing that has been added so far."""
-        self._tree = SumTree(self._streams.cell_count)
+        self._tree = SumTree(self._buffer.cell_count)
 
     def __bool__(self) -> bool:
         """Whether there is anything to draw."""
@@ -86,26 +86,26 @@ class PrioritizedReplay:
             self._draw(np.linspace(0, 1, 1024))
         return self._tree.total > 0
 
-    def sample(self, count: int) -> Moments:
+    def sample(self, count: int) -> StepIndices:
         """Draw one decision from each of `count` equal stretches of the total priority."""
         cells = np.empty(0, np.int64)
         while missing := count - len(cells):
             if not self._tree.total:
                 raise MarlError("the replay is empty.")
             cells = np.concatenate([cells, self._draw((np.arange(missing) + self._rng.random(missing)) / missing)])
-        return self._streams.moments_in(cells)
+        return self._buffer.indices_in(cells)
 
-    def weights(self, decisions: Moments, exponent: float) -> Array:
+    def weights(self, decisions: StepIndices, exponent: float) -> Array:
         """Importance weights that undo the bias of drawing by priority, scaled so that the largest is 1."""
-        priorities = self._tree[self._streams.cells(decisions)]
+        priorities = self._tree[self._buffer.cells(decisions)]
         return ((priorities.min() / priorities) ** exponent).astype(np.float32)
 
-    def update(self, decisions: Moments, errors: Array) -> None:
+    def update(self, decisions: StepIndices, errors: Array) -> None:
         """Set the priorities from new errors, except for decisions that have since been overwritten."""
-        kept = self._streams.holds(decisions) & np.isfinite(errors)
+        kept = self._buffer.holds(decisions) & np.isfinite(errors)
         priorities = np.maximum(np.abs(errors[kept], dtype=np.float64), _SMALLEST_ERROR) ** self._exponent
         priorities = priorities.astype(np.float32)  # As they are saved.
-        self._tree[self._streams.cells(decisions[kept])] = priorities
+        self._tree[self._buffer.cells(decisions[kept])] = priorities
         self._highest = float(priorities.max(initial=self._highest))
 
     def state(self) -> dict[str, Any]:
@@ -123,8 +123,8 @@ class PrioritizedReplay:
     def _draw(self, shares: Array) -> Array:
         """The cells at `shares` that the streams still hold. The others lose their priority."""
         cells = self._tree.find(shares)
-        moments = self._streams.moments_in(cells)
-        held = self._streams.holds(moments) & (self._streams.owners(moments) == self._owner)
+        indices = self._buffer.indices_in(cells)
+        held = self._buffer.holds(indices) & (self._buffer.owners(indices) == self._owner)
         if not held.all():
             self._tree[cells[~held]] = 0.0
         return cells[held]

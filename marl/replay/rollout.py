@@ -3,14 +3,14 @@
 import numpy as np
 
 from marl.arrays import Array
-from marl.replay.streams import Moments
+from marl.replay.buffer import StepIndices
 
 
 class Rollout:
     """Decisions in the order of each seat's stream."""
 
-    def __init__(self, pieces: list[Moments]) -> None:
-        joined = Moments.join(pieces)
+    def __init__(self, pieces: list[StepIndices]) -> None:
+        joined = StepIndices.join(pieces)
         self.decisions = joined[np.lexsort((joined.times, joined.seats))]
         seats, times = self.decisions.seats, self.decisions.times
         # An episode's last observation takes up a time with no decision, so a gap also marks where episodes end.

@@ -6,7 +6,7 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.errors import MarlError
-from marl.replay.streams import Moments, Streams
+from marl.replay.buffer import StepIndices, TrajectoryBuffer
 
 _MOST_CANDIDATES = 2**16
 
@@ -18,14 +18,14 @@ class UniformReplay:
     and throws back the moments that are not its own.
     """
 
-    def __init__(self, streams: Streams, rng: np.random.Generator) -> None:
-        self._streams, self._rng, self._owner = streams, rng, streams.new_owner()
-        self._seats = np.arange(streams.seat_count)
-        self._first, self._end = np.zeros((2, streams.seat_count), np.int64)
+    def __init__(self, buffer: TrajectoryBuffer, rng: np.random.Generator) -> None:
+        self._buffer, self._rng, self._owner = buffer, rng, buffer.new_owner()
+        self._seats = np.arange(buffer.seat_count)
+        self._first, self._end = np.zeros((2, buffer.seat_count), np.int64)
 
-    def add(self, decisions: Moments) -> None:
+    def add(self, decisions: StepIndices) -> None:
         """Take decisions whose results the streams have, at most one of each seat."""
-        self._streams.claim(decisions, self._owner)
+        self._buffer.claim(decisions, self._owner)
         is_first = self._end[decisions.seats] == 0
         self._first[decisions.seats[is_first]] = decisions.times[is_first]
         self._end[decisions.seats] = decisions.times + 1
@@ -38,20 +38,20 @@ class UniformReplay:
         """Whether there is anything to draw."""
         return bool(np.count_nonzero(self._stretches()))
 
-    def sample(self, count: int) -> Moments:
+    def sample(self, count: int) -> StepIndices:
         """Draw `count` decisions."""
         edges = self._stretches().cumsum()
         if not edges[-1]:
             raise MarlError("the replay is empty.")
-        drawn: list[Moments] = []
+        drawn: list[StepIndices] = []
         candidates = count + count // 2 + 8
         while sum(map(len, drawn)) < count:
             places = self._rng.integers(edges[-1], size=candidates)
             seats = edges.searchsorted(places, side="right")
-            moments = Moments(seats, self._end[seats] - (edges[seats] - places))
-            drawn.append(moments[self._streams.owners(moments) == self._owner])
+            indices = StepIndices(seats, self._end[seats] - (edges[seats] - places))
+            drawn.append(indices[self._buffer.owners(indices) == self._owner])
             candidates = min(2 * candidates, _MOST_CANDIDATES)
-        return (Moments.join(drawn) if len(drawn) > 1 else drawn[0])[:count]
+        return (StepIndices.join(drawn) if len(drawn) > 1 else drawn[0])[:count]
 
     def state(self) -> dict[str, Any]:
         """The stretches. The decisions themselves are saved with the streams."""
@@ -62,4 +62,4 @@ class UniformReplay:
         self._first, self._end = state["first"], state["end"]
 
     def _stretches(self) -> Array:
-        return np.maximum(self._end - np.maximum(self._first, self._streams.oldest(self._seats)), 0)
+        return np.maximum(self._end - np.maximum(self._first, self._buffer.oldest(self._seats)), 0)

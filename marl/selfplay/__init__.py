@@ -1,1 +1,1 @@
-"""Self-play: the pool of frozen snapshots, how the learner fares against each, and whom it meets next."""
+"""Self-play: the pool of snapshots, their payoffs, opponent sampling and matchmaking."""

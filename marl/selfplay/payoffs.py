@@ -11,7 +11,7 @@ from marl.matches.conditions import Conditions
 from marl.matches.episodes import play_episodes
 from marl.matches.ratings import nash_mixture
 from marl.matches.scoring import Played
-from marl.policies.entrant import Entrant
+from marl.policies.player_spec import PlayerSpec
 
 
 class PayoffTable:
@@ -22,14 +22,14 @@ class PayoffTable:
         self._margins: dict[tuple[str, str], float] = {}
         self._mixtures: dict[bool, dict[str, float]] = {}
 
-    def solve(self, entrants: Sequence[Entrant]) -> None:
+    def solve(self, players: Sequence[PlayerSpec]) -> None:
         """Play the pairs that have not met, forget those that are gone, and find the mixtures."""
         self._margins = {
             (a.name, b.name): self._margins[a.name, b.name] if (a.name, b.name) in self._margins else self._play(a, b)
-            for a in entrants
-            for b in entrants
+            for a in players
+            for b in players
         }
-        names = [entrant.name for entrant in entrants]
+        names = [player.name for player in players]
         table = np.array([[self._margins[a, b] for b in names] for a in names])
         self._mixtures = {
             is_first: dict(zip(names, nash_mixture(table if is_first else -table.T).tolist(), strict=True))
@@ -48,7 +48,7 @@ class PayoffTable:
         """Take up the entries. `solve` then gives the mixtures."""
         self._margins = {(a, b): margin for a, b, margin in state}
 
-    def _play(self, a: Entrant, b: Entrant) -> float:
+    def _play(self, a: PlayerSpec, b: PlayerSpec) -> float:
         """Every pair gets the same seeds, and so the same deals, which takes most of the luck out of comparing them."""
         cast = [b if side else a for side in self._conditions.game.sides]
         return fmean(Played(episode, (0,)).margin for episode in play_episodes(self._conditions, cast, self._games))

@@ -9,7 +9,7 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.errors import MarlError, user_code
-from marl.policies.entrant import Entrant
+from marl.policies.player_spec import PlayerSpec
 from marl.selfplay.payoffs import PayoffTable
 from marl.selfplay.schedules import Standings, load_schedule
 from marl.selfplay.settings import SelfPlaySettings
@@ -21,7 +21,7 @@ _MEMORY = 0.95  # The learner keeps changing, so old results fade with each new 
 class Rival:
     """A snapshot, and one policy's recent results against it."""
 
-    snapshot: Entrant
+    snapshot: PlayerSpec
     points: float = 0.0
     games: float = 0.0
 
@@ -58,11 +58,11 @@ class Pool:
         """The name of a snapshot, and the episodes that it has left to serve."""
 
     @property
-    def snapshots(self) -> dict[str, Entrant]:
+    def snapshots(self) -> dict[str, PlayerSpec]:
         """Those that are in any policy's pool, by name."""
         return {rival.snapshot.name: rival.snapshot for rivals in self.rivals.values() for rival in rivals}
 
-    def add(self, snapshot: Entrant) -> None:
+    def add(self, snapshot: PlayerSpec) -> None:
         """Put a snapshot in every pool. From a full one, the snapshot that matters least leaves."""
         for rivals in self.rivals.values():
             rivals.append(Rival(snapshot))
@@ -75,7 +75,7 @@ class Pool:
             if self.payoffs:
                 self.payoffs.solve(list(self.snapshots.values()))
 
-    def draw(self, policy: str, side: int) -> Entrant | None:
+    def draw(self, policy: str, side: int) -> PlayerSpec | None:
         """The opponent of a policy that plays `side` for an episode; None for the live policies."""
         rivals = self.rivals[policy]
         if not (self.schedule and rivals) or self.rng.random() < self._latest_share:
@@ -102,7 +102,7 @@ class Pool:
         payoffs = self.payoffs.state() if self.payoffs else []
         return {"results": results, "drawn": self._drawn, "payoffs": payoffs, "rng": self.rng.bit_generator.state}
 
-    def restore(self, state: dict[str, Any], read_snapshot: Callable[[str], Entrant | None]) -> None:
+    def restore(self, state: dict[str, Any], read_snapshot: Callable[[str], PlayerSpec | None]) -> None:
         """Take up `state`, without the snapshots that have been deleted."""
         for policy, results in state["results"].items():
             for name, points, games in results:
@@ -113,7 +113,7 @@ class Pool:
             self.payoffs.restore(state["payoffs"])
             self.payoffs.solve(list(self.snapshots.values()))
 
-    def follow(self, state: dict[str, Any], snapshots: Mapping[str, Entrant]) -> None:
+    def follow(self, state: dict[str, Any], snapshots: Mapping[str, PlayerSpec]) -> None:
         """Take up another pool's snapshots and results, but go on with own draws."""
         is_outdated = self.payoffs and self.snapshots.keys() != snapshots.keys()
         own = {"drawn": {} if is_outdated else self._drawn, "rng": self.rng.bit_generator.state}

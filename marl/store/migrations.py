@@ -8,7 +8,8 @@ from marl.errors import fold
 type Kind = Literal["config", "policy", "checkpoint", "replay"]
 type State = dict[str, Any]
 
-FORMATS: dict[Kind, int] = {"config": 4, "policy": 4, "checkpoint": 4, "replay": 1}
+FORMATS: dict[Kind, int] = {"config": 4, "policy": 4, "checkpoint": 4, "replay": 2}
+_WEIGHT_NAMES_FROM_3 = {"weight_spread": "weight_std", "bias_spread": "bias_std", "log_spreads": "log_std"}
 
 
 def upgraded(kind: Kind, state: State, found: int) -> State:
@@ -26,7 +27,11 @@ def _policy_from_3(state: State) -> State:
     """It always played greedily, and kept spare seats in any env without `possible_agents`."""
     env = state["env"] | {"spawns": all("#" in agent for agent in state["agents"])}
     newer = {"game": {}, "samples": False, "epsilon": 0.05, "trained_as": {}, "origin": {"folder": "", "digests": {}}}
-    return state | newer | {"env": env}
+    policies = {
+        name: _with_weights_from_3(own) | {"spaces": _renamed(own["spaces"], apart="decentralized")}
+        for name, own in state["policies"].items()
+    }
+    return state | newer | {"env": env, "policies": policies}
 
 
 def _config_from_2(value: Any) -> Any:
@@ -60,12 +65,36 @@ def _checkpoint_from_2(state: State) -> State:
 
 
 def _checkpoint_from_3(state: State) -> State:
-    """No opponent sampled its actions. The earliest did not hold the budget, or batches that were drawn ahead."""
-    experience = state["experience"]
-    learners = {name: {"drawn": []} | own for name, own in state["learners"].items()}
-    dealer = experience and experience["dealer"] | {"sampling": None}
-    newer = {"learners": learners, "longest_episode": 0, "experience": experience and experience | {"dealer": dealer}}
+    """Format 3 had no opponents that sample. Its earliest files lack the budget, and batches that were drawn ahead."""
+    if experience := state["experience"]:
+        matchmaker = _renamed(experience["dealer"], deals="matchups") | {"sampling": None}
+        experience = _renamed(experience | {"dealer": matchmaker}, dealer="matchmaker", streams="buffer")
+    learners: State = {
+        name: {"drawn": []} | _with_weights_from_3(own) | ({"optimizer": own["descent"]} if "descent" in own else {})
+        for name, own in state["learners"].items()
+    }
+    pieces = [_renamed(piece, streams="buffer") for piece in state["pieces"]]
+    newer = {"learners": learners, "longest_episode": 0, "experience": experience, "pieces": pieces}
     return {"budget": None} | state | newer
+
+
+def _replay_from_1(piece: State) -> State:
+    return _renamed(piece, strays="exploratory", moment_spans="step_spans")
+
+
+def _with_weights_from_3(state: State) -> State:
+    return state | {
+        key: {
+            ".".join(_WEIGHT_NAMES_FROM_3.get(part, part) for part in name.split(".")): weight
+            for name, weight in state[key].items()
+        }
+        for key in state.keys() & {"weights", "target"}
+        if isinstance(state[key], dict)
+    }
+
+
+def _renamed(state: State, **names: str) -> State:
+    return {names.get(key, key): value for key, value in state.items()}
 
 
 _STEPS: dict[tuple[Kind, int], Callable[[State], State]] = {
@@ -76,4 +105,5 @@ _STEPS: dict[tuple[Kind, int], Callable[[State], State]] = {
     ("checkpoint", 1): _checkpoint_from_1,
     ("checkpoint", 2): _checkpoint_from_2,
     ("checkpoint", 3): _checkpoint_from_3,
+    ("replay", 1): _replay_from_1,
 }

@@ -8,10 +8,10 @@ import torch
 from marl.matches.evaluation import evaluate
 from marl.matches.players import load
 from marl.policies.lineup import Lineup
+from marl.runs.run import resume, train
 from marl.store.run_folder import RunFolder
 from marl.testing.lock import Lock
 from marl.training.checkpoints import Saved
-from marl.training.run import resume, train
 from marl.training.trainer import Trainer
 
 _SHORT_RUN = 400

@@ -1,1 +1,1 @@
-"""The one loop; a run's whole config, built from presets, files and flags; progress and logs."""
+"""The one training loop, with its budget, its policies and its rollout workers."""

@@ -2,7 +2,7 @@
 
 import time
 
-from marl.training.config import Config
+from marl.config.settings import Config
 
 
 class Budget:

@@ -7,7 +7,7 @@ from typing import Any
 
 from marl.errors import DamagedFileError, MarlError
 from marl.policies.lineup import Lineup
-from marl.replay.streams import Streams
+from marl.replay.buffer import TrajectoryBuffer
 from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
 from marl.store.tensors import encode_state, load_state, save_state
@@ -91,13 +91,13 @@ class Checkpoints:
         if resumed and resumed.is_earlier:  # The newest file is bad, and must not push the good one out.
             write_atomically(folder.checkpoint, folder.earlier_checkpoint.read_bytes())
 
-    def save(self, state: dict[str, Any], streams: Streams) -> None:
+    def save(self, state: dict[str, Any], buffer: TrajectoryBuffer) -> None:
         """Write a checkpoint. If that fails, the last one is left as it was."""
-        kept = [piece for piece in self._pieces if not streams.has_overwritten(piece["streams"])]
-        if sum(piece["bytes"] for piece in kept) > 2 * streams.bytes:  # A seat that seldom acts keeps old ones alive.
+        kept = [piece for piece in self._pieces if not buffer.has_overwritten(piece["buffer"])]
+        if sum(piece["bytes"] for piece in kept) > 2 * buffer.bytes:  # A seat that seldom acts keeps old ones alive.
             kept = []
         try:
-            pieces = kept + list(self._write_pieces(streams, kept[-1]["streams"] if kept else None))
+            pieces = kept + list(self._write_pieces(buffer, kept[-1]["buffer"] if kept else None))
             state = state | {"pieces": pieces}
             write_atomically(
                 self._folder.checkpoint, encode_state("checkpoint", state), self._folder.earlier_checkpoint
@@ -113,11 +113,11 @@ class Checkpoints:
         """The names of those that either checkpoint has in its pool or in play."""
         return {name for _, names in self._needs for name in names}
 
-    def _write_pieces(self, streams: Streams, since: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
-        for piece in streams.extract(since, _LARGEST_PIECE):
+    def _write_pieces(self, buffer: TrajectoryBuffer, since: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
+        for piece in buffer.extract(since, _LARGEST_PIECE):
             self._last_number += 1
             save_state(file := self._folder.piece(self._last_number), "replay", piece)
-            yield {"number": self._last_number, "bytes": file.stat().st_size, "streams": streams.state()}
+            yield {"number": self._last_number, "bytes": file.stat().st_size, "buffer": buffer.state()}
 
 
 def _needs_of(state: dict[str, Any]) -> tuple[list[int], list[str]]:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from marl.env.spec import GameSpec
 from marl.learners.base import Learner
 from marl.networks.network import Network
-from marl.policies.entrant import Entrant
 from marl.policies.lineup import Lineup
+from marl.policies.player_spec import PlayerSpec
+from marl.selfplay.matchmaker import exploiter_of
 from marl.selfplay.pool import Pool
 from marl.selfplay.settings import SelfPlaySettings
-from marl.training.dealer import exploiter_of
 
 _GAMES_FOR_A_WIN_RATE = 10
 
@@ -35,13 +35,13 @@ class Periods:
         restarts = self._pool.payoffs and not self._settings.snapshot_win_rate and progress < 1
         return self._position(step, progress) % 1 if restarts else progress
 
-    def advance(self, step: int, progress: float) -> list[Entrant]:
+    def advance(self, step: int, progress: float) -> list[PlayerSpec]:
         """The snapshots that are taken now, if a period has ended."""
         before, self._period = self._period, int(self._position(step, progress))
         if not (self._has_won() if self._settings.snapshot_win_rate and self.newest else self._period > before):
             return []
         live = self._live()
-        taken, self.newest = [Entrant(str(step), live.frozen())], str(step)
+        taken, self.newest = [PlayerSpec(str(step), live.frozen())], str(step)
         self.taken += 1
         if (
             self._pool.schedule
@@ -49,7 +49,7 @@ class Periods:
             and not self.taken % self._settings.exploiter_periods
         ):
             networks = {name: self._learners[exploiter_of(name)].network for name in live.networks}
-            taken.insert(0, Entrant(exploiter_of(str(step)), replace(live, networks=networks).frozen()))
+            taken.insert(0, PlayerSpec(exploiter_of(str(step)), replace(live, networks=networks).frozen()))
             for name, network in live.networks.items():
                 self._learners[exploiter_of(name)].start_from(network)
         for snapshot in taken:

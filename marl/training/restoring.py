@@ -4,17 +4,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from marl.env.copy import LONGEST_JOURNAL
+from marl.config.settings import Config
 from marl.errors import DamagedFileError, MarlError
-from marl.policies.entrant import Entrant
 from marl.policies.lineup import Lineup
-from marl.policies.table import UnderWay
-from marl.replay.streams import Streams
+from marl.policies.player_spec import PlayerSpec
+from marl.replay.buffer import TrajectoryBuffer
+from marl.rollouts.runner import UnderWay
 from marl.store.origin import with_texts
 from marl.training.checkpoints import Saved
-from marl.training.config import Config
 from marl.training.periods import Periods
-from marl.training.troupe import Troupe
+from marl.training.policy_set import PolicySet
+from marl.vector.sub_env import LONGEST_JOURNAL
 
 _BEGINNING: dict[str, Any] = {
     "step": 0,
@@ -43,32 +43,34 @@ class Restoration:
         self.envs = self._experience["envs"] if self._experience and not on_ray else None
         self.envs_began: int = experience["envs_began"] if self.envs else self.state["step"]
 
-    def restore(self, troupe: Troupe, streams: Streams, periods: Periods) -> UnderWay | None:
+    def restore(self, policy_set: PolicySet, buffer: TrajectoryBuffer, periods: Periods) -> UnderWay | None:
         """Returns the episodes that were being played."""
         saved, state, experience, under_way = self._saved, self.state, self._experience, None
         if not saved:
             return None
-        if state["learners"].keys() != troupe.learners.keys():
+        if state["learners"].keys() != policy_set.learners.keys():
             raise MarlError(f"the mapping has other policies than the checkpoint: {', '.join(state['learners'])}.")
 
         @cache
-        def read_snapshot(name: str) -> Entrant | None:
+        def read_snapshot(name: str) -> PlayerSpec | None:
             try:
-                return Entrant(name, Lineup.read(saved.folder.snapshot(name)).to(self._config.device))
+                return PlayerSpec(name, Lineup.read(saved.folder.snapshot(name)).to(self._config.device))
             except DamagedFileError as error:
                 self._notes.append(f"{error} It leaves the pool.")
                 return None
 
-        troupe.pool.restore(state["pool"], read_snapshot)
-        troupe.dealer.episodes, (periods.taken, periods.newest) = state["episodes"], state["periods"]
-        troupe.dealer.longest_episode = state["longest_episode"]
+        policy_set.pool.restore(state["pool"], read_snapshot)
+        policy_set.matchmaker.episodes, (periods.taken, periods.newest) = state["episodes"], state["periods"]
+        policy_set.matchmaker.longest_episode = state["longest_episode"]
         if experience:
             for piece in saved.pieces():
-                streams.insert(piece)
-            streams.restore(experience["streams"])
-            troupe.dealer.restore(experience["dealer"], read_snapshot)
-            under_way = UnderWay([*map(troupe.dealer.seated, range(self._config.env.copies))], experience["acting"])
-        for name, learner in troupe.learners.items():
+                buffer.insert(piece)
+            buffer.restore(experience["buffer"])
+            policy_set.matchmaker.restore(experience["matchmaker"], read_snapshot)
+            under_way = UnderWay(
+                [*map(policy_set.matchmaker.seated, range(self._config.env.copies))], experience["acting"]
+            )
+        for name, learner in policy_set.learners.items():
             learner.restore(state["learners"][name])
             if saved.newer and name in saved.newer.networks:
                 learner.start_from(saved.newer.networks[name])

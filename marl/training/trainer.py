@@ -4,31 +4,31 @@ import time
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any, Self
 
-from marl.cluster.connection import connected
-from marl.env.copy import Episode
+from marl.compute.hardware import flush_denormals, use_threads
+from marl.config.feasibility import feasible_spec
+from marl.config.layers import Target
+from marl.config.resolve import resolve
+from marl.config.settings import Config
+from marl.config.setup import history
 from marl.env.spec import GameSpec
-from marl.env.vector import VectorEnv
 from marl.learners.base import Clock, Learner
 from marl.matches.players import find_player
-from marl.networks.hardware import flush_denormals, use_threads
-from marl.policies.entrant import Entrant
 from marl.policies.lineup import Lineup
-from marl.policies.table import Table, UnderWay
-from marl.replay.streams import Streams
+from marl.policies.player_spec import PlayerSpec
+from marl.processes.ray_cluster import connected
+from marl.replay.buffer import TrajectoryBuffer
+from marl.rollouts.runner import EnvRunner, UnderWay
 from marl.store import code
 from marl.training.budget import Budget
 from marl.training.checkpoints import Saved
-from marl.training.config import Config
-from marl.training.feasibility import feasible_plan
-from marl.training.layers import Target
 from marl.training.periods import Periods, nash_lineup
-from marl.training.plan import history
-from marl.training.resolve import resolve
+from marl.training.policy_set import PolicySet
 from marl.training.restoring import Restoration, experience_settings
-from marl.training.troupe import Troupe
+from marl.vector.sub_env import Episode
+from marl.vector.vector_env import VectorEnv
 
 if TYPE_CHECKING:
-    from marl.training.rollouts.playback import Playback
+    from marl.training.playback import Playback
 
 
 class Trainer:
@@ -45,14 +45,14 @@ class Trainer:
     """By policy name."""
     transitions: dict[str, int]
     """The decisions that each policy's learner has been given, with their results."""
-    new_snapshots: list[Entrant]
+    new_snapshots: list[PlayerSpec]
     """The frozen policies that the last step has put in the pool."""
     notes: list[str]
     """Where a restored trainer is not just as it was saved."""
     clock: Clock
     budget: Budget
     _vector: VectorEnv | Playback
-    _table: Table
+    _runner: EnvRunner
     _periods: Periods
 
     def __init__(self, target: Target, *, ray: str | None = None, trust: bool = False, **settings: Any) -> None:
@@ -73,19 +73,19 @@ class Trainer:
     def step(self) -> list[Episode]:
         """Play one env step in every copy, and make the updates then due. Returns the episodes that ended."""
         clock, self._is_mid_step = self.clock, True
-        self._table.start_step()
+        self._runner.start_step()
         clock.progress = self._periods.learning_progress(clock.step, self.budget.progress(clock.step))
         clock.step += self.config.env.copies
         for learner in self.learners.values():
             learner.learn()
-        decisions = self._table.finish_step()
+        decisions = self._runner.finish_step()
         for name, learner in self.learners.items():
             if learner in decisions:
                 self.transitions[name] += len(decisions[learner])
                 learner.observe(decisions[learner])
         self.new_snapshots = self._periods.advance(clock.step, self.budget.progress(clock.step))
         self._is_mid_step = False
-        return self._table.episodes
+        return self._runner.episodes
 
     @property
     def is_done(self) -> bool:
@@ -106,25 +106,25 @@ class Trainer:
     def snapshots_in_use(self) -> set[str]:
         """The names of those in the pool or in play."""
         lent = set() if isinstance(self._vector, VectorEnv) else self._vector.snapshots_lent
-        return self.pool.snapshots.keys() | self.troupe.dealer.rivals_in_play | lent
+        return self.pool.snapshots.keys() | self.policy_set.matchmaker.rivals_in_play | lent
 
     def lineup(self) -> Lineup:
         """The run as a player: the live policies, which go on changing as training does, or `psro`'s mixture."""
-        live = self.troupe.live_lineup()
+        live = self.policy_set.live_lineup()
         return nash_lineup(live, self.pool, self.game) if self.pool.payoffs and self.pool.snapshots else live
 
     def metrics(self) -> dict[str, Any]:
         """The counters, and means since the last call."""
-        step, dealer = self.clock.step, self.troupe.dealer
+        step, matchmaker = self.clock.step, self.policy_set.matchmaker
         counters = {"step": step, "seconds": round(self.budget.seconds, 3), "updates": self.updates}
-        counters |= {"frames": step * self.config.pipeline.frame_skip, "agent_steps": self._table.agent_steps}
+        counters |= {"frames": step * self.config.pipeline.frame_skip, "agent_steps": self._runner.agent_steps}
         learning = {
             f"{key}/{name}": value
             for name, learner in self.learners.items()
             for key, value in learner.metrics().items()
         }
         rollouts = {} if isinstance(self._vector, VectorEnv) else self._vector.metrics()
-        return counters | {"episodes": dealer.episodes} | dealer.metrics() | learning | rollouts
+        return counters | {"episodes": matchmaker.episodes} | matchmaker.metrics() | learning | rollouts
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint holds, but for the contents of the streams. A step that failed leaves the envs out."""
@@ -132,9 +132,9 @@ class Trainer:
             "step": self.clock.step,
             "progress": self.clock.progress,
             "seconds": self.budget.seconds,
-            "agent_steps": self._table.agent_steps,
-            "episodes": self.troupe.dealer.episodes,
-            "longest_episode": self.troupe.dealer.longest_episode,
+            "agent_steps": self._runner.agent_steps,
+            "episodes": self.policy_set.matchmaker.episodes,
+            "longest_episode": self.policy_set.matchmaker.longest_episode,
             "transitions": self.transitions,
             "learners": {name: learner.state() for name, learner in self.learners.items()},
             "pool": self.pool.state(),
@@ -142,9 +142,9 @@ class Trainer:
             "snapshots": sorted(self.snapshots_in_use),
             "experience": {
                 "settings": experience_settings(self.config),
-                "streams": self.streams.state(),
-                "dealer": self.troupe.dealer.state(),
-                "acting": self._table.acting,
+                "buffer": self.buffer.state(),
+                "matchmaker": self.policy_set.matchmaker.state(),
+                "acting": self._runner.acting,
                 "envs_began": self._envs_began,
                 "envs": None if self._is_mid_step else self._vector.state(),
             },
@@ -166,32 +166,32 @@ class Trainer:
         self.config, self.game, self.new_snapshots, self._is_mid_step = config, game, [], False
         past = Restoration(saved, config, on_ray)
         self.clock, self._envs_began = Clock(past.state["step"], past.state["progress"]), past.envs_began
-        self.plan, self.mapping, fixed = feasible_plan(config, game, self._envs_began)
+        self.vector_spec, self.mapping, fixed = feasible_spec(config, game, self._envs_began)
         if not on_ray:  # Workers start up while the networks are built.
-            self._vector = cleanup.enter_context(closing(VectorEnv(self.plan, config.workers, past.envs)))
+            self._vector = cleanup.enter_context(closing(VectorEnv(self.vector_spec, config.workers, past.envs)))
         use_threads(config.threads, cleanup)
         flush_denormals(cleanup)
-        self.streams = Streams.of(self.plan, history(config), config.device)
-        self.troupe = troupe = Troupe(config, self.plan, self.mapping, fixed, self.streams, self.clock)
-        self.pool, self.learners = troupe.pool, troupe.learners
-        self._periods = Periods(config.selfplay, self.pool, self.learners, troupe.live_lineup)
+        self.buffer = TrajectoryBuffer.of(self.vector_spec, history(config), config.device)
+        self.policy_set = policy_set = PolicySet(config, self.vector_spec, self.mapping, fixed, self.buffer, self.clock)
+        self.pool, self.learners = policy_set.pool, policy_set.learners
+        self._periods = Periods(config.selfplay, self.pool, self.learners, policy_set.live_lineup)
         if config.init and not saved:
-            troupe.start_from(find_player(config.init))
-        under_way = past.restore(troupe, self.streams, self._periods)
-        self._table = self._playback_table(cleanup) if on_ray else self._local_table(under_way)
-        self._table.agent_steps, self.notes = past.state["agent_steps"], past.notes(len(self._table.begun_anew))
+            policy_set.start_from(find_player(config.init))
+        under_way = past.restore(policy_set, self.buffer, self._periods)
+        self._runner = self._playback_table(cleanup) if on_ray else self._local_table(under_way)
+        self._runner.agent_steps, self.notes = past.state["agent_steps"], past.notes(len(self._runner.begun_anew))
         self.transitions = dict.fromkeys(self.learners, 0) | past.state["transitions"]
         self.budget = Budget(config, launched, past.state["seconds"])
         self._periods.start(self.clock.step, self.budget.progress(self.clock.step))
         self._cleanup = cleanup.pop_all()
 
-    def _local_table(self, under_way: UnderWay | None) -> Table:
-        return Table(self._vector, self.streams, self.troupe.dealer, under_way=under_way)
+    def _local_table(self, under_way: UnderWay | None) -> EnvRunner:
+        return EnvRunner(self._vector, self.buffer, self.policy_set.matchmaker, under_way=under_way)
 
-    def _playback_table(self, cleanup: ExitStack) -> Table:
-        from marl.training.rollouts.playback import Playback, PlaybackTable  # They import Ray.
+    def _playback_table(self, cleanup: ExitStack) -> EnvRunner:
+        from marl.training.playback import Playback, PlaybackRunner  # They import Ray.
 
         self._vector = playback = cleanup.enter_context(
-            closing(Playback(self.config, self.plan, self.troupe, self.clock))
+            closing(Playback(self.config, self.vector_spec, self.policy_set, self.clock))
         )
-        return PlaybackTable(playback, self.streams, playback)
+        return PlaybackRunner(playback, self.buffer, playback)

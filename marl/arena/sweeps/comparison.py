@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from marl.cluster.round_robin import round_robin_on_ray
 from marl.matches import scoring
 from marl.matches.best import is_rated, varied_games
 from marl.matches.conditions import Conditions, PlayOptions, conditions_for
@@ -13,8 +12,9 @@ from marl.matches.episodes import own_cast
 from marl.matches.evaluation import evaluate_cast
 from marl.matches.match import play_match
 from marl.matches.players import find_player
+from marl.matches.ray_round_robin import round_robin_on_ray
 from marl.matches.round_robin import round_robin, totals
-from marl.policies.entrant import Entrant
+from marl.policies.player_spec import PlayerSpec
 from marl.store.run_folder import RunFolder
 
 _GAMES, _LONG_GAMES = 100, 10
@@ -37,12 +37,12 @@ class Figure:
 
 def judge(path: Path, games: int | None, notes: list[str]) -> dict[str, float]:
     """A run's figures in whole games on the same seeds: against its evaluation's opponents, or else its return."""
-    entrant, opponents = find_player(str(path)), RunFolder(path).settings()["evaluation"]["opponents"]
-    assert entrant.lineup
-    conditions, figures = conditions_for([entrant], None, PlayOptions.of()), {}
-    count, capped = games or _usual_games(conditions), 0
+    player, opponents = find_player(str(path)), RunFolder(path).settings()["evaluation"]["opponents"]
+    assert player.lineup
+    conditions, figures = conditions_for([player], None, PlayOptions.of()), {}
+    count, capped = games or _default_games(conditions), 0
     for opponent in opponents:
-        played, name = play_match(conditions, entrant, find_player(opponent), count), Path(opponent).name
+        played, name = play_match(conditions, player, find_player(opponent), count), Path(opponent).name
         capped += sum(game.episode.is_cut for game in played)
         if conditions.game.is_contest:
             figures[f"margin against {name}"] = fmean(game.margin for game in played)
@@ -50,11 +50,11 @@ def judge(path: Path, games: int | None, notes: list[str]) -> dict[str, float]:
         else:
             figures[f"return with {name}"] = fmean(game.returns[0] for game in played)
     if not opponents:
-        cast = own_cast(conditions.game, entrant, find_player)
+        cast = own_cast(conditions.game, player, find_player)
         own = evaluate_cast(conditions, cast, min(count, _ENDLESS_EPISODES))
         if not own.reward_per_step and count > own.episodes:
             own = evaluate_cast(conditions, cast, count)
-        trained = [agent for agent in own.returns if agent not in entrant.lineup.fixed]
+        trained = [agent for agent in own.returns if agent not in player.lineup.fixed]
         for name, by_agent in (("return", own.returns), ("reward a step", own.reward_per_step)):
             figures |= {name: fmean(by_agent[agent].mean for agent in trained)} if by_agent else {}
         capped = own.capped
@@ -65,18 +65,18 @@ def judge(path: Path, games: int | None, notes: list[str]) -> dict[str, float]:
 
 def meet(paths: Sequence[Path], options: PlayOptions, games: int | None, on_ray: bool) -> Mapping[Path, float]:
     """In a contest, each run's score in a round robin of them all. Strong runs would all tie against `random`."""
-    entrants: list[Entrant] = [find_player(str(path)) for path in paths]
-    lineups = [entrant.lineup for entrant in entrants if entrant.lineup]
+    players: list[PlayerSpec] = [find_player(str(path)) for path in paths]
+    lineups = [player.lineup for player in players if player.lineup]
     if len(paths) < 2 or all(lineup.game.kind in ("cooperative", "mixed") for lineup in lineups):
         return {}
-    conditions = conditions_for(entrants, None, options)
+    conditions = conditions_for(players, None, options)
     if not all(is_rated(conditions, lineup) for lineup in lineups):
         return {}
-    each = 2 * -(-(games or _usual_games(conditions)) // (2 * len(paths) - 2))
-    outcomes = varied_games(conditions, entrants, each, round_robin_on_ray if on_ray else round_robin)
+    each = 2 * -(-(games or _default_games(conditions)) // (2 * len(paths) - 2))
+    outcomes = varied_games(conditions, players, each, round_robin_on_ray if on_ray else round_robin)
     points, played = totals(outcomes, len(paths))
     return dict(zip(paths, (points.sum(axis=1) / played.sum(axis=1)).tolist(), strict=True))
 
 
-def _usual_games(conditions: Conditions) -> int:
+def _default_games(conditions: Conditions) -> int:
     return _LONG_GAMES if conditions.game.family.has_long_games else _GAMES

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from marl.cluster.jobs import on_ray
-from marl.cluster.parcel import Parcel
+from marl.compute.hardware import is_cuda
+from marl.config.settings import Config
 from marl.errors import MarlError
-from marl.networks.hardware import is_cuda
+from marl.matches.bundle import PlayerBundle
 from marl.processes.jobs import in_workers
+from marl.processes.ray_jobs import on_ray
 from marl.processes.resources import usable_cores, usable_memory
+from marl.runs.run import resume
 from marl.store.files import sole_writer, write_atomically
 from marl.store.run_folder import RunFolder
-from marl.training.config import Config
-from marl.training.run import resume
 
 _BYTES_OF_A_PROCESS = 5 * 10**8
 
@@ -27,7 +27,7 @@ class Job:
     """One run of a sweep."""
 
     config: Config
-    parcel: Parcel
+    bundle: PlayerBundle
     replay_bytes: int
 
 
@@ -46,12 +46,12 @@ def train_all(
     cores = max(job.config.threads + job.config.workers for job in jobs.values())
     gpus = int(any(is_cuda(job.config.device) for job in jobs.values()))
     if uses_ray:
-        answers = on_ray([partial(_train_copy, jobs[path].parcel, _files_in(path)) for path in paths], cores, gpus)
+        answers = on_ray([partial(_train_copy, jobs[path].bundle, _files_in(path)) for path in paths], cores, gpus)
     else:
         size = _BYTES_OF_A_PROCESS + max(job.replay_bytes for job in jobs.values())
         room = 1 if gpus else max(min(usable_cores() // cores, usable_memory() // size), 1)
         answers = in_workers(
-            "its worker", [partial(_train, jobs[path].parcel, path.absolute()) for path in paths], parallel or room
+            "its worker", [partial(_train, jobs[path].bundle, path.absolute()) for path in paths], parallel or room
         )
     with closing(answers):
         for number, answer in answers:
@@ -60,18 +60,18 @@ def train_all(
             yield paths[number], answer if isinstance(answer, MarlError) else None
 
 
-def _train(parcel: Parcel, path: Path) -> Iterator[None]:
-    with parcel.opened():
+def _train(bundle: PlayerBundle, path: Path) -> Iterator[None]:
+    with bundle.opened():
         resume(path, quiet=True)
     shutil.rmtree(RunFolder(path).replay, ignore_errors=True)  # Many runs' would fill the disk.
     yield None
 
 
-def _train_copy(parcel: Parcel, files: dict[Path, bytes]) -> Iterator[dict[Path, bytes]]:
+def _train_copy(bundle: PlayerBundle, files: dict[Path, bytes]) -> Iterator[dict[Path, bytes]]:
     with tempfile.TemporaryDirectory(prefix="marl-") as folder:
         for name, content in files.items():
             write_atomically(folder / name, content)
-        yield from (_files_in(Path(folder)) for _ in _train(parcel, Path(folder)))
+        yield from (_files_in(Path(folder)) for _ in _train(bundle, Path(folder)))
 
 
 def _files_in(path: Path) -> dict[Path, bytes]:

@@ -17,24 +17,24 @@ from marl.arena.sweeps.comparison import Figure, judge, meet
 from marl.arena.sweeps.grid import Grid, Point, read_grid
 from marl.arena.sweeps.runs import Job, train_all
 from marl.assignments import by_key
-from marl.cluster.connection import connected
+from marl.compute.hardware import best_device, is_cuda
+from marl.config.feasibility import feasible_spec
+from marl.config.layers import Target
+from marl.config.packing import bundle_of
+from marl.config.resolve import resolve
+from marl.config.settings import Config, dotted
+from marl.config.setup import memory_needed
 from marl.errors import MarlError, fold
 from marl.matches.conditions import Games, PlayOptions
-from marl.networks.hardware import best_device, is_cuda
+from marl.processes.ray_cluster import connected
 from marl.processes.resources import usable_cores
 from marl.processes.worker import reusing_workers
+from marl.runs.run import is_complete, name_of
 from marl.settings import Settings, parse
 from marl.store import code
 from marl.store.files import sole_writer, write_atomically
 from marl.store.run_folder import RunFolder, claim
 from marl.training.checkpoints import Saved
-from marl.training.config import Config, dotted
-from marl.training.feasibility import feasible_plan
-from marl.training.layers import Target
-from marl.training.packing import parcel_of
-from marl.training.plan import memory_needed
-from marl.training.resolve import resolve
-from marl.training.run import is_complete, name_of
 
 FORMAT = 1
 _MACHINE = ("workers", "threads", "device", "learner.precision")
@@ -132,10 +132,10 @@ def _prepare(target: Target, point: Point, cores: int, fixed: dict[str, Any], se
     try:
         config, game = resolve(target, set=assignments, cores=cores, grows=False, **settings | flags)
         config.to_toml()
-        plan, _, players = feasible_plan(config, game)
+        vector_spec, _, players = feasible_spec(config, game)
     except MarlError as error:
         raise MarlError(f"with {point.label}: {error}" if point.settings else str(error)) from None
-    return Job(config, parcel_of(config, players, is_whole_run=True), memory_needed(config, plan))
+    return Job(config, bundle_of(config, players, is_whole_run=True), memory_needed(config, vector_spec))
 
 
 def _is_finished(path: Path, config: Config) -> bool:

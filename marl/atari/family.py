@@ -1,0 +1,75 @@
+"""Atari games as a family of envs: the only way in which the rest of marl meets them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from marl.atari.cartridge import Cartridge
+from marl.atari.referee import Referee
+from marl.atari.sprites import sprite_pipeline
+from marl.env.description import Description
+from marl.env.family import Family
+from marl.env.games import Game
+from marl.env.spec import GameSpec
+from marl.pipeline.settings import PipelineSettings
+
+_STICKINESS = 0.25
+_PICTURE_STEPS = {"crop", "grayscale", "resize", "interpolation", "points", "scenery"}
+
+
+@dataclass(frozen=True)
+class Atari(Family):
+    """A game on an Atari emulator, for one player or several."""
+
+    cartridge: Cartridge | None = None
+    """How PettingZoo has set the emulator up; None in a game of one."""
+
+    @classmethod
+    def of(cls, env: Any, is_stock: bool, has_sticky_wrapper: bool) -> Atari | None:
+        """The family of an env that has an emulator inside. It `is_stock` if it is PettingZoo's own, unwrapped."""
+        if (emulator := getattr(env.unwrapped, "ale", None)) is None:
+            return None
+        cartridge = Cartridge.inside(env)
+        sticks = has_sticky_wrapper or emulator.getFloat("repeat_action_probability") > 0
+        shared: dict[str, Any] = {
+            "has_lives": True,
+            "has_long_games": True,
+            "has_sticky_actions": sticks,
+            "copy_bytes": 10**6,
+        }
+        if not cartridge:
+            return cls(**shared)
+        return cls(
+            description=Description(cartridge.kind, cartridge.sides, cartridge.kind != "cooperative", "a known env"),
+            has_fast_path=is_stock,
+            has_console=is_stock and cartridge.console_mode is not None,
+            draws_cut_games=True,
+            match_stickiness=None if sticks else _STICKINESS,  # Most cartridges ignore the seed.
+            joystick_codes=cartridge.joystick_codes,
+            frame_rate=60,
+            cartridge=cartridge,
+            **shared,
+        )
+
+    def new_game(self, pipeline: PipelineSettings, *, gray: bool, console: bool) -> Game:
+        from marl.atari.game import AtariGame  # Other envs work where its emulator has no build.
+
+        assert self.cartridge
+        return AtariGame(self.cartridge, pipeline, gray=gray, console=console)
+
+    def referee(self, game: Game) -> Referee | None:
+        return Referee.of(self.cartridge, game.emulator)
+
+    def default_pipeline(self, game: GameSpec, given: dict[str, Any], tries_points: bool) -> dict[str, Any]:
+        # An env that skips frames has been prepared by its author, and one that takes turns has no frames.
+        if game.frame_skippers or game.turn_based:
+            return {"reward_clip": 1.0}
+        pictures = [leaf for spaces in game.agent_spaces.values() for leaf in spaces.leaves if leaf.kind == "picture"]
+        settings: dict[str, Any] = {
+            "sticky_actions": 0.0 if self.has_sticky_actions else _STICKINESS,
+            "frame_skip": 4,
+            "max_pool": bool(pictures) and given.get("frame_skip") != 1,
+            "reward_clip": 1.0,
+        }
+        if tries_points and pictures and pictures[0].grid[2] == 3 and not given.keys() & _PICTURE_STEPS:
+            settings |= sprite_pipeline(game, bool(given.get("corners")))
+        return settings

@@ -1,0 +1,1 @@
+"""What `marl check` looks for in an env."""

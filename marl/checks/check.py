@@ -1,0 +1,64 @@
+"""Is an env fit to train on, and how would it be set up."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+from marl.checks.faults import find_faults
+from marl.config.feasibility import feasible_spec
+from marl.config.layers import Target
+from marl.config.resolve import resolve
+from marl.config.setup import describe
+from marl.errors import UnfitEnvError, UserCodeError
+from marl.policies.policy import RandomPolicy
+from marl.replay.buffer import TrajectoryBuffer
+from marl.rollouts.runner import EnvRunner, FixedMatchmaker
+from marl.store import code
+from marl.vector.spec import VectorSpec
+from marl.vector.vector_env import VectorEnv
+
+_SECONDS_TIMED = 1.0
+_COPIES_TIMED = 8
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """The env is fit to train on if there are no `faults`."""
+
+    setup: dict[str, str]
+    """What `marl train` would pick, by topic."""
+    steps_per_second: float | None
+    """Random play through the whole pipeline, on one core."""
+    faults: list[str]
+    notes: list[str]
+
+
+def check(target: Target, *, trust: bool = False, **settings: Any) -> Checkup:
+    """Examine the env of `target`. It takes the same settings as `marl.train`."""
+    with code.trusting(trust):
+        try:
+            config, game = resolve(target, **settings)
+            findings = find_faults(game, config.pipeline)
+        except (UnfitEnvError, UserCodeError) as error:
+            return Checkup({}, None, [str(error)], [])
+        vector_spec, mapping, _ = feasible_spec(config, game)
+        speed = (
+            None
+            if findings.faults
+            else _time_random_play(replace(vector_spec, copies=min(vector_spec.copies, _COPIES_TIMED)))
+        )
+    return Checkup(describe(config, vector_spec, mapping), speed, findings.faults, findings.notes)
+
+
+def _time_random_play(vector_spec: VectorSpec) -> float:
+    policies = {view: RandomPolicy(vector_spec.seed) for view in vector_spec.views}
+    matchmaker = FixedMatchmaker([policies[view] for view in vector_spec.views])
+    with closing(VectorEnv(vector_spec)) as vector:
+        runner = EnvRunner(vector, TrajectoryBuffer.of(vector_spec), matchmaker)
+        steps, start = 0, time.perf_counter()
+        while (seconds := time.perf_counter() - start) < _SECONDS_TIMED:
+            runner.start_step()
+            runner.finish_step()
+            steps += vector_spec.copies
+    return steps / seconds

@@ -1,0 +1,1 @@
+"""Devices, threads and precision, and functions captured as graphs."""

@@ -1,0 +1,216 @@
+"""Settings that learn, chosen from an env's spaces, a probe and the budget. Whatever the user gives wins."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from marl.arrays import Array
+from marl.compute.hardware import has_native_bf16
+from marl.config.machine import Machine
+from marl.config.settings import RunSettings
+from marl.env.spec import GameSpec
+from marl.learners.base import LearnerSettings, Workload
+from marl.learners.registry import load_algorithm
+from marl.networks.settings import NetworkSettings
+from marl.pipeline.observation_spec import Input, ObservationSpec
+from marl.policies.player_spec import CONSOLE, RANDOM
+from marl.probing.probe import Probe
+from marl.selfplay.schedules import load_schedule
+from marl.settings import carried_over, parse
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """What suits a kind of env."""
+
+    budget: dict[str, float]
+    steps_per_minute: int
+    """A rough rate. It is not measured, so that a command gives the same settings every time."""
+    layers: list[int]
+    batch_size: int
+    learning_rate: float
+    reuse: float = 4
+
+
+_TINY = _Scale({"steps": 150_000}, 600_000, [128, 128], batch_size=128, learning_rate=1e-3)
+_VECTORS = _Scale({"minutes": 5}, 200_000, [256, 256], batch_size=256, learning_rate=5e-4)
+_BOARDS = _Scale({"minutes": 10}, 200_000, [256], batch_size=256, learning_rate=2e-3)
+_POINTS = _Scale({"minutes": 10}, 100_000, [256, 256], batch_size=128, learning_rate=1e-3)
+_PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, learning_rate=1e-3, reuse=2)
+_LARGEST_BOARD = 24
+_LEAST_WORK_FOR_BF16 = 2**21  # Multiply-adds in one layer.
+_LONG_GAMES = 4  # More would hold up the end of a short run.
+DEFAULT_SCHEDULE = "pfsp"
+
+
+def choose_defaults(
+    game: GameSpec,
+    views: list[ObservationSpec],
+    probe: Probe,
+    given: dict[str, Any],
+    run: RunSettings,
+    machine: Machine,
+) -> dict[str, Any]:
+    """The layer of settings that lies under `given`. `run` is its part outside any section."""
+    main = max((view.main_input for view in views), key=lambda shown: prod(shown.shape))
+    scale, algorithm = _scale(main, probe), load_algorithm(given["learner"]["algo"])
+    budget = {} if run.steps or run.minutes else scale.budget
+    steps = _expected_steps(run.model_copy(update=budget), scale)
+    rivalry = _Rivalry.of(game, given)
+    pipeline = views[0].pipeline
+    is_scaled = pipeline.reward_clip or "reward_scale" in given["pipeline"]
+    reward_scale = pipeline.reward_scale if is_scaled else _reward_scale(probe)
+
+    workload = _workload(game, views, probe, scale, steps, rivalry, reward_scale)
+    adviser: Any = next(base for base in algorithm.__mro__ if "suggest" in vars(base))
+    learner = carried_over(algorithm.suggest(workload), adviser.Settings, algorithm.Settings)
+    network = {"filters": _filters(main), "global_pool": True, "layers": scale.layers} | algorithm.network_settings
+    settings = parse(algorithm.Settings, learner | given["learner"], "learner")
+    is_small = scale is _TINY or _is_small(
+        parse(NetworkSettings, network | given.get("network", {}), "network"), settings
+    )
+    learner["precision"] = "bf16" if has_native_bf16(machine.device) and not is_small else "fp32"
+    if run.init and "epsilon_high" in learner:
+        learner["epsilon_start"] = learner["epsilon_high"] / 2
+    is_heavy = scale is _PICTURES and (
+        game.family.has_fast_path if algorithm.is_synchronous else _samples_a_step(settings) >= 8
+    )
+    return {
+        **budget,
+        "device": machine.device,
+        **machine.share_cores(algorithm, is_heavy, run.workers if "workers" in given else None),
+        "env": {"copies": int(np.clip(steps // 1000, 4, 32))},
+        "pipeline": {"reward_scale": reward_scale},
+        "network": network,
+        "learner": learner,
+        "selfplay": _selfplay(rivalry.schedule, steps, probe),
+        "evaluation": {"opponents": rivalry.opponents} | ({"games": _LONG_GAMES} if game.family.has_long_games else {}),
+    }
+
+
+@dataclass(frozen=True)
+class _Rivalry:
+    """Who is against whom."""
+
+    is_competitive: bool
+    """Whether the game itself is."""
+    schedule: str
+    has_rivals: bool
+    """Whether the run is judged against opponents."""
+    learners_meet: bool
+    opponents: list[str]
+
+    @classmethod
+    def of(cls, game: GameSpec, given: dict[str, Any]) -> _Rivalry:
+        competes, opponent = game.is_contest, given.get("selfplay", {}).get("opponent")
+        schedule = given.get("selfplay", {}).get("schedule", DEFAULT_SCHEDULE if competes and not opponent else "none")
+        has_fixed_players = any(given["mapping"].get(key) for key in ("fixed", "players"))
+        has_rivals = len(set(game.sides)) > 1 and bool(
+            competes or opponent or (schedule != "none" and game.description.kind != "cooperative")
+        )
+        # Against an opponent the run takes every seat, which it cannot if a fixed player has a role of its own.
+        fills_every_seat = not has_fixed_players or len({*game.seats.values()}) == 1
+        opponents = [opponent] if opponent else [RANDOM, CONSOLE] if game.family.has_console else [RANDOM]
+        learners_meet = has_rivals and not (has_fixed_players or opponent)
+        return cls(competes, schedule, has_rivals, learners_meet, opponents if has_rivals and fills_every_seat else [])
+
+
+def _is_small(network: NetworkSettings, learner: LearnerSettings) -> bool:
+    """Whether bf16's casts and set-up would cost more than its arithmetic saves."""
+    work = learner.batch_size * max(network.layers, default=0) ** 2
+    return work < _LEAST_WORK_FOR_BF16 and not (network.filters or network.encoder)
+
+
+def _samples_a_step(settings: LearnerSettings) -> float:
+    return settings.batch_size * getattr(settings, "updates", 1) / getattr(settings, "update_every", np.inf)
+
+
+def _selfplay(name: str, steps: int, probe: Probe) -> dict[str, Any]:
+    """A payoff table grows with the square of the snapshots, and gets about half as many steps as training."""
+    schedule = load_schedule(name)
+    if not (schedule and schedule.solves):
+        return {"schedule": name}
+    snapshots = 20 if probe.episode_steps < 100 else 8
+    games = int(np.clip(steps / 2 / snapshots**2 / probe.episode_steps, 1, 2000))
+    return {"schedule": name, "snapshots": snapshots, "payoff_games": games}
+
+
+def _workload(
+    game: GameSpec,
+    views: list[ObservationSpec],
+    probe: Probe,
+    scale: _Scale,
+    steps: int,
+    rivalry: _Rivalry,
+    reward_scale: float,
+) -> Workload:
+    clip, agents = views[0].pipeline.reward_clip or np.inf, len(game.agent_spaces)
+    rewards = probe.rewards.clip(-clip, clip) * reward_scale
+    own_turns = probe.turns / len(probe.returns) / agents
+    pays_at_once = len(rewards) > 0.9 * probe.turns and 10 < own_turns <= 100
+    discount = _discount(game, rewards, own_turns, rivalry.is_competitive, pays_at_once)
+    if rivalry.is_competitive:
+        usual_value = np.abs(probe.returns).max() * reward_scale
+    else:
+        usual_value = np.abs(rewards).sum() / probe.turns / (1 - discount)
+    # Each member's observation costs as much as a sample of its own would.
+    members = max(shown.repeats for view in views for shown in view.inputs)
+    has_pictures = scale in (_BOARDS, _POINTS, _PICTURES)
+    batch_size = int(np.clip(scale.batch_size * (1 if has_pictures else 3) // members, 16, scale.batch_size))
+    return Workload(
+        steps=steps,
+        acting_seats=max(probe.acting_seats * len(views) / agents, 1),
+        own_turns=own_turns,
+        step_bytes=max(view.frame_bytes for view in views) * (1 if game.family.has_fast_path else len(views)),
+        largest_value=float(np.ceil(2 * max(np.abs(rewards).max(initial=1), usual_value))),
+        is_contest=rivalry.learners_meet,
+        is_puzzle=not rivalry.has_rivals and (scale is _TINY or (scale is _VECTORS and rewards.max(initial=0) <= 0)),
+        discount=discount,
+        batch_size=batch_size,
+        learning_rate=scale.learning_rate,
+        pays_at_once=pays_at_once,
+        has_pictures=has_pictures,
+        reuse=scale.reuse,
+    )
+
+
+def _scale(main: Input, probe: Probe) -> _Scale:
+    if main.kind == "points":
+        return _POINTS
+    if main.kind == "picture" or min(main.extent) > _LARGEST_BOARD:
+        return _PICTURES
+    if _filters(main):
+        return _BOARDS
+    return _TINY if prod(main.shape) <= 512 and probe.episode_steps <= 20 else _VECTORS
+
+
+def _filters(main: Input) -> list[tuple[int, int, int]]:
+    side = min(main.extent)
+    if side < 5 or main.kind == "points":
+        return []
+    if side <= 10:
+        return [(128, 4, 1)]
+    if side <= _LARGEST_BOARD:
+        return [(32, 3, 2), (32, 3, 2)]
+    return [(16, 6, 3), (32, 3, 2), (32, 3, 1)] if side < 64 else [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
+
+
+def _expected_steps(run: RunSettings, scale: _Scale) -> int:
+    return int(min(run.steps or np.inf, run.minutes * scale.steps_per_minute or np.inf))
+
+
+def _reward_scale(probe: Probe) -> float:
+    """A power of ten that brings large rewards near 1. Small ones may be step costs beside a prize not yet found."""
+    size = np.abs(probe.rewards).mean() if len(probe.rewards) else 1
+    return float(10.0 ** -max(np.round(np.log10(size)), 0))
+
+
+def _discount(game: GameSpec, rewards: Array, own_turns: float, is_contest: bool, pays_at_once: bool) -> float:
+    if pays_at_once and game.team_spaces:
+        return 0.88  # Teammates' later choices are noise in the return, and little is lost by looking less far.
+    if is_contest and game.is_board_game and len(np.unique(np.abs(rewards))) <= 1:
+        # Where a game is only won or lost, a late win is still a win, and a short horizon sharpens tactics.
+        return round(float(np.clip(1 - 2 / own_turns, 0.8, 0.99)), 2)
+    return 0.98 if (game.family.has_long_games or own_turns > 100) and len(game.agent_spaces) > 1 else 0.99

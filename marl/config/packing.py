@@ -1,0 +1,17 @@
+"""All that a run needs in another process."""
+
+from marl.config.settings import Config
+from marl.learners.registry import load_algorithm
+from marl.matches.bundle import PlayerBundle
+from marl.matches.players import find_player
+from marl.networks.designs import name_of
+from marl.networks.network import Network
+from marl.policies.player_spec import PlayerSpec
+
+
+def bundle_of(config: Config, fixed: dict[str, PlayerSpec], is_whole_run: bool) -> PlayerBundle:
+    """A rollout worker needs only those who play in training."""
+    others = [name for name in (config.init, *config.evaluation.opponents) if name and is_whole_run]
+    settings = config.model_dump(mode="json", exclude=set() if is_whole_run else {"evaluation"})
+    design = name_of(getattr(load_algorithm(config.learner.algo), "Network", Network))
+    return PlayerBundle.of([settings, design], [*fixed.values(), *map(find_player, others)])

@@ -1,0 +1,118 @@
+"""Every setting of a run."""
+
+from typing import Annotated, Any, Literal
+
+import tomli_w
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SerializeAsAny
+
+from marl.env.description import GameSettings
+from marl.env.settings import EnvSettings
+from marl.errors import MarlError, choose
+from marl.learners.base import LearnerSettings
+from marl.learners.registry import load_algorithm
+from marl.networks.settings import NetworkSettings
+from marl.pipeline.settings import PipelineSettings
+from marl.policies.mapping import MappingSettings
+from marl.selfplay.settings import SelfPlaySettings
+from marl.settings import Count, Settings, Share, parse
+from marl.store.migrations import FORMATS
+
+
+class EvaluationSettings(Settings):
+    """Games in a worker beside training, and at its end. Nothing is trained on them or picked by them."""
+
+    opponents: list[str] = []
+    """Players to measure strength against. With none, the policies' own return is measured."""
+    games: NonNegativeInt = 8
+    """Games against each opponent; 0 turns evaluation off. In Atari the default is 4."""
+    max_steps: Count = 0
+    """Env steps after which such a game is stopped, and goes to whoever leads. 0 is for 1,000 in Atari, and elsewhere
+    for that or twice the longest episode that has ended in training."""
+    every_seconds: float = Field(10.0, ge=0)
+    """The least time between evaluations."""
+    time_share: float = Field(0.05, gt=0, le=1)
+    """The share of one core that evaluation may take. Slow evaluations come less often."""
+    epsilon: Share = 0.0
+    """The chance of a random action when the policies' own return is measured."""
+
+
+class CheckpointSettings(Settings):
+    """When the run is saved, besides at its end and on Ctrl-C."""
+
+    every_seconds: float = Field(60.0, gt=0)
+    """Time between checkpoints."""
+
+
+def _read_device(text: str) -> str:
+    kind, colon, index = text.partition(":")
+    kind = choose("device", kind, ["cpu", "cuda"])
+    if colon and not (kind == "cuda" and index.strip().isdecimal() and int(index) < 128):
+        raise ValueError("Input should be cpu, cuda, or cuda:N with the number of a GPU")
+    return f"cuda:{int(index)}" if colon else kind
+
+
+class RunSettings(Settings):
+    """Settings outside any section. Most have a flag of the same name."""
+
+    seed: Count = 0
+    """The source of all randomness."""
+    steps: Count = 0
+    """The budget in env steps; 0 for no limit."""
+    minutes: float = Field(0.0, ge=0)
+    """The budget in wall time from launch; 0 for no limit. With both budgets, the first to run out ends the run."""
+    init: str = ""
+    """A trained player whose weights the run starts from."""
+    sample: bool | Literal["auto"] = "auto"
+    """Whether the saved policies draw their actions as in training, or take the best. With `auto`, snapshots of policy
+    gradients sample, and the final policies play whichever way is better."""
+    device: Annotated[str, AfterValidator(_read_device)] = "cpu"
+    """Where the networks are: `cpu`, `cuda` or `cuda:N`."""
+    workers: NonNegativeInt = 0
+    """Processes that step the env copies while this one learns; 0 steps them in this process. With `--ray`, they are
+    rollout workers, which act too."""
+    threads: PositiveInt = 1
+    """Threads for torch."""
+    record: bool = True
+    """Record an update's kernels once and replay them, as a CUDA graph on a GPU. On a CPU the result is the same."""
+    fragment_steps: PositiveInt = 16
+    """With `--ray`, the env steps of each copy that a worker sends at once. PPO's fragments are its rollouts."""
+
+
+def dotted(config: dict[str, Any]) -> dict[str, Any]:
+    """A table of all settings, by dotted key."""
+    sections = {f"{key}.": table for key, table in config.items() if isinstance(table, dict)}
+    sections = {"": {key: value for key, value in config.items() if not isinstance(value, dict)}} | sections
+    return {prefix + key: value for prefix, table in sections.items() for key, value in table.items()}
+
+
+class Config(RunSettings):
+    """A run's settings, with every choice made."""
+
+    env: EnvSettings
+    game: GameSettings = GameSettings()
+    pipeline: PipelineSettings = PipelineSettings()
+    network: NetworkSettings = NetworkSettings()
+    learner: SerializeAsAny[LearnerSettings]
+    mapping: MappingSettings = MappingSettings()
+    selfplay: SelfPlaySettings = SelfPlaySettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+
+    def to_toml(self) -> bytes:
+        """The text of config.toml."""
+        arguments = {f"env.kwargs.{key}": value for key, value in self.env.model_dump()["kwargs"].items()}
+        for key, value in (arguments | {"pipeline.wrappers": self.pipeline.model_dump()["wrappers"]}).items():
+            try:
+                tomli_w.dumps({key: value})
+            except TypeError:
+                raise MarlError(
+                    f"{key} cannot be saved in TOML (got {value!r}). Set it inside a factory of your own."
+                ) from None
+        return tomli_w.dumps({"format": FORMATS["config"]} | self.model_dump(mode="json")).encode()
+
+    @classmethod
+    def of(cls, table: dict[str, Any]) -> Config:
+        """Validate a whole table of settings. The algorithm decides what the `learner` section holds."""
+        learner = table.get("learner", {})
+        model = load_algorithm(learner.get("algo", "")).Settings
+        return parse(cls, table | {"learner": parse(model, learner, "learner")})

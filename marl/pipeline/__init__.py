@@ -1,0 +1,1 @@
+"""From a raw observation to a network's input."""

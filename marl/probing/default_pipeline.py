@@ -1,0 +1,22 @@
+"""The pipeline that suits an env when nobody says otherwise."""
+
+from typing import Any
+
+from marl.env.spec import GameSpec
+
+_PICTURE_PIXELS = 48 * 48
+
+
+def default_pipeline(game: GameSpec, given: dict[str, Any], *, tries_points: bool = False) -> dict[str, Any]:
+    """The `given` pipeline settings, with the rest chosen from the env's spaces."""
+    usual: dict[str, Any] = {"perspective": "indicator" if len(game.agent_spaces) > 1 else "none"}
+    pictures = [leaf for spaces in game.agent_spaces.values() for leaf in spaces.leaves if leaf.kind == "picture"]
+    if pictures:
+        height, width, channels = max(leaf.grid for leaf in pictures)
+        shrink = (height * width / _PICTURE_PIXELS) ** 0.5
+        if shrink >= 1.5:
+            usual["resize"] = [max(round(height / shrink), 1), max(round(width / shrink), 1)]
+            usual["grayscale"] = all(leaf.grid[2] == 3 for leaf in pictures)
+        if channels in (1, 3) and not game.turn_based:  # With other counts, the env has stacked frames itself.
+            usual["frame_stack"] = 4
+    return usual | game.family.default_pipeline(game, given, tries_points) | given

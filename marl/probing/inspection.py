@@ -1,0 +1,162 @@
+"""Builds an env once, to learn its agents, its traits and what kind of game it is."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from itertools import count, islice
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from marl.arrays import Array
+from marl.atari.family import Atari
+from marl.env.catalog import find_env, make_env
+from marl.env.description import Description, GameSettings, sides_by, spell_groups, with_groups
+from marl.env.family import Family
+from marl.env.games import ACTING, ParallelGame, TurnGame, game_of
+from marl.env.generators import GlobalGenerators
+from marl.env.roster import SPARE_SEATS, family_of
+from marl.env.settings import EnvSettings
+from marl.env.spec import GameSpec, random_play
+from marl.errors import UserCodeError, fold, user_code
+from marl.pipeline.settings import PipelineSettings
+from marl.probing import inference, library
+from marl.spaces.seat_spaces import AgentSpaces
+from marl.store import code
+
+_STEPS_TIMED, _STEPS_TO_FIND_SEATS = 10, 1000
+_USUAL_STEPS, _MOST_STEPS, _MOST_SECONDS = 400, 6000, 5.0
+
+
+def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]], given: GameSettings | None = None) -> GameSpec:
+    """The env's spec. Of its description, what is not `given` is looked up, or else inferred from random play."""
+    settings = settings.model_copy(update={"id": find_env(settings.id)})
+    env = make_env(settings, wrappers)
+    with user_code(f"the env {settings.id}"), GlobalGenerators(1) as generators:
+        layers = [fold(type(layer).__name__) for layer in _layers(env)] + [own["name"] for own in wrappers]
+        is_stock = settings.fast_path and settings.id.startswith("atari/") and not wrappers
+        atari = Atari.of(env, is_stock, has_sticky_wrapper=any("sticky" in name for name in layers))
+        with closing(game := game_of(env, PipelineSettings(), seats=None)):
+            step_seconds = 0.0 if atari else _time_a_step(settings.id, game)
+            agents = _find_agents(settings, game)
+    family, turn_based = atari or Family(), isinstance(game, TurnGame)
+    known = family.description or library.known_description(env, agents)
+    spec = GameSpec(
+        env=settings,
+        wrappers=wrappers,
+        agent_spaces=agents,
+        turn_based=turn_based,
+        family=family,
+        is_board_game=turn_based and not getattr(env, "metadata", {}).get("is_parallelizable"),
+        frame_skippers=_count_frame_skippers(env),
+        needs_seeds=bool(wrappers or code.is_reference(settings.id) or library.forgets_its_seed(env)) and not atari,
+        description=known or Description("cooperative", list(range(len(agents))), has_rivals=False),
+        step_seconds=step_seconds,
+        draws_globally=generators.were_used,
+    )
+    return replace(spec, description=_described(spec, given or GameSettings(), is_known=bool(known)))
+
+
+def _described(game: GameSpec, given: GameSettings, is_known: bool) -> Description:
+    agents, found = game.agents, game.description
+    groups = spell_groups({f"game.sides[{number}]": side for number, side in enumerate(given.sides)}, agents)
+    sides = with_groups(agents, agents, groups.values()) if groups else None
+    if not (is_known or len(agents) == 1 or (sides and given.kind != "unsure")):
+        found = _inferred(game, sides)
+    elif not is_known and len(agents) > 1:
+        found = Description("unsure", found.sides, has_rivals=False)
+    if given.kind not in ("unsure", found.kind):
+        found = Description(given.kind, found.sides, has_rivals=given.kind != "cooperative")
+    return replace(found, sides=sides or found.sides)
+
+
+def _inferred(game: GameSpec, sides: list[int] | None) -> Description:
+    """Agents that are given as one side, and the spare seats of a spawned agent, are counted as one agent."""
+    agents = game.agent_spaces
+    has_spares = all("#" in name for name in agents)
+    units = sides or [agent % (len(agents) // SPARE_SEATS) if has_spares else agent for agent in range(len(agents))]
+    firsts = {name: spaces for agent, (name, spaces) in enumerate(agents.items()) if agent in units}
+    members = np.equal.outer(units, np.unique(units))
+    samples, are_episodes = _sample_rewards(game)
+    roles, families = library.roles(firsts), sides_by(map(family_of, firsts))
+    has_armies = all(families.count(side) > 1 for side in families)
+    candidates = [] if sides else [families] * has_armies + [roles]
+    weights = members / members.sum(axis=0) if sides else members
+    found = inference.infer(samples @ weights, candidates, list(range(len(firsts))) if sides else roles, are_episodes)
+    if found.kind == "unsure" and not samples.any():  # Those who take turns are seldom on one team.
+        is_armies = has_armies and not sides and len(set(families)) > 1
+        found = replace(found, sides=families if is_armies else found.sides, has_rivals=is_armies or game.is_board_game)
+    return replace(found, sides=sides_by(found.sides[place] for place in members.argmax(axis=1)))
+
+
+def _sample_rewards(game: GameSpec) -> tuple[Array, bool]:
+    """Rewards [samples, agents] of random play, and whether each sample is an episode and not a step.
+
+    Play goes on past the usual steps only while there are too few of either.
+    """
+    episodes: list[Array] = []
+    steps: list[Array] = []
+    returns, deadline = np.zeros(len(game.agents)), perf_counter() + _MOST_SECONDS
+    with (
+        suppress(UserCodeError),  # Training meets it too, and saves what it has by then.
+        user_code(f"the env {game.env.id}"),
+        GlobalGenerators(1),
+        closing(game.new_game(PipelineSettings())) as copy,
+    ):
+        for step, seen in enumerate(islice(game.random_play(copy), _MOST_STEPS), start=1):
+            rewards = np.zeros(len(returns))
+            for agent, _, reward, *_ in seen:
+                rewards[agent] += reward
+            returns += rewards
+            steps += [rewards] if rewards.any() and not game.turn_based else []
+            if not any(agent_step[1] == ACTING for agent_step in seen):
+                episodes.append(returns)
+                returns = np.zeros(len(returns))
+            has_enough = len(episodes) >= inference.ENOUGH_SAMPLES or len(steps) >= _USUAL_STEPS // 2
+            if (step >= _USUAL_STEPS and has_enough) or perf_counter() > deadline:
+                break
+    are_episodes = len(episodes) >= min(inference.ENOUGH_SAMPLES, len(steps))
+    samples = (episodes or [returns]) if are_episodes else steps
+    return np.nan_to_num(samples, posinf=0, neginf=0), are_episodes
+
+
+def _time_a_step(env_id: str, game: ParallelGame | TurnGame) -> float:
+    steps = islice(random_play(env_id, game, game.roster.spaces, count(1)), _STEPS_TIMED + 1)
+    return float(np.median(np.diff([perf_counter() for _ in steps])))
+
+
+def _find_agents(settings: EnvSettings, game: ParallelGame | TurnGame) -> dict[str, AgentSpaces]:
+    """Without `possible_agents`: those of every episode, or else seats for agents that spawn, with some to spare."""
+    roster = game.roster
+    if not roster.spawns:
+        return dict(zip(roster.names, roster.spaces, strict=True))
+    openers: set[frozenset[str]] = set()
+    is_over = True
+    for seen in islice(random_play(settings.id, game, roster.spaces, count(1)), _STEPS_TO_FIND_SEATS):
+        if is_over:
+            openers.add(frozenset(map(str, game.env.agents)))
+        is_over = not any(agent_step[1] == ACTING for agent_step in seen)
+    if not settings.spawns and openers == {frozenset(roster.arrivals)}:
+        return roster.arrivals
+    kinds = [(family_of(name), spaces) for name, spaces in zip(roster.names, roster.spaces, strict=True)]
+    seats: dict[str, AgentSpaces] = {}
+    for family, spaces in kinds * SPARE_SEATS:
+        seats[f"{family}#{sum(family_of(name) == family for name in seats)}"] = spaces
+    return seats
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    while env is not None:
+        yield env
+        env = vars(env).get("env") or vars(env).get("aec_env")
+
+
+def _count_frame_skippers(env: Any) -> int:
+    skippers = int(getattr(env.unwrapped, "_frameskip", 1) != 1)
+    for layer in _layers(env):
+        name = fold(type(layer).__name__)
+        skippers += (
+            "frameskip" in name or "maxandskip" in name or (name == "ataripreprocessing" and layer.frame_skip > 1)
+        )
+    return skippers

@@ -1,0 +1,43 @@
+"""The facts of library envs, which hold under any wrappers, also where the env comes from a user's file."""
+
+import re
+from typing import Any
+
+from marl.env.description import Description, Kind, sides_by
+from marl.spaces.seat_spaces import AgentSpaces
+
+_BASIS = "a known env"
+_EACH, _ROLES, _NOT_ADVERSARIES, _ARMIES, _FAMILIES = ".*", "", "adversary|eve|$", "red|blue", "[a-z]+"
+# A pattern of the env class's module; its kind; and a pattern whose match in an agent's name tells its side.
+_FACTS: list[tuple[str, Kind, str]] = [
+    (r"pettingzoo\.classic\.hanabi", "cooperative", _ROLES),
+    (r"pettingzoo\.classic\.(chess|connect_four|go|tictactoe|rps|rlcard_envs)\.", "contest", _EACH),
+    (r"pettingzoo\.(butterfly|sisl)\.", "cooperative", _ROLES),
+    (r"mpe2\.simple_(adversary|crypto|push|tag|world_comm)\.", "mixed", _NOT_ADVERSARIES),
+    (r"mpe2\.(collect_treasure|simple_(formation|line|reference|speaker_listener|spread))\.", "cooperative", _ROLES),
+    (r"magent2\.environments\.(battle|battlefield|combined_arms)\b", "contest", _ARMIES),
+    (r"magent2\.environments\.(adversarial_pursuit|tiger_deer)\b", "mixed", _FAMILIES),
+]
+_PERFECT_INFORMATION = r"pettingzoo\.classic\.(chess|connect_four|go|tictactoe)\."
+
+
+def known_description(env: Any, agents: dict[str, AgentSpaces]) -> Description | None:
+    """The description of a library env; None for any other."""
+    module = type(env.unwrapped).__module__
+    for pattern, kind, side_pattern in _FACTS:
+        if re.match(pattern, module):
+            matches = [re.search(side_pattern, name) for name in agents]
+            sides = sides_by(match and match[0] for match in matches) if side_pattern else roles(agents)
+            is_perfect = bool(re.match(_PERFECT_INFORMATION, module))
+            return Description(kind, sides, kind != "cooperative", _BASIS, is_perfect)
+    return None
+
+
+def roles(agents: dict[str, AgentSpaces]) -> list[int]:
+    """Where agents' spaces differ, the sides in which those with equal ones are together. Otherwise each is alone."""
+    return sides_by(agents.values() if len(set(agents.values())) > 1 else agents)
+
+
+def forgets_its_seed(env: Any) -> bool:
+    """Whether a library env starts a new, unseeded generator in each `reset` that is given no seed."""
+    return type(env.unwrapped).__module__.startswith(("pettingzoo.classic.hanabi", "shimmy."))

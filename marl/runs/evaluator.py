@@ -1,0 +1,125 @@
+"""Measures strength during training, since the return of self-play says nothing about it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from math import inf
+
+from marl.arrays import derive_seed
+from marl.config.settings import EvaluationSettings
+from marl.errors import UnsendableError
+from marl.matches.conditions import Conditions
+from marl.matches.players import find_player
+from marl.matches.strength import measure_strength, should_sample
+from marl.policies.lineup import Lineup
+from marl.policies.player_spec import PlayerSpec
+from marl.processes.bundle import CodeBundle
+from marl.processes.worker import Mark, Worker, ready
+from marl.training.trainer import Trainer
+
+_STEPS_PER_TRIAL_STEP, _FEWEST_TRIAL_STEPS = 20, 2000
+
+
+@dataclass(frozen=True)
+class _Evaluation:
+    """All that one evaluation needs."""
+
+    settings: EvaluationSettings
+    conditions: Conditions
+    run: PlayerSpec
+    others: dict[str, PlayerSpec]
+    """The opponents, and the fixed players that the run trains with, by name."""
+
+
+class Evaluator:
+    """Evaluates frozen copies of the policies in a worker beside training, and the final ones in this process."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer, self._settings = trainer, trainer.config.evaluation
+        self._others = {player_spec.name: player_spec for player_spec in trainer.policy_set.fixed.values()}
+        self._others |= {name: find_player(name) for name in self._settings.opponents}
+        self._worker: Worker | None = None
+        self._bundle: CodeBundle | None = None
+        """Packed now, so that the worker runs the user's files as they were at the launch."""
+        self._is_under_way, self._started = False, 0.0
+        self._next = time.monotonic() + self._settings.every_seconds if self._settings.games else inf
+        self.cost = 0.0
+        """The processor seconds that the last evaluation took."""
+        with suppress(UnsendableError):
+            players = (PlayerSpec("", trainer.lineup()), *self._others.values())
+            self._bundle = CodeBundle.of(trainer.config.env.id, [player.code for player in players])
+
+    def poll(self) -> dict[str, float]:
+        """The figures of an evaluation that has just ended, if one has. Starts the next when it is due."""
+        try:
+            if not self._is_under_way and time.monotonic() >= self._next:
+                if not self._bundle:
+                    return self.evaluate_here(self._trainer.lineup())
+                self._worker = self._worker or _new_worker()
+                self._started, self._is_under_way = time.monotonic(), True
+                self._worker.start(
+                    "the evaluation worker", partial(_play, self._evaluation(self._trainer.lineup())), self._bundle
+                )
+            while self._worker and self._is_under_way and ready([self._worker], seconds=0):
+                answer = self._worker.receive()
+                if not isinstance(answer, Mark):
+                    self._is_under_way = False
+                    self._worker.receive()
+                    return self._take(*answer)
+        except UnsendableError:
+            self.close()
+            self._bundle = None
+        return {}
+
+    def final_lineup(self) -> Lineup:
+        """The policies as they are now, sampling or greedy as plays better, unless the settings say which."""
+        self.close()
+        lineup = self._trainer.lineup()
+        if self._trainer.config.sample != "auto":
+            return lineup
+        own, budget = (
+            self._evaluation(lineup),
+            max(lineup.step // _STEPS_PER_TRIAL_STEP, min(lineup.step, _FEWEST_TRIAL_STEPS)),
+        )
+        return lineup.sampling(should_sample(own.conditions, own.run, own.others.__getitem__, budget))
+
+    def evaluate_here(self, lineup: Lineup) -> dict[str, float]:
+        """The figures of `lineup`, in place of any evaluation under way."""
+        self.close()
+        self._started = time.monotonic()
+        return self._take(*next(_play(self._evaluation(lineup)))) if self._settings.games else {}
+
+    def close(self) -> None:
+        """End the worker."""
+        if self._worker:
+            self._worker.kill()
+        self._worker, self._is_under_way = None, False
+
+    def _evaluation(self, live: Lineup) -> _Evaluation:
+        lineup = live.frozen().to("cpu")
+        seed = derive_seed(self._trainer.config.seed, "evaluation", lineup.step)
+        conditions = self._trainer.policy_set.conditions(seed)
+        return _Evaluation(self._settings, conditions, PlayerSpec("the run", lineup), self._others)
+
+    def _take(self, figures: dict[str, float], cost: float) -> dict[str, float]:
+        self.cost = cost
+        self._next = self._started + max(self._settings.every_seconds, cost / self._settings.time_share)
+        return figures
+
+
+def _new_worker() -> Worker:
+    worker = Worker(preload=__name__)
+    worker.lower_priority(12)  # It comes after the env workers, too.
+    return worker
+
+
+def _play(evaluation: _Evaluation) -> Iterator[tuple[dict[str, float], float]]:
+    """Gives the figures, and the processor seconds that they took."""
+    settings, began = evaluation.settings, time.thread_time()
+    conditions = replace(evaluation.conditions, epsilon=settings.epsilon)
+    figures = measure_strength(
+        conditions, evaluation.run, settings.opponents, settings.games, evaluation.others.__getitem__
+    )
+    yield figures, time.thread_time() - began

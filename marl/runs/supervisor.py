@@ -1,0 +1,173 @@
+"""Steps a trainer, and between steps logs, evaluates and saves."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from marl.config.setup import describe
+from marl.errors import MachineError, MarlError
+from marl.policies.lineup import Lineup
+from marl.processes.signals import StopRequest, Stuck
+from marl.runs.display import Display
+from marl.runs.evaluator import Evaluator
+from marl.runs.logs import Logs
+from marl.store.files import write_atomically
+from marl.store.run_folder import RunFolder
+from marl.training.checkpoints import Checkpoints, Saved, readable_policy
+from marl.training.trainer import Trainer
+
+_SECONDS_BETWEEN_LOGS = 2.0
+_LAST_EVALUATION_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a run is, and how far it got. It can be passed wherever a run folder's path can."""
+
+    path: Path
+    step: int
+    seconds: float
+    """Since the first step."""
+    updates: dict[str, int]
+    """By policy."""
+    finished: bool
+    evaluation: dict[str, float]
+    """The last figures that evaluation gave."""
+    notes: list[str] = field(default_factory=list)
+    """Why a resumed run will differ from an unbroken one, or went on from an older checkpoint."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training was stopped by a signal, and `run` was saved."""
+
+    def __init__(self, run: Run, signal: int, stuck: str = "") -> None:
+        advice = f"stopped at step {run.step:,} and saved. Continue with: marl resume {run.path}"
+        super().__init__(f"{stuck} The run was {advice}" if stuck else advice)
+        self.run, self.signal, self.stuck = run, signal, stuck
+        """`stuck` names the env, if one did not end its step."""
+
+
+class Supervisor:
+    """Takes a trainer to the end of its budget, or to a signal or an error. The run is saved in each case."""
+
+    def __init__(
+        self, trainer: Trainer, folder: RunFolder, evaluator: Evaluator, stop: StopRequest, saved: Saved | None = None
+    ) -> None:
+        self._trainer, self._folder, self._evaluator, self._stop = trainer, folder, evaluator, stop
+        self._checkpoints, self._is_new = Checkpoints(folder, saved), not saved
+        self._snapshots: set[str] = set()
+        """Those that this launch has written, which alone it may delete."""
+        self._origin, policy = folder.origin(), readable_policy(folder)
+        self._policy_step = policy.step if policy else 0
+        self._evaluation: dict[str, float] = {}
+        self._saved_at = self._logged_at = float(trainer.budget.seconds)
+        self._logged_step = trainer.clock.step
+
+    def run(self, quiet: bool) -> Run:
+        """Train."""
+        trainer, folder, stuck = self._trainer, self._folder, ""
+        if self._is_new:
+            self._checkpoint(finished=False)  # From here on, a missing checkpoint means that somebody removed it.
+        topics = describe(trainer.config, trainer.vector_spec, trainer.mapping, trainer.on_ray) | {
+            "run": str(folder.path)
+        }
+        topics |= {"note": " ".join(trainer.notes)} if trainer.notes else {}
+        with closing(Logs(folder, trainer.clock.step)) as self._logs, closing(Display(topics, quiet)) as self._display:
+            try:
+                finished = (not self._is_new and trainer.is_done) or self._train()
+            except Stuck as error:
+                finished, stuck = False, str(error)
+            except MarlError as error:
+                with suppress(MarlError):  # The first error is the one to report.
+                    self._save_policy(trainer.lineup())
+                    if not isinstance(error, MachineError):  # Then the last checkpoint leads back here exactly.
+                        self._checkpoint(finished=False)
+                raise
+            self._save(finished)
+            metrics = trainer.metrics()
+            if finished:
+                trainer.policy_set.learn_kind_of_game()
+                self._save_policy(lineup := self._evaluator.final_lineup(), is_final=True)
+                metrics |= self._evaluator.evaluate_here(lineup)
+            if finished or trainer.clock.step > self._logged_step:
+                self._log(metrics, finished)
+        run = Run(
+            folder.path, trainer.clock.step, self._logged_at, trainer.updates, finished, self._evaluation, trainer.notes
+        )
+        if not finished:
+            raise Interrupted(run, self._stop.signal, stuck)
+        return run
+
+    def _train(self) -> bool:
+        """Returns whether the budget was spent."""
+        trainer, evaluator, budget = self._trainer, self._evaluator, self._trainer.budget
+        first_step = trainer.clock.step + trainer.config.env.copies
+        while True:
+            trainer.step()
+            if trainer.new_snapshots:
+                self._save_snapshots()
+            if trainer.is_done or budget.seconds_to_deadline < self._time_to_leave():
+                return True
+            if self._stop.signal:
+                return False
+            if budget.seconds - self._logged_at >= _SECONDS_BETWEEN_LOGS or trainer.clock.step == first_step:
+                self._log(trainer.metrics() | evaluator.poll())
+            if budget.seconds - self._saved_at >= trainer.config.checkpoint.every_seconds:
+                self._save(finished=False)
+
+    def _time_to_leave(self) -> float:
+        """For the last evaluation, within a budget in minutes."""
+        return min(self._evaluator.cost, _LAST_EVALUATION_SHARE * self._trainer.budget.seconds)
+
+    def _log(self, metrics: dict[str, Any], finished: bool = False) -> None:
+        trainer = self._trainer
+        steps, seconds = metrics["step"] - self._logged_step, metrics["seconds"] - self._logged_at
+        metrics["steps_per_second"] = round(steps / max(seconds, 1e-3), 1)
+        self._logged_at, self._logged_step = metrics["seconds"], metrics["step"]
+        self._evaluation |= {key: value for key, value in metrics.items() if key.startswith("eval/")}
+        self._logs.write(metrics)
+        self._display.show(metrics, 1.0 if finished else trainer.budget.progress(trainer.clock.step))
+
+    def _save_snapshots(self) -> None:
+        for snapshot in self._trainer.new_snapshots:
+            assert snapshot.lineup
+            snapshot.lineup.save(self._folder.snapshot(snapshot.name), self._origin)
+            self._snapshots.add(snapshot.name)
+        self._prune_snapshots()
+
+    def _prune_snapshots(self) -> None:
+        for name in self._snapshots - self._trainer.snapshots_in_use - self._checkpoints.snapshots_needed:
+            self._folder.snapshot(name).unlink(missing_ok=True)
+            self._snapshots.remove(name)
+
+    def _save(self, finished: bool) -> None:
+        try:
+            self._checkpoint(finished)
+        finally:
+            self._save_policy(self._trainer.lineup())
+
+    def _save_policy(self, lineup: Lineup, is_final: bool = False) -> None:
+        """A run that has gone back to an older checkpoint keeps its newer policy file until it has caught up."""
+        folder, twin = self._folder, self._folder.snapshot(lineup.step)
+        if lineup.step < self._policy_step:
+            if not is_final:
+                return
+            write_atomically(folder.snapshot(self._policy_step), folder.policy.read_bytes())
+        lineup.save(folder.policy, self._origin)
+        if is_final and str(lineup.step) in self._snapshots and not lineup.mixture:
+            lineup.save(twin, self._origin)  # The same weights are then one player, and not two.
+        self._policy_step = lineup.step
+
+    def _checkpoint(self, finished: bool) -> None:
+        trainer = self._trainer
+        for name, learner in trainer.learners.items():
+            learner.network.check_finite(name)
+        about = {"finished": finished, "updates": trainer.updates}
+        about["budget"] = [trainer.config.steps, trainer.config.minutes]
+        self._checkpoints.save(trainer.state() | about, trainer.buffer)
+        self._prune_snapshots()
+        self._saved_at = trainer.budget.seconds

@@ -1,0 +1,1 @@
+"""Observation and action spaces: their leaves, and the codec between an action and a network's output."""

@@ -1,0 +1,158 @@
+"""What marl keeps of an env's spaces: plain data, so that a policy can play without importing its env."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+from pydantic import BaseModel
+
+from marl.arrays import Array
+from marl.errors import MarlError
+from marl.spaces.action_tree import ActionTree, Key, ranges
+
+MASK_KEY = "action_mask"
+_SMALLEST_PICTURE = 12
+
+
+class Leaf(BaseModel, frozen=True):
+    """One array or number inside an observation."""
+
+    path: tuple[Key, ...]
+    kind: Literal["picture", "board", "vector", "categories"]
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    is_unit: bool = False
+    """Whether its values, once one-hot where they are categories, lie between -1 and 1."""
+    sizes: tuple[int, ...] = ()
+    starts: tuple[int, ...] = ()
+
+    @cached_property
+    def channels_first(self) -> bool:
+        """Whether a picture or board has its channels on the first axis."""
+        if len(self.shape) != 3:
+            return False
+        first, second, third = self.shape
+        return first < min(second, third) and abs(second - third) < second - first
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        """Height, width and channels of a picture or board."""
+        height, width, channels = self.as_grid(np.empty(self.shape, bool)).shape
+        return height, width, channels
+
+    def as_grid(self, array: Array) -> Array:
+        """A picture or board as [height, width, channels]. A stack of colour pictures becomes more channels."""
+        if self.channels_first:
+            return array.transpose(1, 2, 0)
+        if array.ndim == 4:
+            return np.concatenate(array, axis=-1)
+        return array[..., None] if array.ndim == 2 else array
+
+    def pick(self, observation: Any) -> Any:
+        """This leaf's value in a raw observation."""
+        if isinstance(observation, dict) and (not self.path or self.path[0] not in observation):
+            observation = observation["observation"]  # Many envs add a mask that their space does not mention.
+        for key in self.path:
+            observation = observation[key]
+        return observation
+
+
+def find_leaves(space: spaces.Space[Any], path: tuple[Key, ...] = ()) -> Iterator[Leaf]:
+    """The leaves of an observation space, without its action mask."""
+    if isinstance(space, spaces.Dict):
+        for key, inner in space.items():
+            if path or key != MASK_KEY or len(space) == 1:
+                yield from find_leaves(inner, (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, inner in enumerate(space):
+            yield from find_leaves(inner, (*path, index))
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes, starts = ranges(space)
+        yield Leaf(path=path, kind="categories", shape=space.shape or (), sizes=sizes, starts=starts, is_unit=True)
+    elif isinstance(space, spaces.Box) and _is_picture(space):
+        yield Leaf(path=path, kind="picture", shape=space.shape, dtype="uint8")
+    elif isinstance(space, spaces.Box | spaces.MultiBinary):
+        dtype = np.dtype(space.dtype)
+        is_unit = isinstance(space, spaces.MultiBinary) or bool(space.low.min() >= -1 and space.high.max() <= 1)
+        if len(space.shape) == 3:
+            stored = dtype.name if dtype.itemsize == 1 else "float32"
+            yield Leaf(path=path, kind="board", shape=space.shape, dtype=stored, is_unit=is_unit)
+        else:
+            yield Leaf(path=path, kind="vector", shape=space.shape, is_unit=is_unit)
+    else:
+        raise MarlError(
+            f"observations of the space {space} are not supported. "
+            "Use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
+        )
+
+
+def _is_picture(space: spaces.Box) -> bool:
+    is_large = len(space.shape) in (2, 3, 4) and sorted(space.shape)[-2] >= _SMALLEST_PICTURE
+    return bool(is_large and space.dtype == np.uint8 and space.high.max() == 255)
+
+
+class AgentSpaces(BaseModel, frozen=True):
+    """What an agent sees and can do. Agents with equal spaces can share a policy."""
+
+    leaves: tuple[Leaf, ...]
+    actions: ActionTree
+
+    @classmethod
+    def of(cls, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> AgentSpaces:
+        """Describe a pair of Gymnasium spaces."""
+        return cls(leaves=tuple(find_leaves(observation_space)), actions=ActionTree.of(action_space))
+
+    def misfit(self, observation: Any) -> str | None:
+        """Why `observation` does not have the form of the observation space, if it does not."""
+        for leaf in self.leaves:
+            name = "observation" + "".join(f"[{key!r}]" for key in leaf.path)
+            try:
+                value = leaf.pick(observation)
+            except LookupError, TypeError:
+                return f"there is no {name}"
+            if np.shape(value) != leaf.shape and not np.size(value) == prod(leaf.shape) == 1:
+                return f"the {name} has shape {np.shape(value)} where its space has {leaf.shape}"
+        return None
+
+    def describe(self) -> str:
+        """The spaces in a few words."""
+        return f"{_describe(self.leaves)}, {self.actions.describe()}"
+
+
+class TeamSpaces(BaseModel, frozen=True):
+    """What a team sees and can do. Teams with equal spaces can share a policy."""
+
+    members: tuple[AgentSpaces, ...]
+    sees_members: bool = True
+    state: tuple[Leaf, ...] = ()
+    """The leaves of the env's state, if the team sees it."""
+    share_frame: bool = False
+    """Whether all members see one picture."""
+    decentralized: bool = False
+    """Whether each member acts on its own observation alone."""
+
+    @cached_property
+    def actions(self) -> ActionTree:
+        """A tuple of the members' actions."""
+        return ActionTree.nest([member.actions for member in self.members])
+
+    def describe(self) -> str:
+        """The spaces in a few words."""
+        kinds = " and ".join(f"{count} x ({own.describe()})" for own, count in Counter(self.members).items())
+        state = f", seeing {'also' if self.sees_members else 'only'} the state ({_describe(self.state)})"
+        return f"a team of {kinds}, acting {'apart' if self.decentralized else 'as one'}{state if self.state else ''}"
+
+
+def _describe(leaves: tuple[Leaf, ...]) -> str:
+    return " + ".join(f"{leaf.kind} {'x'.join(map(str, leaf.sizes or leaf.shape)) or 1}" for leaf in leaves)
+
+
+def find_mask(observation: Any, info: Any) -> Any:
+    """The legal-action mask that comes with an observation, or None."""
+    if isinstance(observation, dict) and MASK_KEY in observation:
+        return observation[MASK_KEY]
+    return info.get(MASK_KEY) if info else None

@@ -1,0 +1,24 @@
+"""The observation of a team."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from marl.spaces.action_tree import Idle
+from marl.spaces.seat_spaces import MASK_KEY, find_mask
+
+
+@dataclass(frozen=True)
+class TeamObservation:
+    """What a team's seat sees. Lists have a value for each member, which is None for one who does not act."""
+
+    members: list[Any]
+    infos: list[Any]
+    state: Any = None
+
+    def info(self) -> dict[str, Any]:
+        """The members' masks, as the mask of a tuple of their actions."""
+        masks = tuple(
+            Idle.IDLE if observation is None else find_mask(observation, info)
+            for observation, info in zip(self.members, self.infos, strict=True)
+        )
+        return {MASK_KEY: masks} if any(mask is not None for mask in masks) else {}

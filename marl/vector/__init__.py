@@ -1,0 +1,1 @@
+"""Many env copies as one array of seats."""

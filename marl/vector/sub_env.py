@@ -1,0 +1,248 @@
+"""One copy of an env, episode after episode: its seeds, its seats, its tally, and how it is saved."""
+
+import zlib
+from array import array
+from contextlib import nullcontext
+from dataclasses import dataclass
+from operator import itemgetter
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from marl.arrays import Array, derive_seed
+from marl.env.agent_group import AgentGroup
+from marl.env.games import ACTING, TRUNCATED, AgentStep
+from marl.env.generators import GlobalGenerators
+from marl.errors import MarlError
+from marl.pipeline.observation_spec import action_rows
+from marl.spaces.seat_spaces import find_mask
+from marl.vector.spec import VectorSpec
+
+LONGEST_JOURNAL = 50_000
+"""The env steps that are kept in order to play a copy again up to where it was saved."""
+_STEPS_BETWEEN_SEEDS = 1000
+_MOST_EMPTY_EPISODES = 100
+_STATUS = itemgetter(1)
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A finished episode. Lists have a value for each of the env's own agents."""
+
+    copy: int
+    steps: int
+    returns: list[float]
+    scores: list[float]
+    """What decides the game: the scoreboard where rewards do not tell, or else the mean return of the agent's side."""
+    sides: list[int]
+    """Agents with the same number win and lose together."""
+    capped: bool
+    """Whether a cap on its length stopped a game of a family in which that is a draw."""
+    forfeiter: int | None
+    fingerprint: int
+    """Equal for episodes with the same actions and rewards."""
+    stopped: bool = False
+    """Whether marl's own limit on steps ended it, where the env would have gone on."""
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether a limit on its length ended it, and not the game's own rules."""
+        return self.capped or self.stopped
+
+
+class SubEnv:
+    """Takes policies' actions by seat, and gives sightings by seat."""
+
+    def __init__(self, vector_spec: VectorSpec, index: int) -> None:
+        self.index, self._vector_spec, spec = index, vector_spec, vector_spec.game
+        pools = any(view.pipeline.max_pool for view in vector_spec.views)
+        gray = all(view.pipeline.grayscale for view in vector_spec.views) and not vector_spec.keeps_raw
+        self._seed, self._seedings = derive_seed(vector_spec.seed, "copy", index), 0
+        self._generators = GlobalGenerators(self._seed) if spec.draws_globally else None
+        """Its own stand-ins for the global generators, so that it plays the same in any worker and after a resume."""
+        with self._generators or nullcontext():
+            pipeline = vector_spec.pipeline.model_copy(update={"max_pool": pools})
+            self.game = spec.new_game(pipeline, gray=gray, console=vector_spec.console)
+        self.is_playing = False
+        self.seen: list[AgentStep] = []
+        self._sides, self._members = spec.sides, list(spec.members.values())
+        self._is_team = [name in spec.team_spaces for name in spec.seats]
+        self._decoders, self._width = (
+            [view.codec.decode_row for view in vector_spec.views],
+            action_rows(vector_spec.views)[0],
+        )
+        # These games read only acting agents' actions, and an index from 0 needs no decoding.
+        self._takes_indices = (spec.family.has_fast_path or spec.turn_based) and all(
+            view.codec.is_plain for view in vector_spec.views
+        )
+        self._journal: array[Any] = array(action_rows(vector_spec.views)[1].char)
+        """The actions since the env was last seeded."""
+        self._keeps_journal = vector_spec.episodes is None and not spec.family.has_fast_path
+        self._steps_since_seed = 0
+
+    def begin(self) -> list[AgentStep]:
+        """Start an episode."""
+        for _ in range(_MOST_EMPTY_EPISODES):
+            if (seed := self._next_seed()) and self._generators:
+                self._generators = GlobalGenerators(seed)
+            with self._generators or nullcontext():
+                seen = self.game.reset(seed)
+            if ACTING in map(_STATUS, seen):
+                break
+        else:
+            raise MarlError(f"the env {self._vector_spec.game.env.id} has no agent that can act after reset().")
+        self._steps = self._fingerprint = 0
+        self._returns = [0.0] * len(self._sides)
+        self._referee = self._vector_spec.game.family.referee(self.game)
+        self._groups = self._new_groups() if self._vector_spec.game.team_spaces else {}
+        self.is_playing = True
+        return self._take(seen)
+
+    def step(self, actions: list[Any], episodes: list[Episode]) -> list[AgentStep]:
+        """Play the seats' rows of actions, end to end. If the episode ends, it is added to `episodes`."""
+        vector_spec, referee = self._vector_spec, self._referee if self._vector_spec.refereed else None
+        if vector_spec.refereed:
+            played = [
+                (seat, float(reward), *self._row(actions, seat))
+                for seat, status, reward, *_ in self.seen
+                if status == ACTING
+            ]
+            self._fingerprint = hash((self._fingerprint, *played))
+        self._steps += 1
+        self._steps_since_seed += 1
+        if self._keeps_journal and self._steps_since_seed <= LONGEST_JOURNAL:
+            self._journal.extend(actions)
+        moves = actions if self._takes_indices else self._own_actions(actions)
+        if self._generators:
+            with self._generators:
+                seen = self.game.step(moves)
+        else:
+            seen = self.game.step(moves)
+        if referee:
+            referee.watch(seen)
+        self.is_playing = ACTING in map(_STATUS, seen)
+        is_called = self.is_playing and bool(referee and referee.is_over)
+        is_stopped = self.is_playing and self._steps == vector_spec.episode_steps and not is_called
+        if is_called or is_stopped:
+            seen, self.is_playing = self.game.cut(seen), False
+        self._take(seen)
+        if not self.is_playing:
+            episodes.append(self._episode(seen, is_called, is_stopped))
+        return self.seen
+
+    @property
+    def scores(self) -> list[float]:
+        """What each agent has scored in the episode so far: by the referee, or else its return."""
+        return self._referee.scores if self._referee else self._returns
+
+    def state(self) -> dict[str, Any]:
+        """The emulator's state, or else the seed and actions that lead here."""
+        state: dict[str, Any] = {"seedings": self._seedings}
+        if self._vector_spec.game.family.has_fast_path:
+            state |= {"game": self.game.state(), "steps": self._steps, "returns": self._returns}
+            state["gone"] = [sorted(group.gone) for group in self._groups.values()]
+        elif self._steps_since_seed <= LONGEST_JOURNAL:
+            state |= {"journal": np.array(self._journal), "digest": self._digest()}
+        return state
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go back to `state`. If that cannot be done, `is_playing` is false afterwards."""
+        self._seedings = state["seedings"] - 1
+        self.begin()
+        if self._vector_spec.game.family.has_fast_path:
+            seen = self.game.restore(state["game"])
+            for group, gone in zip(self._groups.values(), state["gone"], strict=True):
+                group.gone = set(gone)
+            self._take(seen)
+            self._steps, self._returns = state["steps"], state["returns"]
+        elif not ("journal" in state and self._replay(state["journal"]) and self._digest() == state["digest"]):
+            self.is_playing, self._seedings, self._steps_since_seed = False, state["seedings"], _STEPS_BETWEEN_SEEDS
+
+    def _replay(self, journal: Array) -> bool:
+        """Returns whether each action was legal, as it is in an env that follows its seed."""
+        for actions in map(np.ndarray.tolist, journal.reshape(-1, len(self._members) * self._width)):
+            for seat, status, _, observation, _, info in self.seen:
+                codec = self._vector_spec.views[seat].codec
+                if status == ACTING and not codec.allows(
+                    codec.legal(find_mask(observation, info)), self._row(actions, seat)
+                ):
+                    return False
+            self.step(actions, [])
+            if not self.is_playing:
+                self.begin()
+        return True
+
+    def _digest(self) -> int:
+        spaces, digest = (
+            list(self._vector_spec.game.agent_spaces.values()),
+            zlib.crc32(np.array(self._returns).tobytes()),
+        )
+        for agent, status, _, observation, _, _ in self._agents_seen:
+            for leaf in spaces[agent].leaves if status == ACTING else ():
+                digest = zlib.crc32(np.asarray(leaf.pick(observation)).tobytes(), digest)
+        return digest
+
+    def _next_seed(self) -> int | None:
+        """A library's env keeps its generator running and is slow to seed, so it is seeded only now and then."""
+        is_due = self._keeps_journal and self._steps_since_seed >= _STEPS_BETWEEN_SEEDS
+        if self._seedings and self.seen and not (is_due or self._vector_spec.game.needs_seeds):
+            return None
+        self._seedings += 1
+        self._steps_since_seed = 0
+        del self._journal[:]
+        return hash((self._seed, self._seedings)) % (2**31 - 1) + 1
+
+    def _row(self, actions: list[Any], seat: int) -> list[Any]:
+        return actions[seat * self._width : (seat + 1) * self._width]
+
+    def _own_actions(self, chosen: list[Any]) -> list[Any]:
+        """The env's own action for each agent that acts."""
+        actions: list[Any] = [None] * len(self._sides)
+        for seen in self.seen:
+            if seen[1] == ACTING:
+                seat = seen[0]
+                action = self._decoders[seat](self._row(chosen, seat))
+                if not self._is_team[seat]:
+                    actions[self._members[seat][0]] = action
+                    continue
+                for agent, own, observation in zip(self._members[seat], action, seen[3].members, strict=True):
+                    actions[agent] = None if observation is None else own
+        return actions
+
+    def _take(self, seen: list[AgentStep]) -> list[AgentStep]:
+        """Tally the agents' sightings, and turn them into the seats'."""
+        for agent_step in seen:
+            self._returns[agent_step[0]] += float(agent_step[2])
+        self.seen = self._agents_seen = seen
+        if self._groups:
+            by_agent, self.seen = {agent_step[0]: agent_step for agent_step in seen}, []
+            for seat, (first, *_) in enumerate(self._members):
+                if seat in self._groups:
+                    self.seen += filter(None, [self._groups[seat].gather(by_agent, is_over=not self.is_playing)])
+                elif first in by_agent:
+                    self.seen.append((seat, *by_agent[first][1:]))
+        return self.seen
+
+    def _new_groups(self) -> dict[int, AgentGroup]:
+        spec = self._vector_spec.game
+        return {
+            seat: AgentGroup(seat, self._members[seat], self.game, bool(team.state))
+            for seat, team in enumerate(map(spec.team_spaces.get, spec.seats))
+            if team
+        }
+
+    def _episode(self, last: list[AgentStep], is_called: bool, is_stopped: bool) -> Episode:
+        """`is_called` says whether the referee ended it."""
+        returns, sides, referee = self._returns, self._sides, self._referee
+        capped = self._vector_spec.game.family.draws_cut_games and not is_called and TRUNCATED in map(_STATUS, last)
+        if self._vector_spec.console:
+            returns[1:] = self.game.console_returns(returns[0])
+        scores = self.scores
+        if not referee and len(set(sides)) < len(sides):
+            means = {
+                side: fmean(own for own, its in zip(returns, sides, strict=True) if its == side) for side in {*sides}
+            }
+            scores = [means[side] for side in sides]
+        fingerprint, forfeiter = hash((self._fingerprint, *returns)), referee.forfeiter if referee else None
+        return Episode(self.index, self._steps, returns, scores, sides, capped, forfeiter, fingerprint, is_stopped)
