@@ -10,14 +10,14 @@ from multi_agent_ale_py.ale_python_interface import ALEInterface, ale_lib
 from marl.arrays import Array
 from marl.atari.cartridge import Cartridge
 from marl.atari.screens import GrayScreen, Screen
-from marl.env.games import ACTING, TERMINATED, TRUNCATED, AgentStep, Game, Joysticks
+from marl.env.games import ACTING, TERMINATED, TRUNCATED, AgentStep, Game, Joysticks, agent_step
 from marl.pipeline.settings import PipelineSettings
 
 _ZEROS = bytes((ctypes.c_int * 4)())
 
 
 class AtariGame(Game):
-    """Gives what the stock env gives, but converts only the frames that are used. Players share one array."""
+    """An Atari game that matches the stock env, but converts only the frames in use. Players share one array."""
 
     def __init__(self, cartridge: Cartridge, pipeline: PipelineSettings, *, gray: bool, console: bool) -> None:
         self._cartridge, self._pools, self._joysticks = cartridge, pipeline.max_pool, Joysticks(pipeline)
@@ -71,7 +71,7 @@ class AtariGame(Game):
         return self._turns()
 
     def console_returns(self, own_return: float) -> list[float]:
-        """A one-player mode reports only the player's side of each point. Otherwise the console plays to the end."""
+        """The console's returns: minus the player's in a one-player mode, or else counted to the game's end."""
         if not self._switch:
             return [-own_return]
         while not (self._live or self.emulator.game_over()) and self._frame < self._cartridge.frame_cap:
@@ -91,7 +91,7 @@ class AtariGame(Game):
         return cv2.resize(self.emulator.getScreenRGB(), None, fx=3, fy=2, interpolation=cv2.INTER_NEAREST)
 
     def _turns(self) -> list[AgentStep]:
-        return [(seat, ACTING, 0.0, self._screen.pixels, None, None) for seat in self._live]
+        return [AgentStep(seat, ACTING, 0.0, self._screen.pixels) for seat in self._live]
 
     def step(self, actions: Sequence[int]) -> list[AgentStep]:
         return self._play(self._joysticks.frames(actions), self._pools)
@@ -127,9 +127,8 @@ class AtariGame(Game):
         self._screen.read()
         self._live, self._frame = live, self._frame + len(frames)
         status = TRUNCATED if self._frame >= self._cartridge.frame_cap else ACTING
-        if not live:
-            before = None
+        pixels, before = self._screen.pixels, before if live else None
         return [
-            (player, status if player in live else TERMINATED, earned[player], self._screen.pixels, before, None)
+            agent_step((player, status if player in live else TERMINATED, earned[player], pixels, before, None))
             for player in playing
         ]

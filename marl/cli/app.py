@@ -4,12 +4,11 @@ import gc
 
 import typer
 
-from marl.cli.algos import algos
 from marl.cli.check import check
-from marl.cli.envs import envs
 from marl.cli.evaluate import evaluate
 from marl.cli.exploit import exploit
 from marl.cli.export import export
+from marl.cli.lists import algos, envs
 from marl.cli.match import match
 from marl.cli.play import play
 from marl.cli.report import report
@@ -30,7 +29,7 @@ app = typer.Typer(
 
 @app.callback()
 def _spare_the_collector() -> None:
-    """Importing torch makes many objects that live for good, which the collector would comb again and again."""
+    """Collect garbage less often, since importing torch makes many objects that live for good."""
     gc.set_threshold(100_000)
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from marl.env.games import ACTING, TERMINATED, TRUNCATED, AgentStep, Game, TurnGame
+from marl.env.games import ABSENT, ACTING, TERMINATED, TRUNCATED, AgentStep, Game, TurnGame
 from marl.spaces.team_observation import TeamObservation
 
-_UNSEEN = (None,) * 6
+_UNSEEN = AgentStep(0, ABSENT, 0.0)
 
 
 class AgentGroup:
-    """Gathers the sightings of a team's members, over one episode, into those of its seat.
+    """Merges the steps of a team's members, over one episode, into the steps of the team's seat.
 
     The seat acts whenever a member must, earns the members' mean reward, and ends when the last of them has left.
     """
@@ -23,30 +23,32 @@ class AgentGroup:
         self.gone: set[int] = set()
         self._earned = 0.0
         self._advances: dict[int, float] = {}
-        """What has been counted of the rewards that members are still to be told of."""
+        """The rewards already counted for members whose next turn will report them again."""
         self._state: Any = None
 
     def gather(self, agent_steps: Mapping[int, AgentStep], is_over: bool) -> AgentStep | None:
-        """The seat's sighting in a step, if it has one. `sightings` are by agent, in the order that they came."""
+        """The seat's step, if it has one. `agent_steps` are keyed by agent, in the order that they came."""
         own = {agent: seen for agent, seen in agent_steps.items() if agent in self._members}
         if not own and len(self.gone) == len(self._members):
             return None
-        self._earned += sum(reward - self._advances.pop(agent, 0.0) for agent, _, reward, *_ in own.values())
-        shown = {agent: seen for agent, seen in own.items() if seen[1] == ACTING}
+        self._earned += sum(seen.reward - self._advances.pop(agent, 0.0) for agent, seen in own.items())
+        shown = {agent: seen for agent, seen in own.items() if seen.status == ACTING}
         self.gone = (self.gone | own.keys()) - shown.keys()
         if not shown and not is_over and len(self.gone) < len(self._members):
             return None
         reward = self._collect(told=own)
         if shown:
             return self._agent_step(ACTING, reward, shown)
-        cut = [(agent, seen) for agent, seen in own.items() if seen[1] == TRUNCATED and seen[3] is not None]
+        cut = [
+            (agent, seen) for agent, seen in own.items() if seen.status == TRUNCATED and seen.observation is not None
+        ]
         if not cut:
-            return self._seat, TERMINATED, reward, None, None, None
+            return AgentStep(self._seat, TERMINATED, reward)
         would_act = cut[:1] if isinstance(self._game, TurnGame) else cut
         return self._agent_step(TRUNCATED, reward, dict(would_act))
 
     def _collect(self, told: Container[int]) -> float:
-        """The mean reward since the seat last acted. That of a member who waits for its turn counts at once."""
+        """The mean reward since the seat last acted. A waiting member's reward counts at once."""
         for agent, owed in self._game.owed().items():
             if agent in self._members and agent not in told:
                 self._earned += owed - self._advances.get(agent, 0.0)
@@ -55,12 +57,12 @@ class AgentGroup:
         return earned / len(self._members)
 
     def _agent_step(self, status: int, reward: float, shown: Mapping[int, AgentStep]) -> AgentStep:
-        *_, seen, previous, infos = map(list, zip(*(shown.get(agent, _UNSEEN) for agent in self._members), strict=True))
+        steps = [shown.get(agent, _UNSEEN) for agent in self._members]
         if self._sees_state and status == ACTING:
             self._state = self._game.env_state()
         elif self._sees_state:
             with suppress(Exception):  # Many envs make their state from `agents`, which is empty by now.
                 last = self._game.env_state()
                 self._state = last if np.shape(last) == np.shape(self._state) else self._state
-        observation = TeamObservation(seen, infos, self._state)
-        return self._seat, status, reward, observation, previous, observation.info()
+        observation = TeamObservation([own.observation for own in steps], [own.info for own in steps], self._state)
+        return AgentStep(self._seat, status, reward, observation, [own.previous for own in steps], observation.info())

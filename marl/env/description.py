@@ -1,4 +1,4 @@
-"""What kind of game an env is, and who is on whose side. All defaults and verdicts read this, and none guess."""
+"""What kind of game an env is, and who is on whose side. All defaults and verdicts read this description."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Description:
         return [[agent for agent, own in pairs if own == side] for side in sorted(set(self.sides))]
 
     def settings(self, agents: Sequence[str]) -> GameSettings:
-        """What to store, so that the game need not be probed again."""
+        """The settings to store, so that the game need not be probed again."""
         return GameSettings(kind=self.kind, sides=self.groups(agents))
 
     def describe(self, agents: Sequence[str]) -> str:

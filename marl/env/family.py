@@ -32,7 +32,7 @@ class Referee(Protocol):
 
 @dataclass(frozen=True)
 class Family:
-    """The one interface through which general code treats a family specially. This class is that of an ordinary env."""
+    """The one interface through which general code treats a family specially. The defaults suit an ordinary env."""
 
     description: Description | None = None
     """The game's kind and sides, if the family knows them."""
@@ -56,7 +56,7 @@ class Family:
     """The least memory that an env copy takes."""
 
     def new_game(self, pipeline: PipelineSettings, *, gray: bool, console: bool) -> Game:
-        """One copy on the fast path. With `gray`, nobody needs its screen in colour."""
+        """A new copy on the fast path. `gray` says that nobody needs its screen in colour."""
         raise NotImplementedError
 
     def referee(self, game: Game) -> Referee | None:
@@ -64,5 +64,5 @@ class Family:
         return None
 
     def default_pipeline(self, game: GameSpec, given: dict[str, Any], tries_points: bool) -> dict[str, Any]:
-        """Pipeline settings that suit the family, over those that any env with these spaces gets."""
+        """Pipeline settings that suit the family, which override the defaults for its spaces."""
         return {}

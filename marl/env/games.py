@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -15,18 +16,29 @@ from marl.spaces.seat_spaces import AgentSpaces
 
 ABSENT, ACTING, TERMINATED, TRUNCATED = range(4)
 
-type AgentStep = tuple[int, int, float, Any, Any, Any]
-"""What one agent learns in a step: its seat, its status, its reward since it last acted, its observation (None
-if it left without one), the observation a frame before (None unless max-pooled), and its info."""
+
+class AgentStep(NamedTuple):
+    """What one agent receives in an env step. The reward is all that it has earned since it last acted."""
+
+    seat: int
+    status: int
+    reward: float
+    observation: Any = None  # None if the agent left without one.
+    previous: Any = None  # The observation a frame before, if frames are max-pooled.
+    info: Any = None
+
+
+agent_step: Callable[[tuple[int, int, float, Any, Any, Any]], AgentStep] = partial(tuple.__new__, AgentStep)
+"""Builds an AgentStep from all six fields, without the cost of a Python call."""
 
 
 class Game(ABC):
-    """An episode is over when a step leaves no agent ACTING."""
+    """One copy of an env. Its episode is over when a step leaves no agent ACTING."""
 
     emulator: Any = None
     """The Atari emulator inside, if there is one."""
     on_frame: Callable[[Sequence[Any]], Sequence[Any]] | None = None
-    """For a game that is watched: called with the actions before each frame, and gives those to play."""
+    """For a game that is watched: takes the actions before each frame, and returns the actions to play."""
 
     @abstractmethod
     def reset(self, seed: int | None) -> list[AgentStep]:
@@ -34,7 +46,7 @@ class Game(ABC):
 
     @abstractmethod
     def step(self, actions: Sequence[Any]) -> list[AgentStep]:
-        """Play one env step. `actions` has the env's own action for each agent; only those of acting ones are read."""
+        """Play one env step. `actions` has the env's own action for each agent; only acting agents' are read."""
 
     def env_state(self) -> Any:
         """What the env's `state()` gives."""
@@ -45,11 +57,11 @@ class Game(ABC):
         raise NotImplementedError
 
     def restore(self, state: dict[str, Any]) -> list[AgentStep]:
-        """Take up `state`, after a first `reset`."""
+        """Continue from a saved `state`, after a first `reset`."""
         raise NotImplementedError
 
     def console_returns(self, own_return: float) -> list[float]:
-        """At the end of an episode against the console: the returns of its seats, given that of the first."""
+        """The returns of the console's seats at the end of an episode, given the first seat's return."""
         raise NotImplementedError
 
     def owed(self) -> dict[int, float]:
@@ -66,14 +78,14 @@ class Game(ABC):
 
     def cut(self, latest: list[AgentStep]) -> list[AgentStep]:
         """The step that gave `latest`, as it would be had the episode been truncated there."""
-        return [(seen[0], TRUNCATED if seen[1] == ACTING else seen[1], *seen[2:]) for seen in latest]
+        return [step._replace(status=TRUNCATED) if step.status == ACTING else step for step in latest]
 
     def close(self) -> None:  # noqa: B027
         """Release what the env holds."""
 
 
 class Joysticks:
-    """Holds actions over the frames of a step. Each agent's stick may stay where it was, by its own chance."""
+    """Frame skip, no-op starts and sticky actions. Each agent's action sticks independently of the others'."""
 
     def __init__(self, pipeline: PipelineSettings) -> None:
         self._frames, self._stickiness = pipeline.frame_skip, pipeline.sticky_actions
@@ -93,7 +105,7 @@ class Joysticks:
         return {"rng": self._rng.bit_generator.state, "held": self._held, "delays": self._delays}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
+        """Continue from a saved `state`."""
         self._rng.bit_generator.state, self._held, self._delays = state["rng"], state["held"], state["delays"]
 
     def idle_frames(self, noops: Sequence[Any]) -> list[Sequence[Any]]:
@@ -148,7 +160,8 @@ class ParallelGame(_EnvGame):
         self._live = {agent: self.roster.seat(agent) for agent in self.env.agents}
         if idle := self._joysticks.idle_frames([None] * len(self.roster.names)):
             return self._play(idle, pools=False)
-        return [(seat, ACTING, 0.0, observations[agent], None, infos.get(agent)) for agent, seat in self._live.items()]
+        live = self._live.items()
+        return [agent_step((seat, ACTING, 0.0, observations[own], None, infos.get(own))) for own, seat in live]
 
     def step(self, actions: Sequence[Any]) -> list[AgentStep]:
         return self._play(self._joysticks.frames(actions), self._pools)
@@ -171,7 +184,7 @@ class ParallelGame(_EnvGame):
                 cut = truncations.get(agent) and not terminations.get(agent)
                 if cut or terminations.get(agent) or agent not in present:
                     final = observations.get(agent), before.get(agent) if cut else None, infos.get(agent)
-                    seen.append((live.pop(agent), TRUNCATED if cut else TERMINATED, earned[agent], *final))
+                    seen.append(agent_step((live.pop(agent), TRUNCATED if cut else TERMINATED, earned[agent], *final)))
             for agent in present:
                 is_new = agent not in earned and agent in observations
                 if is_new and not (terminations.get(agent) or truncations.get(agent)):
@@ -181,7 +194,7 @@ class ParallelGame(_EnvGame):
             if pools and left == -1:
                 before = deepcopy(observations)
         seen += [
-            (seat, ACTING, earned[agent], observations[agent], before.get(agent), infos.get(agent))
+            agent_step((seat, ACTING, earned[agent], observations[agent], before.get(agent), infos.get(agent)))
             for agent, seat in live.items()
         ]
         return seen
@@ -214,15 +227,15 @@ class TurnGame(_EnvGame):
             observation, reward, terminated, truncated, info = env.last()
             if not (terminated or truncated):
                 self._mover = seat
-                seen.append((seat, ACTING, reward, observation, None, info))
+                seen.append(agent_step((seat, ACTING, reward, observation, None, info)))
                 break
             # Only a truncated agent's observation is learned from, and the next step may change it in place.
             status, final = (TERMINATED, observation) if terminated else (TRUNCATED, deepcopy(observation))
-            seen.append((self._live.pop(agent), status, reward, final, None, info))
+            seen.append(agent_step((self._live.pop(agent), status, reward, final, None, info)))
             env.step(None)
         for agent in [agent for agent in self._live if agent not in present]:
-            # It has left without the last turn that the API promises, but its reward may still be there.
-            seen.append((self._live.pop(agent), TERMINATED, env._cumulative_rewards.get(agent, 0.0), None, None, None))
+            # The agent has left without the last turn that the API promises, but its reward may still be there.
+            seen.append(AgentStep(self._live.pop(agent), TERMINATED, env._cumulative_rewards.get(agent, 0.0)))
         return seen
 
     def owed(self) -> dict[int, float]:
@@ -233,13 +246,13 @@ class TurnGame(_EnvGame):
         env = self.env
         waiting = [(agent, self.roster.seat(agent)) for agent in env.agents if agent != env.agent_selection]
         return super().cut(latest) + [
-            (seat, TRUNCATED, env._cumulative_rewards[agent], env.observe(agent), None, env.infos[agent])
+            AgentStep(seat, TRUNCATED, env._cumulative_rewards[agent], env.observe(agent), None, env.infos[agent])
             for agent, seat in waiting
         ]
 
 
 class _GameOfOne:
-    """A Gymnasium env with the face of a parallel env."""
+    """A Gymnasium env with the interface of a parallel env."""
 
     agents = possible_agents = ("agent_0",)
 

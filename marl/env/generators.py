@@ -8,7 +8,7 @@ import numpy as np
 
 
 class GlobalGenerators:
-    """Seeded states for both. Within each `with` block they stand in for the program's own, and run on."""
+    """Seeded states of both global generators, which stand in for the program's within each `with` block."""
 
     def __init__(self, seed: int) -> None:
         self._python = self._first_python = random.Random(seed).getstate()
@@ -17,7 +17,7 @@ class GlobalGenerators:
 
     @property
     def were_used(self) -> bool:
-        """Whether anything has drawn from them, in the blocks that have ended."""
+        """Whether anything has drawn from these states, in the blocks that have ended."""
         now, first = (pickle.dumps(numpy.state) for numpy in (self._numpy, np.random.MT19937(self._seed)))
         return self._python != self._first_python or now != first
 

@@ -32,11 +32,11 @@ class Roster:
             seats = {str(agent): self._spaces_of(agent) for agent in possible}
         self.names, self.spaces = list(seats), list(seats.values())
         self.arrivals: dict[str, AgentSpaces] = {}
-        """All agents that have come while it grew."""
+        """All agents that have come while the roster grew."""
         self._seat_of: dict[Hashable, int] = {}
 
     def seat(self, agent: Hashable) -> int:
-        """The agent's seat."""
+        """The agent's seat, which a new agent is given now."""
         if agent not in self._seat_of:
             self._seat_of[agent] = self._free_seat(agent) if self.spawns else self._own_seat(agent)
         return self._seat_of[agent]
@@ -46,7 +46,7 @@ class Roster:
         return next(agent for agent, its_seat in self._seat_of.items() if its_seat == seat)
 
     def keep(self, agents: Container[Hashable]) -> None:
-        """Free the seats of spawned agents other than these."""
+        """Free the seats of spawned agents other than `agents`."""
         if self.spawns:
             self._seat_of = {agent: seat for agent, seat in self._seat_of.items() if agent in agents}
 

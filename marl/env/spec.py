@@ -28,7 +28,7 @@ class GameSpec:
     env: EnvSettings
     wrappers: list[dict[str, Any]]
     agent_spaces: dict[str, AgentSpaces]
-    """The env's own agents."""
+    """The spaces of the env's own agents."""
     turn_based: bool
     family: Family
     is_board_game: bool
@@ -39,11 +39,11 @@ class GameSpec:
     """Whether every reset needs a seed. Users' envs and wrappers often start a new generator in each."""
     description: Description
     step_seconds: float = field(default=0.0, compare=False)
-    """How long a step took in a few of random play. It only decides whether workers are worth starting."""
+    """The median time of an env step in random play, which decides how many workers are worth starting."""
     draws_globally: bool = False
     """Whether the env draws from Python's or numpy's global generator, so that each copy needs its own."""
     teams: dict[str, list[str]] = field(default_factory=dict)
-    """The agents of each team. They win and lose together."""
+    """The agents of each team, who win and lose together."""
     team_spaces: dict[str, TeamSpaces] = field(default_factory=dict)
     """The teams that are played as one seat."""
 
@@ -83,7 +83,7 @@ class GameSpec:
         return self.description.kind == "contest" and len(set(self.sides)) > 1
 
     def _seeds(self, seed: int) -> Iterator[int | None]:
-        """What to reset one copy with in a spell of random play, episode after episode."""
+        """The seeds that reset one copy in random play, episode after episode."""
         rng = np.random.default_rng(seed)
         yield seed
         while True:
@@ -124,7 +124,7 @@ class GameSpec:
             raise UnfitEnvError("a frame skip wrapper would repeat moves in a turn-based game. Leave it out.")
 
     def views(self, pipeline: PipelineSettings) -> list[ObservationSpec]:
-        """Each seat's view through `pipeline`. Seats with equal spaces have the same one."""
+        """Each seat's observation spec under `pipeline`. Seats with equal spaces share one."""
         if pipeline.life_ends_return and self.team_spaces:
             raise MarlError("pipeline.life_ends_return is for single agents, and cannot be used with mapping.teams.")
         if (
@@ -132,7 +132,7 @@ class GameSpec:
             and pipeline.frame_stack > 1
             and any(team.decentralized and len(team.members) > 1 for team in self.team_spaces.values())
         ):
-            raise MarlError("in a turn-based game, members of a team who act apart need a pipeline.frame_stack of 1.")
+            raise MarlError("in a turn-based game, members of a decentralized team need a pipeline.frame_stack of 1.")
         leaves = [leaf for spaces in self.agent_spaces.values() for leaf in spaces.leaves]
         leaves += [leaf for spaces in self.team_spaces.values() for leaf in spaces.state]
         if (asked := pipeline.picture_steps()) and not any(leaf.kind == "picture" for leaf in leaves):
@@ -145,11 +145,11 @@ class GameSpec:
         return [distinct[spaces] for spaces in self.seats.values()]
 
     def random_play(self, copy: Game, seed: int = 1) -> Iterator[list[AgentStep]]:
-        """The sightings of endless random legal play in one copy of this env."""
+        """The agent steps of endless random legal play in one copy of this env."""
         return random_play(self.env.id, copy, list(self.agent_spaces.values()), self._seeds(seed))
 
     def new_game(self, pipeline: PipelineSettings, *, gray: bool = False, console: bool = False) -> Game:
-        """One copy. With `gray`, nobody needs its screen in colour."""
+        """A new copy of the env. `gray` says that nobody needs its screen in colour."""
         if self.family.has_fast_path:
             return self.family.new_game(pipeline, gray=gray, console=console)
         return game_of(make_env(self.env, self.wrappers), pipeline, self.agent_spaces)
@@ -158,14 +158,14 @@ class GameSpec:
 def random_play(
     env_id: str, game: Game, spaces: Sequence[AgentSpaces], seeds: Iterator[int | None]
 ) -> Iterator[list[AgentStep]]:
-    """The sightings of endless random legal play, episode after episode. The actions do not depend on `seeds`."""
+    """The agent steps of endless random legal play, episode after episode. The actions do not depend on `seeds`."""
     rng, codec_of = np.random.default_rng(0), cache(lambda seat: ActionCodec(spaces[seat].actions))
     seen: list[AgentStep] = []
     while True:
         actions: list[Any] = [None] * len(spaces)
-        acting = [agent_step for agent_step in seen if agent_step[1] == ACTING]
-        for seat, _, _, observation, _, info in acting:
-            actions[seat] = _random_legal(codec_of(seat), find_mask(observation, info), rng)
+        acting = [step for step in seen if step.status == ACTING]
+        for step in acting:
+            actions[step.seat] = _random_legal(codec_of(step.seat), find_mask(step.observation, step.info), rng)
         with waiting_for(f"the env {env_id}"):
             seen = game.step(actions) if acting else game.reset(next(seeds))
         yield seen

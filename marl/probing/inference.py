@@ -39,7 +39,7 @@ def infer(samples: Array, candidates: list[list[int]], fallback: list[int], are_
     has_rivals = len(set(sides)) < len(sides) or _are_opposed(means)
     if len(samples) < ENOUGH_SAMPLES or not varies.any():
         return Description("unsure", sides, has_rivals, "random play gave too few different results")
-    if _spread_of_sum(means) < _NEARLY_CONSTANT_SUM and not _have_common_gain(means, means):
+    if _variance_of_sum(means) < _NEARLY_CONSTANT_SUM and not _have_common_gain(means, means):
         return Description("unsure", sides, True, "one side's gain is mostly, but not always, the others' loss")
     return Description("mixed", sides, has_rivals, "each side has a reward of its own")
 
@@ -67,7 +67,7 @@ def _is_contest(rewards: Array, are_episodes: bool) -> bool:
         return True
     if not are_episodes or is_drawn.mean() > 1 - _FEWEST_DECIDED:
         return False
-    return _spread_of_sum(rewards[~is_drawn]) < _CONSTANT_SUM and not _have_common_gain(rewards, rewards[is_drawn])
+    return _variance_of_sum(rewards[~is_drawn]) < _CONSTANT_SUM and not _have_common_gain(rewards, rewards[is_drawn])
 
 
 def _have_common_gain(rewards: Array, others: Array) -> bool:
@@ -76,8 +76,8 @@ def _have_common_gain(rewards: Array, others: Array) -> bool:
     return any((gain >= _COMMON_GAIN * np.ptp(rewards)).any() for gain in gains)
 
 
-def _spread_of_sum(rewards: Array) -> float:
-    """0 for a constant sum, and about 1 for independent rewards."""
+def _variance_of_sum(rewards: Array) -> float:
+    """The relative variance of the rewards' sum: 0 for a constant sum, and about 1 for independent rewards."""
     each = rewards.var(axis=0).sum()
     return float(rewards.sum(axis=1).var() / each) if each else 1.0
 

@@ -72,7 +72,7 @@ def _described(game: GameSpec, given: GameSettings, is_known: bool) -> Descripti
 
 
 def _inferred(game: GameSpec, sides: list[int] | None) -> Description:
-    """Agents that are given as one side, and the spare seats of a spawned agent, are counted as one agent."""
+    """The description that random play suggests. A given side, or a spawned agent's seats, count as one agent."""
     agents = game.agent_spaces
     has_spares = all("#" in name for name in agents)
     units = sides or [agent % (len(agents) // SPARE_SEATS) if has_spares else agent for agent in range(len(agents))]
@@ -84,7 +84,7 @@ def _inferred(game: GameSpec, sides: list[int] | None) -> Description:
     candidates = [] if sides else [families] * has_armies + [roles]
     weights = members / members.sum(axis=0) if sides else members
     found = inference.infer(samples @ weights, candidates, list(range(len(firsts))) if sides else roles, are_episodes)
-    if found.kind == "unsure" and not samples.any():  # Those who take turns are seldom on one team.
+    if found.kind == "unsure" and not samples.any():  # Agents who take turns are seldom on one team.
         is_armies = has_armies and not sides and len(set(families)) > 1
         found = replace(found, sides=families if is_armies else found.sides, has_rivals=is_armies or game.is_board_game)
     return replace(found, sides=sides_by(found.sides[place] for place in members.argmax(axis=1)))
@@ -99,18 +99,18 @@ def _sample_rewards(game: GameSpec) -> tuple[Array, bool]:
     steps: list[Array] = []
     returns, deadline = np.zeros(len(game.agents)), perf_counter() + _MOST_SECONDS
     with (
-        suppress(UserCodeError),  # Training meets it too, and saves what it has by then.
+        suppress(UserCodeError),  # Training meets the error too, and saves what it has by then.
         user_code(f"the env {game.env.id}"),
         GlobalGenerators(1),
         closing(game.new_game(PipelineSettings())) as copy,
     ):
         for step, seen in enumerate(islice(game.random_play(copy), _MOST_STEPS), start=1):
             rewards = np.zeros(len(returns))
-            for agent, _, reward, *_ in seen:
-                rewards[agent] += reward
+            for own in seen:
+                rewards[own.seat] += own.reward
             returns += rewards
             steps += [rewards] if rewards.any() and not game.turn_based else []
-            if not any(agent_step[1] == ACTING for agent_step in seen):
+            if not any(own.status == ACTING for own in seen):
                 episodes.append(returns)
                 returns = np.zeros(len(returns))
             has_enough = len(episodes) >= inference.ENOUGH_SAMPLES or len(steps) >= _USUAL_STEPS // 2
@@ -127,7 +127,7 @@ def _time_a_step(env_id: str, game: ParallelGame | TurnGame) -> float:
 
 
 def _find_agents(settings: EnvSettings, game: ParallelGame | TurnGame) -> dict[str, AgentSpaces]:
-    """Without `possible_agents`: those of every episode, or else seats for agents that spawn, with some to spare."""
+    """The env's `possible_agents`; or the agents of every episode; or else seats for agents that spawn."""
     roster = game.roster
     if not roster.spawns:
         return dict(zip(roster.names, roster.spaces, strict=True))
@@ -136,7 +136,7 @@ def _find_agents(settings: EnvSettings, game: ParallelGame | TurnGame) -> dict[s
     for seen in islice(random_play(settings.id, game, roster.spaces, count(1)), _STEPS_TO_FIND_SEATS):
         if is_over:
             openers.add(frozenset(map(str, game.env.agents)))
-        is_over = not any(agent_step[1] == ACTING for agent_step in seen)
+        is_over = not any(own.status == ACTING for own in seen)
     if not settings.spawns and openers == {frozenset(roster.arrivals)}:
         return roster.arrivals
     kinds = [(family_of(name), spaces) for name, spaces in zip(roster.names, roster.spaces, strict=True)]

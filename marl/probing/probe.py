@@ -22,7 +22,7 @@ class Probe:
     """What random play showed. It is seeded and counted in steps, so an env always gives the same."""
 
     returns: Array
-    """[episodes, agents], with the unfinished episode last."""
+    """The returns as [episodes, agents], with the unfinished episode last."""
     rewards: Array
     """Every reward other than zero."""
     episode_steps: float
@@ -45,7 +45,7 @@ def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
                 returns[-1][seat] += reward
                 rewards.append(float(reward))
                 has_masks |= find_mask(observation, info) is not None
-            acting = sum(agent_step[1] == ACTING for agent_step in seen)
+            acting = sum(step.status == ACTING for step in seen)
             turns += acting
             if not acting:
                 returns.append(np.zeros(len(agents)))

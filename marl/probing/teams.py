@@ -16,7 +16,7 @@ from marl.errors import MarlError, user_code
 from marl.pipeline.settings import PipelineSettings
 from marl.spaces.seat_spaces import Leaf, TeamSpaces, find_leaves
 
-type Sight = Literal["observations", "state", "both"]
+type TeamSees = Literal["observations", "state", "both"]
 _STEPS = 20
 
 
@@ -25,7 +25,7 @@ class Overview:
     """What an env offers a team."""
 
     state: tuple[Leaf, ...]
-    """Empty if it has no `state()`."""
+    """The leaves of the env's `state()`; empty if it has none."""
     state_is_observations: bool
     """Whether the state is just all observations end to end."""
     shares_picture: bool
@@ -33,7 +33,7 @@ class Overview:
 
     @classmethod
     def of(cls, game: GameSpec) -> Overview:
-        """Find out by a few steps of random play."""
+        """The overview that a few steps of random play give."""
         agents = list(game.agent_spaces.values())
         shares = len(set(agents)) == 1 and [(leaf.kind, leaf.path) for leaf in agents[0].leaves] == [("picture", ())]
         if game.family.has_fast_path:
@@ -46,7 +46,7 @@ class Overview:
             closing(game.new_game(PipelineSettings())) as copy,
         ):
             for agent_steps in islice(game.random_play(copy), _STEPS):
-                seen = [agent_step[3] for agent_step in agent_steps if agent_step[1] == ACTING]
+                seen = [step.observation for step in agent_steps if step.status == ACTING]
                 shares, most_seen = shares and all(own is seen[0] for own in seen), max(most_seen, len(seen))
                 with suppress(NotImplementedError, AttributeError):
                     if seen and (repeats or not leaves):
@@ -78,7 +78,7 @@ def spell_teams(game: GameSpec, teams: dict[str, list[str]]) -> dict[str, list[s
     return spelled
 
 
-def form_teams(game: GameSpec, teams: dict[str, list[str]], sees: Sight, decentralized: bool) -> GameSpec:
+def form_teams(game: GameSpec, teams: dict[str, list[str]], sees: TeamSees, decentralized: bool) -> GameSpec:
     """`game` with a seat for each team."""
     if not teams:
         return game
@@ -86,7 +86,7 @@ def form_teams(game: GameSpec, teams: dict[str, list[str]], sees: Sight, decentr
     if sees != "observations" and not overview.state:
         raise MarlError(f"mapping.team_sees is '{sees}', but {game.env.id} has no state(). Use 'observations'.")
     if decentralized and sees == "state":
-        raise MarlError("members who act apart need their own observations. Set mapping.team_sees to 'both'.")
+        raise MarlError("members of a decentralized team need their own observations. Set mapping.team_sees to 'both'.")
     team_spaces = {
         team: TeamSpaces(
             members=tuple(game.agent_spaces[agent] for agent in agents),

@@ -111,7 +111,7 @@ def reference_to(code: Callable[..., Any]) -> str:
 
 
 def passed_from_python(references: Iterable[str]) -> dict[str, Callable[..., Any]]:
-    """Those of `references` that stand for objects of the user's own program, and were not loaded from a file."""
+    """The `references` that stand for objects of the user's own program, and were not loaded from a file."""
     homes = {reference: getattr(_live[reference], "__module__", "") for reference in references if reference in _live}
     return {reference: _live[reference] for reference, home in homes.items() if _MODULE_PREFIX not in str(home)}
 

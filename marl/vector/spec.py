@@ -1,4 +1,4 @@
-"""What a vector of seats is to be."""
+"""The specification of a vector env."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,12 @@ from marl.pipeline.settings import PipelineSettings
 
 @dataclass(frozen=True)
 class VectorSpec:
-    """Everything about a vector of seats. Seat number = copy * seats in a copy + place in the copy."""
+    """All that is needed to build a vector env. Seat number = copy * seats in a copy + place in the copy."""
 
     game: GameSpec
     pipeline: PipelineSettings
     views: list[ObservationSpec]
-    """How each seat sees. In a match they come from different players' pipelines."""
+    """Each seat's observation spec. In a match these come from different players' pipelines."""
     copies: int
     seed: int
     episode_steps: int = 0
@@ -25,7 +25,7 @@ class VectorSpec:
     episodes: int | None = None
     """Episodes to play in all; None for no end. Each copy plays an even share, whatever the number of workers."""
     first_come: bool = False
-    """Instead, whichever copy is free plays the next of `episodes`. This needs a single worker."""
+    """Whether any free copy plays the next of `episodes`, in place of even shares. This needs a single worker."""
     refereed: bool = False
     """Whether stalling forfeits, and play is fingerprinted."""
     console: bool = False
@@ -36,7 +36,7 @@ class VectorSpec:
 
     @property
     def own_copies(self) -> range:
-        """Those that are played here."""
+        """The env copies that are played in this process or its workers."""
         return self.share or range(self.copies)
 
     @property
@@ -48,6 +48,6 @@ class VectorSpec:
 
     @property
     def sources(self) -> Array:
-        """For each seat, the row of `Slate.frames` that it sees."""
+        """For each seat, the row of `SharedBuffers.frames` that it sees."""
         seats = np.arange(self.copies * len(self.views))
         return seats // len(self.views) if self.shares_screen else seats

@@ -4,7 +4,7 @@ import zlib
 from array import array
 from contextlib import nullcontext
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import attrgetter
 from statistics import fmean
 from typing import Any
 
@@ -23,7 +23,7 @@ LONGEST_JOURNAL = 50_000
 """The env steps that are kept in order to play a copy again up to where it was saved."""
 _STEPS_BETWEEN_SEEDS = 1000
 _MOST_EMPTY_EPISODES = 100
-_STATUS = itemgetter(1)
+_STATUS = attrgetter("status")
 
 
 @dataclass(frozen=True)
@@ -36,23 +36,23 @@ class Episode:
     scores: list[float]
     """What decides the game: the scoreboard where rewards do not tell, or else the mean return of the agent's side."""
     sides: list[int]
-    """Agents with the same number win and lose together."""
+    """Each agent's side. Agents with the same number win and lose together."""
     capped: bool
     """Whether a cap on its length stopped a game of a family in which that is a draw."""
     forfeiter: int | None
     fingerprint: int
-    """Equal for episodes with the same actions and rewards."""
+    """A hash that is equal for episodes with the same actions and rewards."""
     stopped: bool = False
-    """Whether marl's own limit on steps ended it, where the env would have gone on."""
+    """Whether marl's own limit on steps ended the episode, where the env would have gone on."""
 
     @property
     def is_cut(self) -> bool:
-        """Whether a limit on its length ended it, and not the game's own rules."""
+        """Whether a limit on its length ended the episode, and not the game's own rules."""
         return self.capped or self.stopped
 
 
 class SubEnv:
-    """Takes policies' actions by seat, and gives sightings by seat."""
+    """One env copy, which takes policies' actions by seat and returns agent steps by seat."""
 
     def __init__(self, vector_spec: VectorSpec, index: int) -> None:
         self.index, self._vector_spec, spec = index, vector_spec, vector_spec.game
@@ -60,7 +60,7 @@ class SubEnv:
         gray = all(view.pipeline.grayscale for view in vector_spec.views) and not vector_spec.keeps_raw
         self._seed, self._seedings = derive_seed(vector_spec.seed, "copy", index), 0
         self._generators = GlobalGenerators(self._seed) if spec.draws_globally else None
-        """Its own stand-ins for the global generators, so that it plays the same in any worker and after a resume."""
+        """The copy's own global generators, so that it plays the same in any worker and after a resume."""
         with self._generators or nullcontext():
             pipeline = vector_spec.pipeline.model_copy(update={"max_pool": pools})
             self.game = spec.new_game(pipeline, gray=gray, console=vector_spec.console)
@@ -68,15 +68,13 @@ class SubEnv:
         self.seen: list[AgentStep] = []
         self._sides, self._members = spec.sides, list(spec.members.values())
         self._is_team = [name in spec.team_spaces for name in spec.seats]
-        self._decoders, self._width = (
-            [view.codec.decode_row for view in vector_spec.views],
-            action_rows(vector_spec.views)[0],
-        )
+        self._decoders = [view.codec.decode_row for view in vector_spec.views]
+        self._width, action_dtype = action_rows(vector_spec.views)
         # These games read only acting agents' actions, and an index from 0 needs no decoding.
         self._takes_indices = (spec.family.has_fast_path or spec.turn_based) and all(
             view.codec.is_plain for view in vector_spec.views
         )
-        self._journal: array[Any] = array(action_rows(vector_spec.views)[1].char)
+        self._journal: array[Any] = array(action_dtype.char)
         """The actions since the env was last seeded."""
         self._keeps_journal = vector_spec.episodes is None and not spec.family.has_fast_path
         self._steps_since_seed = 0
@@ -103,11 +101,8 @@ class SubEnv:
         """Play the seats' rows of actions, end to end. If the episode ends, it is added to `episodes`."""
         vector_spec, referee = self._vector_spec, self._referee if self._vector_spec.refereed else None
         if vector_spec.refereed:
-            played = [
-                (seat, float(reward), *self._row(actions, seat))
-                for seat, status, reward, *_ in self.seen
-                if status == ACTING
-            ]
+            acting = [step for step in self.seen if step.status == ACTING]
+            played = [(step.seat, float(step.reward), *self._row(actions, step.seat)) for step in acting]
             self._fingerprint = hash((self._fingerprint, *played))
         self._steps += 1
         self._steps_since_seed += 1
@@ -137,7 +132,7 @@ class SubEnv:
         return self._referee.scores if self._referee else self._returns
 
     def state(self) -> dict[str, Any]:
-        """The emulator's state, or else the seed and actions that lead here."""
+        """The copy's saved state: the emulator's, or else the seed and actions that lead here."""
         state: dict[str, Any] = {"seedings": self._seedings}
         if self._vector_spec.game.family.has_fast_path:
             state |= {"game": self.game.state(), "steps": self._steps, "returns": self._returns}
@@ -156,17 +151,15 @@ class SubEnv:
                 group.gone = set(gone)
             self._take(seen)
             self._steps, self._returns = state["steps"], state["returns"]
-        elif not ("journal" in state and self._replay(state["journal"]) and self._digest() == state["digest"]):
+        elif not ("journal" in state and self._play_journal(state["journal"]) and self._digest() == state["digest"]):
             self.is_playing, self._seedings, self._steps_since_seed = False, state["seedings"], _STEPS_BETWEEN_SEEDS
 
-    def _replay(self, journal: Array) -> bool:
-        """Returns whether each action was legal, as it is in an env that follows its seed."""
+    def _play_journal(self, journal: Array) -> bool:
+        """Play the saved actions again, and return whether all were legal, as in an env that follows its seed."""
         for actions in map(np.ndarray.tolist, journal.reshape(-1, len(self._members) * self._width)):
-            for seat, status, _, observation, _, info in self.seen:
-                codec = self._vector_spec.views[seat].codec
-                if status == ACTING and not codec.allows(
-                    codec.legal(find_mask(observation, info)), self._row(actions, seat)
-                ):
+            for step in self.seen:
+                codec, mask = self._vector_spec.views[step.seat].codec, find_mask(step.observation, step.info)
+                if step.status == ACTING and not codec.allows(codec.legal(mask), self._row(actions, step.seat)):
                     return False
             self.step(actions, [])
             if not self.is_playing:
@@ -174,17 +167,15 @@ class SubEnv:
         return True
 
     def _digest(self) -> int:
-        spaces, digest = (
-            list(self._vector_spec.game.agent_spaces.values()),
-            zlib.crc32(np.array(self._returns).tobytes()),
-        )
-        for agent, status, _, observation, _, _ in self._agents_seen:
-            for leaf in spaces[agent].leaves if status == ACTING else ():
-                digest = zlib.crc32(np.asarray(leaf.pick(observation)).tobytes(), digest)
+        spaces = list(self._vector_spec.game.agent_spaces.values())
+        digest = zlib.crc32(np.array(self._returns).tobytes())
+        for step in self._agents_seen:
+            for leaf in spaces[step.seat].leaves if step.status == ACTING else ():
+                digest = zlib.crc32(np.asarray(leaf.pick(step.observation)).tobytes(), digest)
         return digest
 
     def _next_seed(self) -> int | None:
-        """A library's env keeps its generator running and is slow to seed, so it is seeded only now and then."""
+        """The seed for the next reset. A library's env is slow to seed, so it mostly gets None."""
         is_due = self._keeps_journal and self._steps_since_seed >= _STEPS_BETWEEN_SEEDS
         if self._seedings and self.seen and not (is_due or self._vector_spec.game.needs_seeds):
             return None
@@ -200,28 +191,28 @@ class SubEnv:
         """The env's own action for each agent that acts."""
         actions: list[Any] = [None] * len(self._sides)
         for seen in self.seen:
-            if seen[1] == ACTING:
-                seat = seen[0]
+            if seen.status == ACTING:
+                seat = seen.seat
                 action = self._decoders[seat](self._row(chosen, seat))
                 if not self._is_team[seat]:
                     actions[self._members[seat][0]] = action
                     continue
-                for agent, own, observation in zip(self._members[seat], action, seen[3].members, strict=True):
+                for agent, own, observation in zip(self._members[seat], action, seen.observation.members, strict=True):
                     actions[agent] = None if observation is None else own
         return actions
 
     def _take(self, seen: list[AgentStep]) -> list[AgentStep]:
-        """Tally the agents' sightings, and turn them into the seats'."""
-        for agent_step in seen:
-            self._returns[agent_step[0]] += float(agent_step[2])
+        """Add up the agents' rewards, and turn the agents' steps into the seats' steps."""
+        for step in seen:
+            self._returns[step.seat] += float(step.reward)
         self.seen = self._agents_seen = seen
         if self._groups:
-            by_agent, self.seen = {agent_step[0]: agent_step for agent_step in seen}, []
+            by_agent, self.seen = {step.seat: step for step in seen}, []
             for seat, (first, *_) in enumerate(self._members):
                 if seat in self._groups:
                     self.seen += filter(None, [self._groups[seat].gather(by_agent, is_over=not self.is_playing)])
                 elif first in by_agent:
-                    self.seen.append((seat, *by_agent[first][1:]))
+                    self.seen.append(by_agent[first]._replace(seat=seat))
         return self.seen
 
     def _new_groups(self) -> dict[int, AgentGroup]:
@@ -233,7 +224,7 @@ class SubEnv:
         }
 
     def _episode(self, last: list[AgentStep], is_called: bool, is_stopped: bool) -> Episode:
-        """`is_called` says whether the referee ended it."""
+        """The episode that has just ended. `is_called` says whether the referee ended it."""
         returns, sides, referee = self._returns, self._sides, self._referee
         capped = self._vector_spec.game.family.draws_cut_games and not is_called and TRUNCATED in map(_STATUS, last)
         if self._vector_spec.console:

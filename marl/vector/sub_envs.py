@@ -51,12 +51,12 @@ class SharedBuffers:
 
 
 class SubEnvs:
-    """A range of a plan's copies. An episode that ends is followed by the next within the same step."""
+    """A range of a vector's env copies. An episode that ends is followed by the next within the same step."""
 
     def __init__(
         self, vector_spec: VectorSpec, shared: SharedBuffers, indices: range, saved: list[dict[str, Any]] | None = None
     ) -> None:
-        """`saved` has the state of each of the plan's copies, if they are to go on from there."""
+        """`saved` has the state of each of the vector's copies, if they are to go on from there."""
         self._vector_spec, self._shared, self._saved, self._first = vector_spec, shared, saved, indices.start
         self._seat_count, self._shares_screen = len(vector_spec.views), vector_spec.shares_screen
         self._seats = slice(indices.start * self._seat_count, indices.stop * self._seat_count)
@@ -77,7 +77,7 @@ class SubEnvs:
         self._has_begun = False
 
     def advance(self) -> StepInfo:
-        """Start or restore the first episodes, on the first call; afterwards, play the slate's actions."""
+        """Start or restore the first episodes, on the first call; afterwards, play the shared actions."""
         step_info, shared = StepInfo(), self._shared
         shared.status[:, self._seats] = ABSENT
         shared.masks[:, self._seats] = self._unmasked
@@ -102,7 +102,7 @@ class SubEnvs:
         return step_info
 
     def state(self) -> list[dict[str, Any]]:
-        """That of each copy."""
+        """The saved state of each env copy."""
         with user_code(f"the env {self._vector_spec.game.env.id}"):
             return [copy.state() for copy in self.copies.values()]
 
@@ -114,9 +114,9 @@ class SubEnvs:
     def _restore(self, saved: list[dict[str, Any]], step_info: StepInfo) -> None:
         for index, copy in self.copies.items():
             copy.restore(saved[index])
-            for place, status, _, observation, _, info in copy.seen if self._vector_spec.keeps_raw else ():
-                if status == ACTING:
-                    step_info.raw[index * self._seat_count + place] = (observation, info or {})
+            for step in copy.seen if self._vector_spec.keeps_raw else ():
+                if step.status == ACTING:
+                    step_info.raw[index * self._seat_count + step.seat] = (step.observation, step.info or {})
 
     def _step(self, copy: SubEnv, actions: list[Any], step_info: StepInfo) -> list[AgentStep]:
         if not self._vector_spec.pipeline.life_ends_return:

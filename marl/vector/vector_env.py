@@ -25,7 +25,7 @@ from marl.vector.workers import LocalWorker, ProcessWorker, Saved
 
 @dataclass(frozen=True)
 class StepBatch:
-    """The seats that have news, each at most once. `frames` is valid until the next step starts."""
+    """The agent steps of one phase as arrays, each seat at most once. `frames` is valid until the next step."""
 
     seats: Array
     status: Array
@@ -36,7 +36,7 @@ class StepBatch:
     """With `pipeline.life_ends_return`: the return ends here, though the seat may play on."""
     masks: Array
     frames: Array
-    """A row for each source in `Plan.sources`, not for each seat."""
+    """The observations, with a row for each source in `VectorSpec.sources`, not for each seat."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def split_evenly(copies: range, workers: int) -> list[range]:
 
 
 class VectorEnv:
-    """Steps in two halves, so that the caller can learn while `workers` processes play.
+    """A vector env that steps in two halves, so that the caller can learn while `workers` processes play.
 
     A new vector has already started a step: the first `finish_step` opens the first episodes. Given a
     `saved` state, it opens episodes only in the copies that could not be brought back.
@@ -76,7 +76,7 @@ class VectorEnv:
             raise
 
     def start_step(self, actions: Array) -> None:
-        """Start playing `actions`, which has a row for every seat; only those of acting seats are read."""
+        """Start playing `actions`, which has a row for every seat; only acting seats' rows are read."""
         self._shared.actions[:] = actions
         for worker in self._workers:
             worker.start_step()

@@ -29,7 +29,7 @@ class LocalWorker:
             self.copies = SubEnvs(vector_spec, shared, share, saved)
 
     def start_step(self) -> None:
-        """Nothing happens until `finish_step`."""
+        """Do nothing, since a local step is played in `finish_step`."""
 
     def finish_step(self) -> StepInfo:
         """Play the step."""
@@ -46,7 +46,7 @@ class LocalWorker:
 
 
 class ProcessWorker:
-    """Steps a share of the copies in a worker. Arrays pass through shared memory, and only the news through a pipe."""
+    """Steps a share of the copies in a worker. Arrays pass through shared memory, and the rest through a pipe."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""`marl envs`."""
+"""`marl envs` and `marl algos`."""
 
 import textwrap
 from typing import TYPE_CHECKING
@@ -14,6 +14,17 @@ def envs(as_json: common.Json = False) -> None:
     from marl.config.targets import list_targets
 
     common.report(list_targets, _describe, as_json)
+
+
+def algos(as_json: common.Json = False) -> None:
+    """List the algorithms that --algo can name."""
+    from marl.learners.registry import list_algorithms
+
+    common.report(
+        list_algorithms,
+        lambda listed: "\n".join(f"{name:11} {summary}" for name, summary in listed.algorithms.items()),
+        as_json,
+    )
 
 
 def _describe(targets: Targets) -> str:
