@@ -24,12 +24,12 @@ _COPIES_TIMED = 8
 
 @dataclass(frozen=True)
 class Checkup:
-    """The env is fit to train on if there are no `faults`."""
+    """What `marl check` found. The env is fit to train on if there are no `faults`."""
 
     setup: dict[str, str]
     """What `marl train` would pick, by topic."""
     steps_per_second: float | None
-    """Random play through the whole pipeline, on one core."""
+    """The speed of random play through the whole pipeline, on one core."""
     faults: list[str]
     notes: list[str]
 
@@ -43,11 +43,8 @@ def check(target: Target, *, trust: bool = False, **settings: Any) -> Checkup:
         except (UnfitEnvError, UserCodeError) as error:
             return Checkup({}, None, [str(error)], [])
         vector_spec, mapping, _ = feasible_spec(config, game)
-        speed = (
-            None
-            if findings.faults
-            else _time_random_play(replace(vector_spec, copies=min(vector_spec.copies, _COPIES_TIMED)))
-        )
+        timed = replace(vector_spec, copies=min(vector_spec.copies, _COPIES_TIMED))
+        speed = None if findings.faults else _time_random_play(timed)
     return Checkup(describe(config, vector_spec, mapping), speed, findings.faults, findings.notes)
 
 

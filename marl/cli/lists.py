@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def envs(as_json: common.Json = False) -> None:
-    """List the presets and the envs that are installed."""
+    """List the presets and the families of envs, with the extra that installs each."""
     from marl.config.targets import list_targets
 
     common.report(list_targets, _describe, as_json)
@@ -28,12 +28,10 @@ def algos(as_json: common.Json = False) -> None:
 
 
 def _describe(targets: Targets) -> str:
-    groups = {"presets": targets.presets, **targets.installed}
-    lines = [
-        textwrap.fill(
-            ", ".join(names), 100, initial_indent=f"{group:11}", subsequent_indent=" " * 11, break_on_hyphens=False
-        )
-        for group, names in groups.items()
-    ]
+    lines = []
+    for group, names in {"presets": targets.presets, **targets.installed}.items():
+        text = ", ".join(names) + " and more" * (group in targets.abridged)
+        text += f" (extra '{group}')" * (group in targets.extras)
+        lines += textwrap.wrap(f"{group:11}{text}", 100, subsequent_indent=" " * 11, break_on_hyphens=False)
     lines += [f"{extra:11}not installed: pip install '.[{extra}]'" for extra in targets.missing_extras]
     return "\n".join(lines)

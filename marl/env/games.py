@@ -10,11 +10,22 @@ import gymnasium
 import numpy as np
 from pettingzoo import AECEnv
 
+from marl.env.conventions import (
+    as_reward,
+    by_agent,
+    checked_space,
+    five_values,
+    observations_by_agent,
+    resetter,
+    state_of,
+)
 from marl.env.roster import Roster
+from marl.errors import UnfitEnvError
 from marl.pipeline.settings import PipelineSettings
 from marl.spaces.seat_spaces import AgentSpaces
 
 ABSENT, ACTING, TERMINATED, TRUNCATED = range(4)
+_AEC_ATTRIBUTES = ("agents", "agent_selection", "_cumulative_rewards", "terminations", "truncations", "infos")
 
 
 class AgentStep(NamedTuple):
@@ -132,11 +143,11 @@ class Joysticks:
 
 class _EnvGame(Game):
     def __init__(self, env: Any, seats: dict[str, AgentSpaces] | None) -> None:
-        self.env, self.roster = env, Roster(env, seats)
+        self.env, self.roster, self._reset = env, Roster(env, seats), resetter(env)
         self.emulator = getattr(env.unwrapped, "ale", None)
 
     def env_state(self) -> Any:
-        return self.env.state()
+        return state_of(self.env)
 
     def render(self) -> Any:
         return self.env.render()
@@ -154,14 +165,15 @@ class ParallelGame(_EnvGame):
         self._live: dict[Hashable, int] = {}
 
     def reset(self, seed: int | None) -> list[AgentStep]:
-        observations, infos = self.env.reset(seed=seed)
+        observations, infos = self._reset(seed)
+        observations, infos = observations_by_agent(observations, "reset"), infos if isinstance(infos, dict) else {}
         self._joysticks.reset(seed)
         self.roster.keep(())
-        self._live = {agent: self.roster.seat(agent) for agent in self.env.agents}
+        self._live = {agent: self.roster.seat(agent) for agent in getattr(self.env, "agents", observations)}
         if idle := self._joysticks.idle_frames([None] * len(self.roster.names)):
             return self._play(idle, pools=False)
         live = self._live.items()
-        return [agent_step((seat, ACTING, 0.0, observations[own], None, infos.get(own))) for own, seat in live]
+        return [agent_step((seat, ACTING, 0.0, observations.get(own), None, infos.get(own))) for own, seat in live]
 
     def step(self, actions: Sequence[Any]) -> list[AgentStep]:
         return self._play(self._joysticks.frames(actions), self._pools)
@@ -177,10 +189,10 @@ class ParallelGame(_EnvGame):
             moves = {
                 agent: spaces[seat].actions.noop() if held[seat] is None else held[seat] for agent, seat in live.items()
             }
-            observations, rewards, terminations, truncations, infos = self.env.step(moves)
-            present = self.env.agents
-            for agent in moves:
-                earned[agent] += rewards.get(agent, 0.0)
+            observations, rewards, terminations, truncations, infos = by_agent(self.env.step(moves), live)
+            present = getattr(self.env, "agents", observations)
+            for agent in tuple(live):  # The env may have changed `moves`.
+                earned[agent] += as_reward(rewards.get(agent, 0.0), agent)
                 cut = truncations.get(agent) and not terminations.get(agent)
                 if cut or terminations.get(agent) or agent not in present:
                     final = observations.get(agent), before.get(agent) if cut else None, infos.get(agent)
@@ -188,13 +200,13 @@ class ParallelGame(_EnvGame):
             for agent in present:
                 is_new = agent not in earned and agent in observations
                 if is_new and not (terminations.get(agent) or truncations.get(agent)):
-                    live[agent], earned[agent] = self.roster.seat(agent), rewards.get(agent, 0.0)
+                    live[agent], earned[agent] = self.roster.seat(agent), as_reward(rewards.get(agent, 0.0), agent)
             if not live:
                 break
             if pools and left == -1:
                 before = deepcopy(observations)
         seen += [
-            agent_step((seat, ACTING, earned[agent], observations[agent], before.get(agent), infos.get(agent)))
+            agent_step((seat, ACTING, earned[agent], observations.get(agent), before.get(agent), infos.get(agent)))
             for agent, seat in live.items()
         ]
         return seen
@@ -205,12 +217,17 @@ class TurnGame(_EnvGame):
 
     def __init__(self, env: Any, seats: dict[str, AgentSpaces] | None) -> None:
         super().__init__(env, seats)
-        self._mover = 0
+        self._mover, self._is_checked = 0, seats is not None
         self._live: dict[Hashable, int] = {}
+        self._lingering: set[Hashable] = set()
+        """The agents that have finished, and that the env has kept in `agents`."""
 
     def reset(self, seed: int | None) -> list[AgentStep]:
-        self.env.reset(seed=seed)
-        self._live = {}
+        self._reset(seed)
+        self._live, self._lingering = {}, set()
+        if not self._is_checked and (missing := [name for name in _AEC_ATTRIBUTES if not hasattr(self.env, name)]):
+            older = " PettingZoo has split `dones` into those two flags." * hasattr(self.env.unwrapped, "dones")
+            raise UnfitEnvError(f"reset() must set self.{', self.'.join(missing)}, as in any AECEnv.{older}")
         return self._until_a_turn()
 
     def step(self, actions: Sequence[Any]) -> list[AgentStep]:
@@ -219,7 +236,7 @@ class TurnGame(_EnvGame):
 
     def _until_a_turn(self) -> list[AgentStep]:
         """Step past the agents that are done, whose last rewards come this way, up to one that must act."""
-        env, seen = self.env, []
+        env, seen, passed = self.env, [], []
         self.roster.keep(self._live)
         while present := env.agents:
             agent = env.agent_selection
@@ -227,27 +244,58 @@ class TurnGame(_EnvGame):
             observation, reward, terminated, truncated, info = env.last()
             if not (terminated or truncated):
                 self._mover = seat
-                seen.append(agent_step((seat, ACTING, reward, observation, None, info)))
+                self._lingering.discard(agent)
+                seen.append(agent_step((seat, ACTING, as_reward(reward, agent), observation, None, info)))
                 break
-            # Only a truncated agent's observation is learned from, and the next step may change it in place.
-            status, final = (TERMINATED, observation) if terminated else (TRUNCATED, deepcopy(observation))
-            seen.append(agent_step((self._live.pop(agent), status, reward, final, None, info)))
+            del self._live[agent]
+            if agent not in self._lingering:
+                seen.append(self._final(agent, terminated, reward, observation, info))
+            terminations, truncations = env.terminations, env.truncations
+            if all(terminations[own] or truncations[own] for own in present):
+                # The episode is over, so the turns of `step(None)`, which many envs get wrong, are not needed.
+                for own in present:
+                    self._live.pop(own, None)
+                    if own != agent and own not in self._lingering:
+                        owed = env._cumulative_rewards[own]
+                        seen.append(self._final(own, terminations[own], owed, env.observe(own), env.infos[own]))
+                self._lingering.update(present)
+                break
+            if agent in passed:
+                raise UnfitEnvError(
+                    f"'{agent}' has finished, and is still selected after step(None). "
+                    "For a finished agent, step() must call self._was_dead_step(action) and return."
+                )
+            passed.append(agent)
             env.step(None)
+            if agent in env.agents:
+                self._lingering.add(agent)
         for agent in [agent for agent in self._live if agent not in present]:
             # The agent has left without the last turn that the API promises, but its reward may still be there.
-            seen.append(AgentStep(self._live.pop(agent), TERMINATED, env._cumulative_rewards.get(agent, 0.0)))
+            seen.append(AgentStep(self._live.pop(agent), TERMINATED, self._owed_to(agent)))
         return seen
 
+    def _final(self, agent: Hashable, terminated: bool, reward: Any, observation: Any, info: Any) -> AgentStep:
+        # Only a truncated agent's observation is learned from, and the next call may change it in place.
+        status, final = (TERMINATED, observation) if terminated else (TRUNCATED, deepcopy(observation))
+        return agent_step((self.roster.seat(agent), status, as_reward(reward, agent), final, None, info))
+
+    def _owed_to(self, agent: Hashable) -> float:
+        return as_reward(self.env._cumulative_rewards.get(agent, 0.0), agent)
+
+    def _waiting(self) -> list[Hashable]:
+        return [agent for agent in self.env.agents if agent not in self._lingering]
+
     def owed(self) -> dict[int, float]:
-        env = self.env
-        return {self.roster.seat(agent): env._cumulative_rewards.get(agent, 0.0) for agent in env.agents}
+        return {self.roster.seat(agent): self._owed_to(agent) for agent in self._waiting()}
 
     def cut(self, latest: list[AgentStep]) -> list[AgentStep]:
         env = self.env
-        waiting = [(agent, self.roster.seat(agent)) for agent in env.agents if agent != env.agent_selection]
         return super().cut(latest) + [
-            AgentStep(seat, TRUNCATED, env._cumulative_rewards[agent], env.observe(agent), None, env.infos[agent])
-            for agent, seat in waiting
+            AgentStep(
+                self.roster.seat(agent), TRUNCATED, self._owed_to(agent), env.observe(agent), None, env.infos[agent]
+            )
+            for agent in self._waiting()
+            if agent != env.agent_selection
         ]
 
 
@@ -258,18 +306,22 @@ class _GameOfOne:
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         self._env, self.unwrapped, self.close, self.render = env, env.unwrapped, env.close, env.render
+        self._reset = resetter(env)
 
     def observation_space(self, agent: str) -> gymnasium.Space[Any]:
-        return self._env.observation_space
+        return checked_space(getattr(self._env, "observation_space", None), "observation", agent)
 
     def action_space(self, agent: str) -> gymnasium.Space[Any]:
-        return self._env.action_space
+        return checked_space(getattr(self._env, "action_space", None), "action", agent)
 
-    def reset(self, seed: int | None) -> list[dict[str, Any]]:
-        return [{"agent_0": value} for value in self._env.reset(seed=seed)]
+    def reset(self, seed: int | None) -> tuple[dict[str, Any], ...]:
+        return tuple({"agent_0": value} for value in self._reset(seed))
 
-    def step(self, actions: dict[str, Any]) -> list[dict[str, Any]]:
-        return [{"agent_0": value} for value in self._env.step(actions["agent_0"])]
+    def state(self) -> Any:
+        return state_of(self._env)
+
+    def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+        return tuple([{"agent_0": value} for value in five_values(self._env.step(actions["agent_0"]))])
 
 
 def game_of(env: Any, pipeline: PipelineSettings, seats: dict[str, AgentSpaces] | None) -> ParallelGame | TurnGame:

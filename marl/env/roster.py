@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
+from marl.env.conventions import space_of
 from marl.errors import MarlError
 from marl.spaces.seat_spaces import AgentSpaces
 
@@ -25,7 +26,7 @@ class Roster:
     """
 
     def __init__(self, env: Any, seats: dict[str, AgentSpaces] | None = None) -> None:
-        possible: Sequence[Hashable] = getattr(env, "possible_agents", ())
+        possible: Sequence[Hashable] = getattr(env, "possible_agents", None) or ()
         self.spawns = not possible if seats is None else not possible and all("#" in name for name in seats)
         self._env, self._grows = env, seats is None
         if seats is None:
@@ -76,4 +77,4 @@ class Roster:
         return free[0]
 
     def _spaces_of(self, agent: Hashable) -> AgentSpaces:
-        return AgentSpaces.of(self._env.observation_space(agent), self._env.action_space(agent))
+        return AgentSpaces.of(space_of(self._env, "observation", agent), space_of(self._env, "action", agent))

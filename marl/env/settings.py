@@ -7,7 +7,7 @@ class EnvSettings(Settings):
     """Which env is played."""
 
     id: str
-    """A PettingZoo or Gymnasium name, `file.py`, `file.py:factory` or `module:factory`."""
+    """A name from `marl envs` or Gymnasium, `package:Name-v0`, `file.py`, `file.py:factory` or `module:factory`."""
     kwargs: Arguments = {}
     """Keyword arguments for the env's factory."""
     copies: PositiveCount = 32

@@ -42,6 +42,10 @@ class GameSpec:
     """The median time of an env step in random play, which decides how many workers are worth starting."""
     draws_globally: bool = False
     """Whether the env draws from Python's or numpy's global generator, so that each copy needs its own."""
+    notes: list[str] = field(default_factory=list, compare=False)
+    """Remarks on what the env does that is unusual and does no harm."""
+    minutes: float = field(default=0.0, compare=False)
+    """The budget of the run that the env is probed for, which bounds the probe of a slow env; 0 for none."""
     teams: dict[str, list[str]] = field(default_factory=dict)
     """The agents of each team, who win and lose together."""
     team_spaces: dict[str, TeamSpaces] = field(default_factory=dict)

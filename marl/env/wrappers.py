@@ -22,6 +22,7 @@ def wrap(env: Any, name: str, **arguments: Any) -> Any:
         raise MarlError(f"the wrapper '{name}' needs the extra 'supersuit': pip install '.[supersuit]'")
     name = choose("wrapper", name, known)
     is_parallel = isinstance(env, ParallelEnv)
+    arguments = {key: _with_tuples(value) for key, value in arguments.items()}
     # PettingZoo has many wrappers twice, and either name stands for the one that fits this env.
     twins = [other for other in known if other.replace("Parallel", "") == name.replace("Parallel", "")]
     wrapper = known[next((twin for twin in twins if ("Parallel" in twin) == is_parallel), name)]
@@ -33,6 +34,11 @@ def wrap(env: Any, name: str, **arguments: Any) -> Any:
         if name == "black_death_v3":
             return _BlackDeath(env) if is_parallel else parallel_to_aec(_BlackDeath(aec_to_parallel(env)))
         return wrapper(env, **arguments)
+
+
+def _with_tuples(value: Any) -> Any:
+    """`value` with its lists as tuples, which wrappers ask for and TOML does not have."""
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
 class _BlackDeath(BaseParallelWrapper):  # type: ignore[misc]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count
 from time import perf_counter
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from marl.arrays import Array
 from marl.atari.family import Atari
 from marl.env.catalog import find_env, make_env
+from marl.env.conventions import resetter
 from marl.env.description import Description, GameSettings, sides_by, spell_groups, with_groups
 from marl.env.family import Family
 from marl.env.games import ACTING, ParallelGame, TurnGame, game_of
@@ -19,9 +20,11 @@ from marl.env.generators import GlobalGenerators
 from marl.env.roster import SPARE_SEATS, family_of
 from marl.env.settings import EnvSettings
 from marl.env.spec import GameSpec, random_play
-from marl.errors import UserCodeError, fold, user_code
+from marl.errors import UserCodeError, fold, playing
 from marl.pipeline.settings import PipelineSettings
 from marl.probing import inference, library
+from marl.probing.pace import paced
+from marl.probing.validation import validate
 from marl.spaces.seat_spaces import AgentSpaces
 from marl.store import code
 
@@ -29,17 +32,26 @@ _STEPS_TIMED, _STEPS_TO_FIND_SEATS = 10, 1000
 _USUAL_STEPS, _MOST_STEPS, _MOST_SECONDS = 400, 6000, 5.0
 
 
-def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]], given: GameSettings | None = None) -> GameSpec:
-    """The env's spec. Of its description, what is not `given` is looked up, or else inferred from random play."""
+def inspect_env(
+    settings: EnvSettings, wrappers: list[dict[str, Any]], given: GameSettings | None = None, minutes: float = 0.0
+) -> GameSpec:
+    """The env's spec. Of its description, what is not `given` is looked up, or else inferred from random play.
+
+    `minutes` is the run's budget, if it has one. An env that returns what cannot be learned from is refused.
+    """
     settings = settings.model_copy(update={"id": find_env(settings.id)})
-    env = make_env(settings, wrappers)
-    with user_code(f"the env {settings.id}"), GlobalGenerators(1) as generators:
+    env, is_code = make_env(settings, wrappers), code.is_reference(settings.id)
+    with playing(settings.id), GlobalGenerators(1) as generators:
         layers = [fold(type(layer).__name__) for layer in _layers(env)] + [own["name"] for own in wrappers]
         is_stock = settings.fast_path and settings.id.startswith("atari/") and not wrappers
         atari = Atari.of(env, is_stock, has_sticky_wrapper=any("sticky" in name for name in layers))
+        needs_validation = not atari and bool(is_code or wrappers or not library.is_library(env))
+        if needs_validation:
+            resetter(env)(1)  # Some envs have their agents or spaces only after a reset.
         with closing(game := game_of(env, PipelineSettings(), seats=None)):
-            step_seconds = 0.0 if atari else _time_a_step(settings.id, game)
-            agents = _find_agents(settings, game)
+            notes = validate(settings.id, game, minutes) if needs_validation else []
+            step_seconds = 0.0 if atari else _time_a_step(settings.id, game, minutes)
+            agents = _find_agents(settings, game, minutes)
     family, turn_based = atari or Family(), isinstance(game, TurnGame)
     known = family.description or library.known_description(env, agents)
     spec = GameSpec(
@@ -48,12 +60,14 @@ def inspect_env(settings: EnvSettings, wrappers: list[dict[str, Any]], given: Ga
         agent_spaces=agents,
         turn_based=turn_based,
         family=family,
-        is_board_game=turn_based and not getattr(env, "metadata", {}).get("is_parallelizable"),
+        is_board_game=turn_based and not (getattr(env, "metadata", None) or {}).get("is_parallelizable"),
         frame_skippers=_count_frame_skippers(env),
-        needs_seeds=bool(wrappers or code.is_reference(settings.id) or library.forgets_its_seed(env)) and not atari,
+        needs_seeds=bool(wrappers or is_code or library.forgets_its_seed(env)) and not atari,
         description=known or Description("cooperative", list(range(len(agents))), has_rivals=False),
         step_seconds=step_seconds,
         draws_globally=generators.were_used,
+        notes=notes,
+        minutes=minutes,
     )
     return replace(spec, description=_described(spec, given or GameSettings(), is_known=bool(known)))
 
@@ -100,11 +114,11 @@ def _sample_rewards(game: GameSpec) -> tuple[Array, bool]:
     returns, deadline = np.zeros(len(game.agents)), perf_counter() + _MOST_SECONDS
     with (
         suppress(UserCodeError),  # Training meets the error too, and saves what it has by then.
-        user_code(f"the env {game.env.id}"),
+        playing(game.env.id),
         GlobalGenerators(1),
         closing(game.new_game(PipelineSettings())) as copy,
     ):
-        for step, seen in enumerate(islice(game.random_play(copy), _MOST_STEPS), start=1):
+        for step, seen in enumerate(paced(game.random_play(copy), _MOST_STEPS, game.env.id, game.minutes), start=1):
             rewards = np.zeros(len(returns))
             for own in seen:
                 rewards[own.seat] += own.reward
@@ -121,21 +135,22 @@ def _sample_rewards(game: GameSpec) -> tuple[Array, bool]:
     return np.nan_to_num(samples, posinf=0, neginf=0), are_episodes
 
 
-def _time_a_step(env_id: str, game: ParallelGame | TurnGame) -> float:
-    steps = islice(random_play(env_id, game, game.roster.spaces, count(1)), _STEPS_TIMED + 1)
+def _time_a_step(env_id: str, game: ParallelGame | TurnGame, minutes: float) -> float:
+    steps = paced(random_play(env_id, game, game.roster.spaces, count(1)), _STEPS_TIMED + 1, env_id, minutes)
     return float(np.median(np.diff([perf_counter() for _ in steps])))
 
 
-def _find_agents(settings: EnvSettings, game: ParallelGame | TurnGame) -> dict[str, AgentSpaces]:
+def _find_agents(settings: EnvSettings, game: ParallelGame | TurnGame, minutes: float) -> dict[str, AgentSpaces]:
     """The env's `possible_agents`; or the agents of every episode; or else seats for agents that spawn."""
     roster = game.roster
     if not roster.spawns:
         return dict(zip(roster.names, roster.spaces, strict=True))
     openers: set[frozenset[str]] = set()
     is_over = True
-    for seen in islice(random_play(settings.id, game, roster.spaces, count(1)), _STEPS_TO_FIND_SEATS):
+    steps = random_play(settings.id, game, roster.spaces, count(1))
+    for seen in paced(steps, _STEPS_TO_FIND_SEATS, settings.id, minutes):
         if is_over:
-            openers.add(frozenset(map(str, game.env.agents)))
+            openers.add(frozenset(map(str, getattr(game.env, "agents", roster.arrivals))))
         is_over = not any(own.status == ACTING for own in seen)
     if not settings.spawns and openers == {frozenset(roster.arrivals)}:
         return roster.arrivals
@@ -149,7 +164,8 @@ def _find_agents(settings: EnvSettings, game: ParallelGame | TurnGame) -> dict[s
 def _layers(env: Any) -> Iterator[Any]:
     while env is not None:
         yield env
-        env = vars(env).get("env") or vars(env).get("aec_env")
+        inner = [getattr(env, "__dict__", {}).get(name) for name in ("env", "aec_env")]
+        env = next((own for own in inner if own is not None and own is not env), None)
 
 
 def _count_frame_skippers(env: Any) -> int:

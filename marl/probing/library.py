@@ -16,14 +16,18 @@ _FACTS: list[tuple[str, Kind, str]] = [
     (r"mpe2\.simple_(adversary|crypto|push|tag|world_comm)\.", "mixed", _NOT_ADVERSARIES),
     (r"mpe2\.(collect_treasure|simple_(formation|line|reference|speaker_listener|spread))\.", "cooperative", _ROLES),
     (r"magent2\.environments\.(battle|battlefield|combined_arms)\b", "contest", _ARMIES),
+    (r"magent2\.environments\.gather\b", "mixed", _EACH),
     (r"magent2\.environments\.(adversarial_pursuit|tiger_deer)\b", "mixed", _FAMILIES),
 ]
+_LIBRARIES = ("pettingzoo.", "mpe2.", "magent2.", "gymnasium.", "ale_py.", "marl.")
 _PERFECT_INFORMATION = r"pettingzoo\.classic\.(chess|connect_four|go|tictactoe)\."
 
 
 def known_description(env: Any, agents: dict[str, AgentSpaces]) -> Description | None:
     """The description of a library env; None for any other."""
     module = type(env.unwrapped).__module__
+    if module == "marl.env.openspiel":
+        return env.unwrapped.description()
     for pattern, kind, side_pattern in _FACTS:
         if re.match(pattern, module):
             matches = [re.search(side_pattern, name) for name in agents]
@@ -36,6 +40,11 @@ def known_description(env: Any, agents: dict[str, AgentSpaces]) -> Description |
 def roles(agents: dict[str, AgentSpaces]) -> list[int]:
     """Where agents' spaces differ, the sides in which those with equal ones are together. Otherwise each is alone."""
     return sides_by(agents.values() if len(set(agents.values())) > 1 else agents)
+
+
+def is_library(env: Any) -> bool:
+    """Whether the env is from a library whose envs are known to keep to the API."""
+    return type(env.unwrapped).__module__.startswith(_LIBRARIES)
 
 
 def forgets_its_seed(env: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
@@ -10,8 +9,9 @@ from marl.arrays import Array
 from marl.env.games import ACTING
 from marl.env.generators import GlobalGenerators
 from marl.env.spec import GameSpec
-from marl.errors import UnfitEnvError, user_code
+from marl.errors import UnfitEnvError, playing
 from marl.pipeline.settings import PipelineSettings
+from marl.probing.pace import paced
 from marl.spaces.seat_spaces import find_mask
 
 _STEPS = 400
@@ -19,7 +19,7 @@ _STEPS = 400
 
 @dataclass(frozen=True)
 class Probe:
-    """What random play showed. It is seeded and counted in steps, so an env always gives the same."""
+    """What random play showed. It is seeded and counted in steps, so any env but a slow one gives the same."""
 
     returns: Array
     """The returns as [episodes, agents], with the unfinished episode last."""
@@ -36,12 +36,13 @@ class Probe:
 def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
     """Play at random. An observation that does not have the form of its space is an error."""
     spaces, agents = list(game.agent_spaces.values()), list(game.agent_spaces)
-    returns, rewards, turns, has_masks = [np.zeros(len(agents))], [], 0, False
-    with user_code(f"the env {game.env.id}"), GlobalGenerators(1), closing(game.new_game(pipeline)) as copy:
-        for seen in islice(game.random_play(copy), _STEPS):
+    returns, rewards, played, turns, has_masks = [np.zeros(len(agents))], [], 0, 0, False
+    with playing(game.env.id), GlobalGenerators(1), closing(game.new_game(pipeline)) as copy:
+        for seen in paced(game.random_play(copy), _STEPS, game.env.id, game.minutes):
+            played += 1
             for seat, status, reward, observation, _, info in seen:
                 if status == ACTING and (fault := spaces[seat].misfit(observation)):
-                    raise UnfitEnvError(f"in the env {game.env.id}, for '{agents[seat]}', {fault}.")
+                    raise UnfitEnvError(f"for '{agents[seat]}', {fault}.")
                 returns[-1][seat] += reward
                 rewards.append(float(reward))
                 has_masks |= find_mask(observation, info) is not None
@@ -49,6 +50,6 @@ def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
             turns += acting
             if not acting:
                 returns.append(np.zeros(len(agents)))
-    steps = _STEPS - len(returns) + 1
+    steps = max(played - len(returns) + 1, 1)
     earned = np.array([reward for reward in rewards if reward and np.isfinite(reward)])
     return Probe(np.nan_to_num(returns), earned, steps / len(returns), turns, turns / steps, has_masks)

@@ -2,7 +2,6 @@
 
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -12,8 +11,9 @@ from marl.env.description import spell_groups
 from marl.env.games import ACTING, Game
 from marl.env.generators import GlobalGenerators
 from marl.env.spec import GameSpec
-from marl.errors import MarlError, user_code
+from marl.errors import MarlError, playing
 from marl.pipeline.settings import PipelineSettings
+from marl.probing.pace import paced
 from marl.spaces.seat_spaces import Leaf, TeamSpaces, find_leaves
 
 type TeamSees = Literal["observations", "state", "both"]
@@ -41,11 +41,11 @@ class Overview:
         leaves: tuple[Leaf, ...] = ()
         repeats, most_seen = True, 0
         with (
-            user_code(f"the env {game.env.id}"),
+            playing(game.env.id),
             GlobalGenerators(1),
             closing(game.new_game(PipelineSettings())) as copy,
         ):
-            for agent_steps in islice(game.random_play(copy), _STEPS):
+            for agent_steps in paced(game.random_play(copy), _STEPS, game.env.id, game.minutes):
                 seen = [step.observation for step in agent_steps if step.status == ACTING]
                 shares, most_seen = shares and all(own is seen[0] for own in seen), max(most_seen, len(seen))
                 with suppress(NotImplementedError, AttributeError):

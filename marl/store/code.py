@@ -9,11 +9,13 @@ import importlib
 import importlib.util
 import os
 import re
+import site
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, reduce
+from importlib.machinery import PathFinder
 from itertools import count
 from pathlib import Path
 from types import ModuleType
@@ -21,7 +23,12 @@ from typing import Any
 
 from marl.errors import MarlError, unknown, user_code
 
-_REFERENCE = re.compile(r"(?P<file>.+\.py)(:(?P<member>[\w.<>]+))?|(?P<module>[\w.]+):(?P<name>[\w.<>]+)")
+_REGISTERED = r"[\w./-]+-v\d+"
+NAME = rf"[\w.<>]+|{_REGISTERED}"
+"""What may follow the colon: a function or class, or the id of an env that the code registers."""
+_REFERENCE = re.compile(rf"(?P<file>.+\.py)(:(?P<member>{NAME}))?|(?!openspiel:)(?P<module>[\w.]+):(?P<name>{NAME})")
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(?P<dots>\.+)|(?:from|import)[ \t]+(?P<package>\w+))", re.MULTILINE)
+_MOST_LEVELS = 4
 _MODULE_PREFIX = "marl_user_"
 _CODE_SUFFIXES = (".py", ".pyc", ".so", ".pyd")
 OPAQUE = ("kwargs", "wrappers", "weights")
@@ -41,6 +48,23 @@ _pinned: ContextVar[dict[Path, ModuleType] | None] = ContextVar("pinned", defaul
 def is_reference(text: str) -> bool:
     """Whether `text` names code."""
     return _REFERENCE.fullmatch(text) is not None
+
+
+def is_registered_name(name: str) -> bool:
+    """Whether the name after a reference's colon is an id such as `Name-v0`."""
+    return re.fullmatch(_REGISTERED, name) is not None
+
+
+def as_file(reference: str, folder: Path | None = None) -> str:
+    """A reference to a module in `folder` or the current one as `file.py:name`, which is found from anywhere."""
+    source, name = _split(reference)
+    if not source.endswith(".py") and name and "<" not in name:
+        for root in filter(None, (folder, Path.cwd())):
+            module = root.joinpath(*source.split("."))
+            for file in (module / "__init__.py", module.with_name(f"{module.name}.py")):
+                if file.is_file():
+                    return f"{file}:{name}"
+    return reference
 
 
 def approve(code: str | os.PathLike[str] | Callable[..., Any], folder: Path | None = None) -> str:
@@ -104,7 +128,9 @@ def reference_to(code: Callable[..., Any]) -> str:
     named = code if hasattr(code, "__qualname__") else type(code)
     module = sys.modules.get(named.__module__)
     file = getattr(module, "__file__", None)
-    is_script = str(file).endswith(".py") and not getattr(module, "__package__", None)
+    is_script = str(file).endswith(".py") and (
+        _MODULE_PREFIX in named.__module__ or not getattr(module, "__package__", None)
+    )
     source = str(Path(str(file).removeprefix(_root)).resolve()) if is_script else named.__module__
     reference = f"{source}:{named.__qualname__}"
     return reference if named is code and "<" not in named.__qualname__ else f"{reference}<{next(_serials)}>"
@@ -141,7 +167,7 @@ def trusting(trust: bool) -> Iterator[None]:
 
 
 def load(reference: str) -> Any:
-    """The object that `reference` names; the module, for a bare `file.py`."""
+    """The object that `reference` names; the module, for a bare `file.py` or an id that the module registers."""
     if reference in _live:
         return _live[reference]
     source, name = _split(reference)
@@ -152,6 +178,8 @@ def load(reference: str) -> Any:
     _check_trusted(_file_of(reference), reference)
     with user_code(f"importing {source}"):
         module = _import(source)
+    if name and is_registered_name(name):
+        return module
     try:
         found = reduce(getattr, name.split("."), module) if name else module
     except AttributeError:
@@ -163,9 +191,14 @@ def load(reference: str) -> Any:
 
 
 def _folder_digest(file: Path) -> str:
-    folder = file.parent
-    packages = [marker.parent for marker in folder.glob("*/__init__.py")]
-    files = {*folder.glob("*"), *folder.glob("[!.]*/*"), *(own for package in packages for own in package.rglob("*"))}
+    folder, files = _import_root(file), set[Path]()
+    for level in (own for own in file.parents if own.is_relative_to(folder)):
+        packages = [marker.parent for marker in level.glob("*/__init__.py")]
+        files |= {
+            *level.glob("*"),
+            *level.glob("[!.]*/*"),
+            *(own for package in packages for own in package.rglob("*")),
+        }
     modules = [own for own in files if own.suffix in _CODE_SUFFIXES and own.parent.name != "__pycache__"]
     listing = sorted((own.relative_to(folder).as_posix(), digest(own)) for own in modules if own.is_file())
     return hashlib.sha256(repr(listing).encode()).hexdigest()
@@ -217,20 +250,45 @@ def _import(source: str) -> ModuleType:
         return pinned[path]
     if is_file and not path.is_file():
         raise MarlError(f"there is no file {source}.")
-    neighbours = str(path.parent if is_file else Path.cwd())
-    if neighbours not in sys.path:
-        sys.path.insert(0, neighbours)
-        search_folders.add(neighbours)
-    module = _import_file(path, path.stat().st_mtime_ns) if is_file else importlib.import_module(source)
+    folders = [root := _import_root(path), path.parent] if is_file else [root := Path.cwd()]
+    package = path.parent.relative_to(root).parts if is_file else ()
+    if package and (path.parent / f"{package[0]}.py").exists():
+        folders.reverse()  # The last folder is searched first, and a neighbour must not hide the file's own package.
+    for folder in map(str, folders):
+        if folder not in sys.path:
+            sys.path.insert(0, folder)
+            search_folders.add(folder)
+    module = _import_file(path, path.stat().st_mtime_ns, package) if is_file else importlib.import_module(source)
     if pinned is not None:
         pinned[path] = module
     return module
 
 
+def _import_root(file: Path) -> Path:
+    """The folder that a file's imports start from: above its package, or else the file's own folder."""
+    levels = 0
+    for found in _IMPORT.finditer(file.read_text(encoding="utf-8", errors="replace")):
+        if found["dots"]:
+            levels = max(levels, len(found["dots"]))
+        elif not _is_installed(name := found["package"]):
+            holders = [(folder / name).is_dir() or (folder / f"{name}.py").is_file() for folder in file.parents]
+            levels = max(levels, holders.index(True) if any(holders[: _MOST_LEVELS + 1]) else 0)
+    root = file.parents[min(levels, len(file.parents) - 1)]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root = root.parent
+    return root
+
+
+def _is_installed(name: str) -> bool:
+    """Whether a top-level module belongs to Python, to marl or to an installed package."""
+    return name in ("marl", *sys.stdlib_module_names) or bool(PathFinder.find_spec(name, site.getsitepackages()))
+
+
 @cache
-def _import_file(path: Path, modified: int) -> ModuleType:
-    name = f"{_MODULE_PREFIX}{hashlib.sha256(f'{path}{modified}'.encode()).hexdigest()[:12]}"
-    spec = importlib.util.spec_from_file_location(name, path)
+def _import_file(path: Path, modified: int, package: tuple[str, ...]) -> ModuleType:
+    """The file as a module of `package`, under a name of its own, so that an edited file is read again."""
+    name = ".".join([*package, f"{_MODULE_PREFIX}{hashlib.sha256(f'{path}{modified}'.encode()).hexdigest()[:12]}"])
+    spec = importlib.util.spec_from_file_location(name, path, submodule_search_locations=None)
     assert spec
     assert spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from marl.env.games import ABSENT, ACTING, AgentStep
-from marl.errors import user_code
+from marl.errors import UnfitEnvError, playing
 from marl.pipeline.observation_spec import action_rows
 from marl.spaces.seat_spaces import find_mask
 from marl.vector.spec import VectorSpec
@@ -65,6 +65,11 @@ class SubEnvs:
             {view: view.writer(frames) for view in dict.fromkeys(vector_spec.views)} for frames in shared.frames
         ]
         self.copies = {index: SubEnv(vector_spec, index) for index in indices}
+        envs = [getattr(copy.game, "env", copy) for copy in self.copies.values()]
+        if len({id(getattr(env, "unwrapped", env)) for env in envs}) < len(envs):
+            raise UnfitEnvError(
+                f"{vector_spec.game.env.id} returns the same env on every call. Make a new one each time."
+            )
         self._rows = list(zip(shared.status, shared.rewards, shared.masks, strict=True))
         self._unmasked = np.zeros_like(shared.masks[0, self._seats])
         for place, view in enumerate(vector_spec.views):
@@ -81,13 +86,13 @@ class SubEnvs:
         step_info, shared = StepInfo(), self._shared
         shared.status[:, self._seats] = ABSENT
         shared.masks[:, self._seats] = self._unmasked
-        with user_code(f"the env {self._vector_spec.game.env.id}"):
+        with playing(self._vector_spec.game.env.id):
             if self._has_begun:
                 actions = shared.actions[self._seats].reshape(len(self.copies), -1).tolist()
-                playing = [copy for copy in self.copies.values() if copy.is_playing]
-                steps = (self._step(copy, actions[copy.index - self._first], step_info) for copy in playing)
+                running = [copy for copy in self.copies.values() if copy.is_playing]
+                steps = (self._step(copy, actions[copy.index - self._first], step_info) for copy in running)
                 # Emulators run faster back to back. Other envs may share an array, so each is read at once.
-                for copy, agent_steps in zip(playing, list(steps) if self._shares_screen else steps, strict=True):
+                for copy, agent_steps in zip(running, list(steps) if self._shares_screen else steps, strict=True):
                     self._write(OUTCOME, copy.index, agent_steps, step_info)
             elif self._saved:
                 self._restore(self._saved, step_info)
@@ -103,7 +108,7 @@ class SubEnvs:
 
     def state(self) -> list[dict[str, Any]]:
         """The saved state of each env copy."""
-        with user_code(f"the env {self._vector_spec.game.env.id}"):
+        with playing(self._vector_spec.game.env.id):
             return [copy.state() for copy in self.copies.values()]
 
     def close(self) -> None:
