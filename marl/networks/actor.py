@@ -28,10 +28,10 @@ class ActorSettings(HeadSettings):
 
 
 class Critic(nn.Module):
-    """Values features on a scale of its own, which follows the returns."""
+    """A state-value head whose outputs are normalized by running statistics of the returns (PopArt)."""
 
     def __init__(self, width: int, settings: NetworkSettings | None) -> None:
-        """With no `settings` it has no torso."""
+        """With no `settings`, the critic is one linear layer."""
         super().__init__()
         widths = [width, *(settings.layers if settings else [])]
         self.torso = dense_stack(widths, bool(settings and settings.layer_norm))
@@ -47,7 +47,7 @@ class Critic(nn.Module):
 
     @torch.no_grad()
     def rescale(self, returns: Tensor) -> None:
-        """Follow `returns`, and keep every value as it is (van Hasselt et al. 2016)."""
+        """Update the statistics with `returns`, and preserve the critic's outputs (van Hasselt et al. 2016)."""
         mean, std = self.scale.mean.clone(), self.scale.std
         self.scale.update(returns[:, None])
         self.last.weight.mul_(std / self.scale.std)
@@ -55,7 +55,7 @@ class Critic(nn.Module):
 
 
 class Actor(Network):
-    """Outputs are in the shape of a mask: logits, or for a real part its mean and the logarithm of its spread."""
+    """A policy network. Its outputs have a mask's shape: logits, or the mean and log std of a continuous part."""
 
     Head, is_stochastic = ActorSettings, True
     is_continuous: Tensor
@@ -65,16 +65,16 @@ class Actor(Network):
         widths = [self.encoders.width, *self.settings.layers]
         self.torso = dense_stack(widths, self.settings.layer_norm)
         self.last = Dense(widths[-1], self.view.action_count)
-        self.last.shrink(0.01)  # The first policy is even.
+        self.last.shrink(0.01)  # The initial policy is close to uniform.
         is_continuous = torch.tensor(self.view.codec.is_continuous)
-        self.register_buffer("is_real", is_continuous, persistent=False)
+        self.register_buffer("is_continuous", is_continuous, persistent=False)
         self.log_std = nn.Parameter(torch.full([len(is_continuous)], _FIRST_LOG_STD)) if is_continuous.any() else None
 
     def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:
         return self.distribution(self.torso(self.encoders([self.tensor(batch) for batch in observations])))
 
     def distribution(self, features: Tensor) -> Tensor:
-        """The outputs for the torso's features."""
+        """The parameters of the action distribution, from the torso's features."""
         with full_precision(features):
             outputs = self.last(features.float()).unflatten(1, self.view.codec.mask_shape)
         if self.log_std is None:
@@ -90,7 +90,7 @@ class Actor(Network):
 
 
 class ActorCritic(Actor):
-    """The critic shares the actor's encoders, and with `shared_torso` its dense layers too."""
+    """An actor with a critic that shares its encoders, and with `shared_torso` its dense layers too."""
 
     head_settings: Any
 

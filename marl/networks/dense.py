@@ -28,7 +28,7 @@ class Dense(nn.Module):
             self.bias_std = nn.Parameter(torch.full_like(self.bias, _NOISE_SCALE * bound))
 
     def shrink(self, factor: float) -> None:
-        """Scale the first weights, but not their noise, and clear the bias."""
+        """Scale the initial weights, but not their noise, and clear the bias."""
         with torch.no_grad():
             self.weight.mul_(factor)
             self.bias.zero_()
@@ -71,7 +71,7 @@ class MemberNorm(nn.Module):
 
 
 def dense_stack(widths: list[int], layer_norm: bool, members: int = 0, noisy: bool = False) -> nn.Sequential:
-    """Dense layers with ReLU. `widths` starts with that of the input."""
+    """Dense layers with ReLU. `widths` starts with the width of the input."""
     stack = nn.Sequential()
     for before, after in pairwise(widths):
         stack.append(Dense(before, after, members, noisy))

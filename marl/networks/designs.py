@@ -1,4 +1,4 @@
-"""The name under which a policy file keeps the class of a network."""
+"""The names under which policy files store network classes."""
 
 from marl.networks.actor import ActorCritic, TeamActorCritic
 from marl.networks.members import DecentralizedNetwork, QMixNetwork
@@ -15,11 +15,11 @@ BUILT_IN: dict[str, type[Network]] = {
 
 
 def name_of(design: type[Network]) -> str:
-    """A built-in design's name, or else a reference to its code."""
+    """The name of a built-in network class, or a reference to the code of a user's class."""
     names = {known: name for name, known in BUILT_IN.items()}
     return names[design] if design in names else code.reference_to(design)
 
 
 def design_named(name: str) -> type[Network]:
-    """The class that `name_of` named."""
+    """The network class with a built-in name or a code reference."""
     return BUILT_IN.get(name) or code.load(name)

@@ -16,7 +16,7 @@ _HALF_LOG_TWO_PI = log(2 * pi) / 2
 
 
 def sample(outputs: Array, legal: Array, is_continuous: Array, rng: np.random.Generator) -> Array:
-    """Draw actions."""
+    """Sample a legal action from each distribution."""
     choices = np.where(legal, outputs + rng.gumbel(size=outputs.shape), -np.inf).argmax(axis=-1)
     if not is_continuous.any():
         return choices
@@ -28,7 +28,7 @@ def sample(outputs: Array, legal: Array, is_continuous: Array, rng: np.random.Ge
 def log_probabilities(
     outputs: Tensor, legal: Tensor, actions: Tensor, is_continuous: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """Those of each part of the actions, and the entropy of each part. `is_real` is None if no part is."""
+    """The log-probability and the entropy of each part of the actions. `is_continuous` is None if all are discrete."""
     assert outputs.shape == legal.shape == (*actions.shape, outputs.shape[-1])
     log_probs = outputs.masked_fill(~legal, _ILLEGAL).log_softmax(dim=-1)
     choices = actions if is_continuous is None else actions.masked_fill(is_continuous, 0).long()

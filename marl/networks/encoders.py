@@ -1,4 +1,4 @@
-"""Encoders turn one input, as the view presents it, into a flat batch of features."""
+"""Encoders, each of which turns one network input into a flat batch of features."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -20,28 +20,28 @@ _SMALLEST_STD = 8.0  # In grey levels. A first batch in which little moves must 
 
 
 def symlog(values: Tensor) -> Tensor:
-    """Leaves small values nearly alone and tames large ones, so inputs of any scale need no statistics."""
+    """The signed logarithm, which leaves small values nearly unchanged and compresses large ones."""
     return values.abs().log1p() * values.sign()
 
 
 class Floats(nn.Module):
-    """Vectors as [batch, features]; pictures and boards as [batch, channels, height, width], channels last."""
+    """Scales an input to floats: [batch, features] for a vector, [batch, channels, height, width] for a grid."""
 
     mean: Tensor
     gain: Tensor
 
-    def __init__(self, shown: Input, settings: NetworkSettings | None = None) -> None:
+    def __init__(self, spec: Input, settings: NetworkSettings | None = None) -> None:
         super().__init__()
-        self.kind, self._standardizes = shown.kind, settings and settings.standardize and shown.kind == "picture"
-        self._tame = nn.Identity() if shown.is_unit else symlog
-        if settings and settings.normalize and shown.kind == "vector" and not shown.is_unit:
-            self._tame = RunningScale(prod(shown.shape), limit=10)
+        self.kind, self._standardizes = spec.kind, settings and settings.standardize and spec.kind == "picture"
+        self._tame = nn.Identity() if spec.is_unit else symlog
+        if settings and settings.normalize and spec.kind == "vector" and not spec.is_unit:
+            self._tame = RunningScale(prod(spec.shape), limit=10)
         if self._standardizes:
-            self.register_buffer("mean", torch.zeros(1, shown.shape[0] * shown.shape[-1], *shown.extent))
+            self.register_buffer("mean", torch.zeros(1, spec.shape[0] * spec.shape[-1], *spec.extent))
             self.register_buffer("gain", torch.tensor(1 / 255))
 
     def calibrate(self, stack: Tensor) -> None:
-        """Take the mean picture and the spread around it from a batch, or add a batch of vectors to the statistics."""
+        """Fit the mean picture and its std to the first batch, or add a batch of vectors to the running statistics."""
         if isinstance(self._tame, RunningScale):
             self._tame.update(stack.flatten(1))
         if self._standardizes and self.gain == 1 / 255:
@@ -69,18 +69,18 @@ def _planes(stack: Tensor) -> Tensor:
 
 
 class Convolutions(nn.Sequential):
-    """Convolutions with ReLU. Members that have their own are computed together, as groups of channels."""
+    """Convolutions with ReLU. Those of an ensemble's members are computed together, as groups of channels."""
 
-    def __init__(self, shown: Input, settings: NetworkSettings, members: int) -> None:
-        super().__init__(Floats(shown, settings))
+    def __init__(self, spec: Input, settings: NetworkSettings, members: int) -> None:
+        super().__init__(Floats(spec, settings))
         self._members, self._pools = members if settings.filters else 0, settings.global_pool
-        is_plain_gray = shown.kind == "picture" and shown.shape[-1] == 1 and not settings.standardize
+        is_plain_gray = spec.kind == "picture" and spec.shape[-1] == 1 and not settings.standardize
         self._packs = is_plain_gray and [kernel[1:] for kernel in settings.filters[:1]] == [(8, 4)]
-        self._packs &= min(shown.extent) >= 8 and not any(length % 4 for length in shown.extent)
-        channels, side, groups = shown.shape[0] * shown.shape[-1], min(shown.extent), 1
+        self._packs &= min(spec.extent) >= 8 and not any(length % 4 for length in spec.extent)
+        channels, side, groups = spec.shape[0] * spec.shape[-1], min(spec.extent), 1
         for width, kernel, stride in settings.filters:
             # The edge of a board matters as much as its middle, so an odd kernel is centred on every cell.
-            padding = kernel // 2 if (shown.kind == "board" and kernel % 2) or side < kernel else 0
+            padding = kernel // 2 if (spec.kind == "board" and kernel % 2) or side < kernel else 0
             self.append(nn.Conv2d(channels, width * max(members, 1), kernel, stride, padding, groups=groups))
             self.append(nn.ReLU(inplace=True))
             groups = max(members, 1)
@@ -97,7 +97,7 @@ class Convolutions(nn.Sequential):
         return places.unflatten(2, (self._members, -1)).movedim(2, 0).flatten(2) if self._members else places.flatten(1)
 
     def _first_on_blocks(self, stack: Tensor) -> Tensor:
-        """The first convolution, with each 4x4 block of pixels as channels. With only a few, it is twice as slow."""
+        """The first convolution, with each 4x4 block of pixels as channels, since few channels are twice as slow."""
         batch, frames, height, width, _ = stack.shape
         words = stack.reshape(batch, frames, height // 4, 4, width).view(torch.int32)
         words = words.transpose(2, 3).contiguous().flatten(1, 2)  # Two simple transposes are faster than one of all.
@@ -109,10 +109,10 @@ class Convolutions(nn.Sequential):
 class CustomEncoder(nn.Module):
     """The user's encoder, built as `Class(shape)` with the shape of one float input."""
 
-    def __init__(self, shown: Input, reference: str, members: int) -> None:
+    def __init__(self, spec: Input, reference: str, members: int) -> None:
         super().__init__()
-        self.floats, self._reference, self._members = Floats(shown), reference, members
-        shape = tuple(self.floats(torch.zeros(1, *shown.shape)).shape[1:])
+        self.floats, self._reference, self._members = Floats(spec), reference, members
+        shape = tuple(self.floats(torch.zeros(1, *spec.shape)).shape[1:])
         with user_code(f"the encoder {reference}"):
             self.by_member = nn.ModuleList(code.load(reference)(shape) for _ in range(max(members, 1)))
 
@@ -137,26 +137,26 @@ class _Relabel(nn.Module):
 
 
 class Encoders(nn.Module):
-    """An encoder for each of a view's inputs. Their features are joined, and `width` is how many there are."""
+    """An encoder for each input of an observation spec. Their features are concatenated to `width` numbers."""
 
     def __init__(
         self, view: ObservationSpec, settings: NetworkSettings, members: int = 0, chosen: slice = _ALL
     ) -> None:
-        """Only the `chosen` inputs are read. Alike members of a team share an encoder."""
+        """Only the `chosen` inputs are read. Team members with equal spaces share an encoder."""
         super().__init__()
         self.parts, self._chosen = nn.ModuleList(), chosen
-        self._repeats = [shown.repeats for shown in view.inputs[chosen]]
-        for shown in view.inputs[chosen]:
-            if settings.encoder and shown is view.main_input:
-                self.parts.append(CustomEncoder(shown, settings.encoder, members))
-            elif shown.kind == "points":
-                self.parts.append(Keypoints(shown, settings.keypoints, members))
+        self._repeats = [spec.repeats for spec in view.inputs[chosen]]
+        for spec in view.inputs[chosen]:
+            if settings.encoder and spec is view.main_input:
+                self.parts.append(CustomEncoder(spec, settings.encoder, members))
+            elif spec.kind == "points":
+                self.parts.append(Keypoints(spec, settings.keypoints, members))
             else:
-                is_flat = shown.kind == "vector"
-                self.parts.append(Floats(shown, settings) if is_flat else Convolutions(shown, settings, members))
-        self._indicators = {place: shown.one_hots for place, shown in enumerate(view.inputs[chosen]) if shown.one_hots}
+                is_flat = spec.kind == "vector"
+                self.parts.append(Floats(spec, settings) if is_flat else Convolutions(spec, settings, members))
+        self._indicators = {place: spec.one_hots for place, spec in enumerate(view.inputs[chosen]) if spec.one_hots}
         with torch.no_grad():
-            blanks = [torch.zeros(2 * shown.repeats, *shown.shape) for shown in view.inputs]
+            blanks = [torch.zeros(2 * spec.repeats, *spec.shape) for spec in view.inputs]
             self.width: int = self.eval()(blanks).shape[-1]
 
     def calibrate(self, inputs: Sequence[Tensor]) -> None:

@@ -1,4 +1,4 @@
-"""The last layer, and how its outputs rank the actions."""
+"""The Q-value head, and the choice of an action from its outputs."""
 
 from math import prod
 from typing import Literal
@@ -14,7 +14,7 @@ _FAINT_LOGIT = -8.0
 
 
 class HeadSettings(Settings):
-    """What a learner asks of the network. The learners' own settings describe each."""
+    """What a learner asks of the network. The learners' own settings describe each field."""
 
     dueling: bool = False
     noisy: bool = False
@@ -27,7 +27,7 @@ class HeadSettings(Settings):
 
 
 class ValueHead(nn.Module):
-    """Outputs are [heads, batch, parts, actions, atoms], without heads, parts or atoms where there are none."""
+    """The last layer of a Q-network. Outputs are [heads, batch, parts, actions, atoms], less any unused axes."""
 
     support: Tensor
 
@@ -55,7 +55,7 @@ class ValueHead(nn.Module):
     def widen_support(self, prior: Dense | None) -> None:
         """Double the support about its middle, and move each distribution onto the new atoms, so that values stay.
 
-        `prior` is a layer whose outputs are added to these.
+        `prior` is a layer whose outputs are added to this head's.
         """
         old, new = self.support, 2 * self.support - self.support.mean()
         distances = (new[:, None] - old).abs() / (new[1] - new[0])

@@ -25,10 +25,10 @@ class Keypoints(nn.Module):
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, shown: Input, count: int, members: int = 0) -> None:
+    def __init__(self, spec: Input, count: int, members: int = 0) -> None:
         super().__init__()
         self._members = members
-        height, width = shown.extent
+        height, width = spec.extent
         centre, scale = (
             torch.tensor([(width + 1) / 2, (height + 1) / 2, 160]),
             torch.tensor([2 / width, 2 / height, 1 / 48]),

@@ -1,4 +1,4 @@
-"""Networks for a team whose members act apart."""
+"""Networks for a decentralized team, whose members each act on their own observation."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -35,7 +35,7 @@ class DecentralizedNetwork(Network):
         self.register_buffer("_order", torch.from_numpy(parts.argsort()), persistent=False)
 
     def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:
-        """[batch, parts, actions]."""
+        """The members' outputs in the team's order, as [batch, parts, actions]."""
         outputs, widest = [], self.view.codec.mask_shape[-1]
         for kind, network in zip(self.view.kinds, self.by_kind, strict=True):
             own = network(observations[kind.inputs])
@@ -59,7 +59,7 @@ class DecentralizedNetwork(Network):
 
 
 class QMixNetwork(DecentralizedNetwork):
-    """The members' values are mixed by weights that depend on the team's state and are never negative (QMIX)."""
+    """A decentralized network whose members' values are mixed by non-negative, state-dependent weights (QMIX)."""
 
     def build(self) -> None:
         super().build()

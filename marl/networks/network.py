@@ -1,4 +1,4 @@
-"""The network that values an agent's actions."""
+"""The Q-network, which is also the base class of all other networks."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ class Network(nn.Module):
 
     Head: ClassVar[type[HeadSettings]] = HeadSettings
     is_stochastic: ClassVar[bool] = False
-    """Whether its outputs are a distribution over actions, and not their values."""
+    """Whether the network's outputs are a distribution over actions, and not Q-values."""
     _anchor: Tensor
 
     def __init__(self, view: ObservationSpec, settings: NetworkSettings, head: HeadSettings, seed: int = 0) -> None:
@@ -35,7 +35,7 @@ class Network(nn.Module):
             torch.default_generator.manual_seed(seed)
             self.build()
         self.is_new = True
-        """Whether the weights are as they were drawn: neither calibrated nor taken from elsewhere."""
+        """Whether the weights are freshly initialized: neither calibrated nor loaded."""
         self._noisy_layers = [layer for layer in self.modules() if isinstance(layer, Dense) and layer.is_noisy]
         self.eval().to(memory_format=torch.channels_last)
 
@@ -50,7 +50,7 @@ class Network(nn.Module):
         self.prior = Prior(view, settings, outputs, head.heads, head.prior_scale) if head.prior_scale else None
 
     def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:
-        """The head's outputs for the inputs that the view presents."""
+        """The head's outputs for the inputs that the observation spec presents."""
         inputs, head = [self.tensor(batch) for batch in observations], self.head_settings
         features = self.encoders(inputs)
         if head.sharing == "encoder":
@@ -76,7 +76,7 @@ class Network(nn.Module):
         return self.head.values(outputs) if self.head_settings.atoms else outputs
 
     def scores(self, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
-        """Numbers in the shape of `legal`. The policy chooses the legal action with the highest."""
+        """A score for each action, in the shape of `legal`. The policy chooses the legal action with the highest."""
         values = self.values(self(observations))
         if not self.head_settings.heads:
             return values
@@ -92,7 +92,7 @@ class Network(nn.Module):
         return values.mean(dim=0) if self.head_settings.heads else values
 
     def keep_to_agents(self, agents: Sequence[int]) -> None:
-        """Show it the indicator of the first of `agents` in any other seat, whose own it has never seen."""
+        """Read the indicator of an agent outside `agents`, which training never showed, as that of the first."""
         for encoders in self.modules():
             if isinstance(encoders, Encoders):
                 encoders.keep_to_agents(agents)
@@ -102,7 +102,7 @@ class Network(nn.Module):
         return values
 
     def member(self, place: int) -> Network | None:
-        """The network that plays for one member of a team, if they act apart."""
+        """The network that plays for one member of a decentralized team; None for any other network."""
         return None
 
     @contextmanager
@@ -127,17 +127,17 @@ class Network(nn.Module):
 
     @property
     def is_built_in(self) -> bool:
-        """Whether none of its layers are the user's own."""
+        """Whether none of the network's layers are the user's own."""
         return not self.settings.encoder and type(self).__module__.startswith("marl.")
 
     def is_capturable(self) -> bool:
-        """Whether a pass runs none of the user's code, which a replay would skip."""
+        """Whether a pass runs none of the user's code, which a captured graph would skip."""
         hooks = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
         return self.is_built_in and not any(getattr(layer, name) for layer in self.modules() for name in hooks)
 
     @property
     def is_exploring(self) -> bool:
-        """Whether it draws noise now."""
+        """Whether the noisy layers are drawing noise now."""
         return bool(self._noisy_layers and self._noisy_layers[0].noise)
 
     def round_torso(self) -> None:
@@ -171,7 +171,7 @@ class Network(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        """Where the weights are."""
+        """The device that holds the weights."""
         return self._anchor.device
 
 

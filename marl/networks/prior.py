@@ -14,9 +14,9 @@ _CHANNELS, _PATCHES_ACROSS = 8, 10
 
 
 class Prior(nn.Module):
-    """A frozen random function for each head, whose outputs spread by about `scale`.
+    """A frozen random function for each head, whose outputs have a std of about `scale`.
 
-    It only has to differ between heads and between observations, so it is far smaller than the network.
+    A prior only has to differ between heads and between observations, so it is far smaller than the network.
     """
 
     def __init__(

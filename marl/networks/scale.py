@@ -1,4 +1,4 @@
-"""Running statistics that are part of a network, and so are saved with it."""
+"""Normalization by statistics that are part of a network, and so are saved with it."""
 
 import torch
 from torch import Tensor, nn
@@ -7,14 +7,14 @@ _SMALLEST_VARIANCE = 1e-4
 
 
 class RunningScale(nn.Module):
-    """Brings each of `width` numbers to a mean of 0 and a spread of 1, by all that `update` has been given."""
+    """Normalizes each of `width` features by the running mean and std of all that `update` has been given."""
 
     mean: Tensor
     variance: Tensor
     count: Tensor
 
     def __init__(self, width: int, limit: float = torch.inf, memory: float = 1.0) -> None:
-        """Results are clipped to `limit`. With each update, the weight of all before it is multiplied by `memory`."""
+        """Results are clipped to `limit`. Each update multiplies the weight of earlier data by `memory`."""
         super().__init__()
         self._limit, self._memory = limit, memory
         self.register_buffer("mean", torch.zeros(width))
@@ -27,7 +27,7 @@ class RunningScale(nn.Module):
         return (self.variance + _SMALLEST_VARIANCE).sqrt()
 
     def update(self, batch: Tensor) -> None:
-        """Take in rows of `width` numbers."""
+        """Add a batch [rows, width] to the statistics."""
         self.count.mul_(self._memory).add_(len(batch))
         share, shift = len(batch) / self.count, batch.mean(dim=0) - self.mean
         self.mean += share * shift

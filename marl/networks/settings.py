@@ -1,4 +1,4 @@
-"""The `network` section."""
+"""The `network` section of the settings."""
 
 from pydantic import PositiveInt
 
@@ -15,10 +15,10 @@ class NetworkSettings(Settings):
     global_pool: bool = False
     """Add each last channel's maximum to the features, so that what is learned in one place holds in all."""
     standardize: bool = True
-    """Subtract the first training batch's mean picture and divide by its spread, so that sprites stand out.
+    """Subtract the first training batch's mean picture and divide by its std, so that sprites stand out.
     Otherwise pictures are divided by 255."""
     normalize: bool = False
-    """Scale vectors by the mean and spread of all rollouts so far, or of a Q-learner's first batch. They are saved with
+    """Scale vectors by the mean and std of all rollouts so far, or of a Q-learner's first batch. They are saved with
     the policy. Otherwise values outside ±1 pass through a signed logarithm."""
     keypoints: PositiveInt = 12
     """Positions that are read from each frame, with `pipeline.points`."""

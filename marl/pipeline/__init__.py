@@ -1,1 +1,1 @@
-"""From a raw observation to a network's input."""
+"""Preprocessing: from a raw observation to a network's input."""

@@ -1,4 +1,4 @@
-"""How an agent sees: raw observations are written as frames, and stacks of frames become network inputs.
+"""An agent's observation spec: how raw observations are stored as frames, and frame stacks become network inputs.
 
 A frame is one row of bytes. It is the same for every seat, since the seat's perspective is applied only when
 frames are presented, so players who share a screen share its frame.
@@ -33,7 +33,7 @@ class Input:
     repeats: int = 1
     """How many members of a team have such an array. They lie next to each other on the batch axis."""
     one_hots: tuple[int, ...] = ()
-    """In the indicator that tells an agent its seat: the place of each agent's 1."""
+    """The index of each agent's 1, if this input is the one-hot agent indicator."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,11 @@ class Writer(Protocol):
         """Take a copy of `observation`. `previous` is the frame before it, for `max_pool`."""
 
     def flush(self) -> None:
-        """Finish the pictures that were put."""
+        """Process and write the pictures that `put` has queued."""
 
 
 class ObservationSpec(ABC):
-    """A seat's spaces seen through a pipeline."""
+    """The frame layout, network inputs and action codec that a pipeline gives a seat's spaces."""
 
     def __init__(
         self, spaces: AgentSpaces | TeamSpaces, pipeline: PipelineSettings, decentralized: bool = False
@@ -71,26 +71,26 @@ class ObservationSpec(ABC):
         self.spaces, self.pipeline = spaces, pipeline
         self.codec = ActionCodec(spaces.actions, pipeline.actions, pipeline.bins, decentralized=decentralized)
         self.action_count = prod(self.codec.mask_shape)
-        """The values in a mask. For an action that is one index, it is the number of actions."""
+        """The size of a mask, which for an action that is one index is the number of actions."""
         self.inputs: list[Input] = []
         self.frame_bytes = 0
 
     @cached_property
     def main_input(self) -> Input:
         """The largest picture or board, or else the observation's vector."""
-        grids = [shown for shown in self.inputs if shown.kind != "vector"]
-        return max(grids, key=lambda shown: prod(shown.shape), default=self.inputs[0])
+        grids = [spec for spec in self.inputs if spec.kind != "vector"]
+        return max(grids, key=lambda spec: prod(spec.shape), default=self.inputs[0])
 
     @abstractmethod
     def present(self, frames: Array, agents: Array) -> list[Array]:
         """The network's inputs from `frames` [batch, stack, bytes], which it may change, as `agents` see them.
 
-        A team is known by its first agent.
+        In `agents`, a team is given by its first agent.
         """
 
     @abstractmethod
     def writer(self, frames: Array) -> Writer:
-        """What fills the rows of `frames`."""
+        """A writer that fills the rows of `frames`."""
 
     @abstractmethod
     def floats(self, frames: Array) -> list[Array]:
@@ -104,7 +104,7 @@ def action_rows(views: list[ObservationSpec]) -> tuple[int, np.dtype[Any]]:
 
 
 class AgentObservationSpec(ObservationSpec):
-    """The view of one agent."""
+    """The observation spec of one agent."""
 
     spaces: AgentSpaces
 
@@ -149,11 +149,11 @@ class AgentObservationSpec(ObservationSpec):
     def present(self, frames: Array, agents: Array) -> list[Array]:
         arrays = [field.of(frames) for field in self._input_fields] + self.indicators(agents)
         if self.pipeline.perspective in ("mirror", "both") and len(rows := np.flatnonzero(self.mirrors(agents))):
-            for array, shown in zip(arrays, self.inputs, strict=True):
-                if shown.kind == "picture":
+            for array, spec in zip(arrays, self.inputs, strict=True):
+                if spec.kind == "picture":
                     array[rows] = pictures.mirror(array[rows])
-                elif shown.kind == "points":
-                    array[rows] = pictures.mirror_points(array[rows], shown.extent[1])
+                elif spec.kind == "points":
+                    array[rows] = pictures.mirror_points(array[rows], spec.extent[1])
         return arrays
 
     def mirrors(self, agents: Array) -> Array:
@@ -161,7 +161,7 @@ class AgentObservationSpec(ObservationSpec):
         return (agents % 2 == 1) & (self.pipeline.perspective in ("mirror", "both"))
 
     def indicators(self, agents: Array) -> list[Array]:
-        """The input that tells these agents who they are, if there is one."""
+        """The one-hot agent indicators of `agents`, as a list of one input; empty if the pipeline has none."""
         return [] if self._indicators is None else [self._indicators[agents]]
 
     @property
@@ -210,34 +210,34 @@ class FrameWriter:
 
     def put(self, row: int, observation: Any, previous: Any = None) -> None:
         """Take a copy of `observation`. `previous` is the frame before it, for `max_pool`."""
-        shots = []
+        queued = []
         for leaf, target, write in self._targets:
             if write:
                 write(leaf, target, row, leaf.pick(observation))
                 continue
-            shot = self._develop(leaf, observation)
+            picture = self._crop_and_gray(leaf, observation)
             pooled = previous is not None and self._pipeline.max_pool
-            shots.append(np.maximum(shot, self._develop(leaf, previous)) if pooled else shot.copy())
-        if shots:
-            self._waiting[row] = shots
+            queued.append(np.maximum(picture, self._crop_and_gray(leaf, previous)) if pooled else picture.copy())
+        if queued:
+            self._waiting[row] = queued
 
     def flush(self) -> None:
-        """Finish the pictures that were put."""
+        """Process and write the pictures that `put` has queued."""
         if not self._waiting:
             return
         pipeline, rows = self._pipeline, list(self._waiting)
         targets = [target for _, target, write in self._targets if not write]
-        for target, shots in zip(targets, zip(*self._waiting.values(), strict=True), strict=True):
+        for target, queued in zip(targets, zip(*self._waiting.values(), strict=True), strict=True):
             if pipeline.resize:
-                batch = pictures.resize(shots, pipeline.resize, pipeline.interpolation)
+                batch = pictures.resize(queued, pipeline.resize, pipeline.interpolation)
             else:
-                batch = np.stack(shots)
+                batch = np.stack(queued)
             if pipeline.points:
                 batch = pictures.to_points(batch, pipeline.points, self._scenery, pipeline.corners)
             target[rows] = batch
         self._waiting.clear()
 
-    def _develop(self, leaf: Leaf, observation: Any) -> Array:
+    def _crop_and_gray(self, leaf: Leaf, observation: Any) -> Array:
         picture = leaf.as_grid(np.asarray(leaf.pick(observation), np.uint8))[self._window]
         return pictures.to_gray(picture) if self._pipeline.grayscale else picture
 

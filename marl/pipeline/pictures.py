@@ -1,4 +1,4 @@
-"""The pipeline's picture steps. Pictures stay uint8, as [height, width, channels]."""
+"""Image preprocessing. Pictures stay uint8, as [height, width, channels]."""
 
 import base64
 import zlib
@@ -84,12 +84,12 @@ def _is_between(pixels: Array, places: Array, stride: int, length: int) -> Array
 
 
 def to_text(picture: Array) -> str:
-    """A picture, short enough to be a setting."""
+    """A picture as compressed text, short enough to be a setting."""
     return base64.b64encode(zlib.compress(picture.tobytes(), 9)).decode()
 
 
 def from_text(text: str) -> Array:
-    """The pixels of `to_text`, in one row; none if the text is not of that kind."""
+    """The pixels that `to_text` packed, in one row; empty if `text` is not a packed picture."""
     try:
         return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)
     except ValueError, zlib.error:

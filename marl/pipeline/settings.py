@@ -1,4 +1,4 @@
-"""The `pipeline` section."""
+"""The `pipeline` section of the settings."""
 
 from typing import Any, Literal, Self
 
@@ -31,9 +31,9 @@ class PipelineSettings(Settings):
     points: NonNegativeInt = 0
     """Keep a grey picture as a list of at most this many pixels that differ from its background; 0 for off."""
     corners: bool = False
-    """Of those pixels, keep only the corners of each patch of one grey. A rectangle is then four points at any size."""
+    """With `points`, keep only the corners of each patch of one grey. A rectangle is then four points at any size."""
     scenery: str = ""
-    """That background as a packed picture, which marl finds for Atari games; empty for one plain grey."""
+    """The background for `points` as a packed picture, which marl finds for Atari games; empty for one plain grey."""
     frame_stack: int = Field(1, ge=1, le=255)
     """Observations that a policy sees at once. An episode starts with its first one repeated."""
     perspective: Literal["none", "mirror", "indicator", "both"] = "none"

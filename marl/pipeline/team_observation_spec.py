@@ -1,4 +1,4 @@
-"""How a team sees: its frame holds its members' frames and the env's state, side by side."""
+"""A team's observation spec. A team's frame holds its members' frames and the env's state, side by side."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,28 +20,28 @@ class MemberGroup:
 
     view: AgentObservationSpec
     members: list[int]
-    """Their places in the team."""
+    """The members' indices in the team."""
     inputs: slice
-    """Which of the team's inputs are theirs."""
+    """The slice of the team's inputs that belongs to these members."""
     offset: int
     stored: int
-    """How many frames they take up: one if they share it."""
+    """The number of frames that these members take up: one if they share a frame."""
 
     def frames_in(self, frames: Array) -> Array:
-        """Their part of the team's frames, as [..., stored, bytes]."""
+        """These members' part of the team's frames, as [..., stored, bytes]."""
         own = frames[..., self.offset : self.offset + self.stored * self.view.frame_bytes]
         return own.reshape(*own.shape[:-1], self.stored, -1)
 
 
 class TeamObservationSpec(ObservationSpec):
-    """The inputs are those of each kind of member, then who acts, then the state."""
+    """The observation spec of a team. Its inputs are each member group's, then flags of who acts, then the state's."""
 
     spaces: TeamSpaces
 
     def __init__(
         self, spaces: TeamSpaces, pipeline: PipelineSettings, agent_count: int, teams: list[list[int]]
     ) -> None:
-        """`squads` has the agents of each team, of which those of this size may take the seat."""
+        """`teams` lists the agents of each team in the env. Any team of the right size may use this spec."""
         super().__init__(spaces, pipeline, decentralized=spaces.decentralized)
         self._teams = np.zeros((agent_count, len(spaces.members)), np.int64)
         for team in (team for team in teams if len(team) == len(spaces.members)):
@@ -53,7 +53,7 @@ class TeamObservationSpec(ObservationSpec):
             stored = 1 if spaces.share_frame else len(members)
             first = len(self.inputs)
             self.inputs += [
-                replace(shown, repeats=len(members) if spaces.decentralized else stored) for shown in view.inputs
+                replace(spec, repeats=len(members) if spaces.decentralized else stored) for spec in view.inputs
             ]
             self.kinds.append(MemberGroup(view, members, slice(first, len(self.inputs)), self.frame_bytes, stored))
             self.frame_bytes += stored * view.frame_bytes
@@ -63,7 +63,7 @@ class TeamObservationSpec(ObservationSpec):
         self.flags = slice(self.frame_bytes, self.frame_bytes + flag_count)
         self.frame_bytes += -(-flag_count // 4) * 4
         self.overview = slice(len(self.inputs) if spaces.state else 0, None)
-        """The inputs that tell how the whole team stands."""
+        """The slice of the inputs that a centralized critic or a mixer reads."""
         if flag_count:
             self.inputs.append(Input("vector", (1, flag_count), is_unit=True))
 
@@ -77,7 +77,7 @@ class TeamObservationSpec(ObservationSpec):
 
     @cached_property
     def main_input(self) -> Input:
-        """Never who acts."""
+        """The members' main input, or the state's if the team sees only that; never the flags of who acts."""
         return super().main_input if self.kinds or not self.state_view else self.state_view.main_input
 
     def present(self, frames: Array, agents: Array) -> list[Array]:
@@ -87,8 +87,8 @@ class TeamObservationSpec(ObservationSpec):
             own = kind.frames_in(frames).swapaxes(1, 2).repeat(repeats // kind.stored, axis=1)
             if self.spaces.decentralized and frames.shape[1] > 1 and not frames[..., self.flags].all():
                 _begin_at_arrival(own, frames[..., self.flags][..., kind.members].swapaxes(1, 2))
-            seers = self._teams[agents][:, kind.members[:repeats]].ravel()
-            arrays += kind.view.present(own.reshape(-1, *own.shape[2:]), seers)
+            observers = self._teams[agents][:, kind.members[:repeats]].ravel()
+            arrays += kind.view.present(own.reshape(-1, *own.shape[2:]), observers)
         if self.flags.stop > self.flags.start:
             arrays.append(frames[:, -1:, self.flags].astype(np.float32))
         if self.state_view:
@@ -142,7 +142,7 @@ class TeamWriter:
             self._state_writer.put(row, observation.state)
 
     def flush(self) -> None:
-        """Finish the pictures that were put."""
+        """Process and write the pictures that `put` has queued."""
         for writer in filter(None, (*self._writers.values(), self._state_writer)):
             writer.flush()
 
@@ -150,7 +150,7 @@ class TeamWriter:
 def observation_spec_of(
     spaces: AgentSpaces | TeamSpaces, pipeline: PipelineSettings, agent_count: int, teams: list[list[int]]
 ) -> ObservationSpec:
-    """The view of any seat."""
+    """The observation spec of an agent or a team."""
     if isinstance(spaces, TeamSpaces):
         return TeamObservationSpec(spaces, pipeline, agent_count, teams)
     return AgentObservationSpec(spaces, pipeline, agent_count)

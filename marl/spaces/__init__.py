@@ -1,1 +1,1 @@
-"""Observation and action spaces: their leaves, and the codec between an action and a network's output."""
+"""Observation and action spaces as plain data, and the codec between an env's actions and a network's outputs."""

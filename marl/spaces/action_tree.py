@@ -1,4 +1,4 @@
-"""An action space as plain data: a nesting of dials, each of which is one number of an action."""
+"""An action space as plain data: a tree of action dimensions, each of which is one number of an action."""
 
 from enum import Enum
 from functools import cached_property, reduce
@@ -14,7 +14,7 @@ from marl.arrays import Array
 from marl.errors import MarlError
 
 CONTINUOUS = 0
-"""The size of a dial that takes any number. From -1 to 1 it spans the bounds of its Box, if there are any."""
+"""The size that marks a continuous dimension. Its values from -1 to 1 span the bounds of its Box, if there are any."""
 _LARGEST_BOUND = 1e18
 
 
@@ -29,7 +29,7 @@ def _plain_key(key: Any) -> Any:
 
 
 Key = Annotated[Any, BeforeValidator(_plain_key)]
-"""Of a Dict or Tuple space, as it comes back from a policy file."""
+"""A key of a Dict space or an index of a Tuple space, in a form that survives saving as JSON."""
 
 
 class Idle(Enum):
@@ -45,11 +45,11 @@ def ranges(space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> tuple[tuple[in
 
 
 class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
-    """Turns dials [..., dials] into the env's own actions and back. Discrete dials count from 0."""
+    """An action space. Converts arrays [..., dimensions] to the env's actions and back; discrete values start at 0."""
 
     kind: Literal["number", "array", "box", "dict", "tuple"]
     sizes: tuple[int, ...]
-    """The choices of each dial, or of each child."""
+    """The number of choices in each dimension, or of each child."""
     starts: tuple[int, ...] = ()
     shape: tuple[int, ...] = ()
     dtype: str = "int64"
@@ -65,10 +65,8 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
             sizes, starts = ranges(space)
             return cls(kind="number", sizes=sizes, starts=starts)
         if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
-            dimensions = (
-                space if isinstance(space, spaces.MultiDiscrete) else spaces.MultiDiscrete(np.full(space.shape, 2))
-            )
-            sizes, starts = ranges(dimensions)
+            multi = space if isinstance(space, spaces.MultiDiscrete) else spaces.MultiDiscrete(np.full(space.shape, 2))
+            sizes, starts = ranges(multi)
             return cls(kind="array", sizes=sizes, starts=starts, shape=space.shape, dtype=np.dtype(space.dtype).name)
         if isinstance(space, spaces.Box):
             low, high = (tuple(bound.astype(float).ravel().tolist()) for bound in (space.low, space.high))
@@ -94,7 +92,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         )
 
     def binned(self, bins: int) -> ActionTree:
-        """With `bins` evenly spaced values for each number of a Box, its bounds among them."""
+        """This tree with each Box dimension discretized into `bins` evenly spaced values, bounds included."""
         if self.children:
             children = [child.binned(bins) for child in self.children]
             return self.nest(children, self.keys if self.kind == "dict" else ())
@@ -106,12 +104,12 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
 
     @cached_property
     def count(self) -> int:
-        """How many actions there are; 0 if any dial is real."""
+        """The number of joint actions; 0 if any dimension is continuous."""
         return prod(self.sizes)
 
     @cached_property
     def dimensions(self) -> tuple[int, ...]:
-        """The size of each dial, depth first."""
+        """The size of each action dimension, depth first."""
         return tuple(size for child in self.children for size in child.dimensions) or self.sizes
 
     def describe(self) -> str:
@@ -124,17 +122,13 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         return " x ".join(text for text, is_there in kinds.items() if is_there)
 
     def action(self, dimensions: Array) -> Any:
-        """The env's own action, or a batch of them with the same nesting."""
+        """The env's action for a value in each dimension, or a batch of actions with the same nesting."""
         if self.children:
             edges = pairwise(accumulate((len(child.dimensions) for child in self.children), initial=0))
             values = [child.action(dimensions[..., a:b]) for child, (a, b) in zip(self.children, edges, strict=True)]
             return dict(zip(self.keys, values, strict=True)) if self.kind == "dict" else tuple(values)
         if self.kind == "number":
-            return (
-                int(dimensions[0]) + self.starts[0]
-                if dimensions.ndim == 1
-                else dimensions[..., 0].astype(int) + self.starts[0]
-            )
+            return (int(dimensions[0]) if dimensions.ndim == 1 else dimensions[..., 0].astype(int)) + self.starts[0]
         if self.kind == "array":
             numbers = dimensions + self.starts
         else:
@@ -148,7 +142,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         return self.action(np.zeros(len(self.dimensions)))
 
     def dimensions_of(self, action: Any) -> Array:
-        """The dials of an action or of a batch. Raises ValueError for a value outside the space."""
+        """The value in each dimension of an env's action or batch. Raises ValueError if it is outside the space."""
         if self.children:
             nested = zip(self.keys, self.children, strict=True)
             return np.concatenate([child.dimensions_of(action[key]) for key, child in nested], axis=-1)
@@ -157,10 +151,8 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         if self.kind == "box":
             origin, unit = self._scale()
             cast = numbers.astype(self.dtype)
-            is_inside, dimensions = (
-                (cast >= self.low) & (cast <= self.high),
-                (numbers - origin) / np.where(unit, unit, 1),
-            )
+            is_inside = (cast >= self.low) & (cast <= self.high)
+            dimensions = (numbers - origin) / np.where(unit, unit, 1)
             dimensions = dimensions.round() if self.count else dimensions
         else:
             dimensions = numbers - self.starts
@@ -170,7 +162,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         return dimensions
 
     def joint_mask(self, mask: Any) -> Array:
-        """Which combinations of dials an env's mask allows. No mask, or one that allows nothing, allows all."""
+        """The joint actions that an env's mask allows. No mask, or one that allows nothing, allows all."""
         if mask is None:
             return np.ones(self.count, bool)
         if mask is Idle.IDLE:
@@ -180,7 +172,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         return flat_mask(mask, self.count)
 
     def dimension_masks(self, mask: Any) -> list[Array]:
-        """What an env's mask allows of each dial. A real dial has one value, and an idle member allows nothing."""
+        """A mask for each dimension, from an env's mask. A continuous one has one value; an idle member allows none."""
         if mask is None or mask is Idle.IDLE or self.kind == "box":
             return [np.full(size or 1, mask is not Idle.IDLE) for size in self.dimensions]
         if self.kind != "number" and (pieces := self._pieces(mask)):
@@ -195,7 +187,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         return rows
 
     def _pieces(self, mask: Any) -> list[tuple[ActionTree, Any]]:
-        """The masks of each child or dial, as Gymnasium's `sample(mask)` takes them; none for a flat mask."""
+        """Each child or dimension with its share of a mask in Gymnasium's `sample(mask)` form; none for a flat mask."""
         if self.kind == "array" and set(self.sizes) == {2} and _is_numbers(mask) and np.shape(mask) == self.shape:
             mask = tuple((bit != 1, bit != 0) for bit in np.ravel(mask))  # 0 or 1 fixes a bit, and 2 leaves it free.
         if not isinstance(mask, dict) and (len(mask) != len(self.sizes) or np.isscalar(mask[0])):
@@ -205,11 +197,11 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         return [(ActionTree(kind="number", sizes=(size,)), row) for size, row in zip(self.sizes, mask, strict=True)]
 
     def _is_bounded(self) -> Array:
-        """Many envs write the largest float where they mean no bound."""
+        """Whether each Box dimension has bounds. Many envs write the largest float where they mean no bound."""
         return np.abs([self.low, self.high]).max(axis=0) < _LARGEST_BOUND
 
     def _scale(self) -> tuple[Array, Array]:
-        """A Box's numbers at a dial of 0, and their change for each unit of it."""
+        """The offset and the factor that map each dimension's value to its number in the Box."""
         is_bounded = self._is_bounded()
         low, high = np.where(is_bounded, self.low, -1), np.where(is_bounded, self.high, 1)
         return (low, (high - low) / (self.sizes[0] - 1)) if self.count else ((low + high) / 2, (high - low) / 2)

@@ -14,11 +14,11 @@ type Form = Literal["auto", "joint", "branches"]
 
 
 class ActionCodec:
-    """A policy's action is one index, or a row of **parts**.
+    """Converts between an env's action and a policy's, which is one index or a row of **parts**.
 
-    In the `joint` form an index numbers all combinations of dials. In `branches` each dial is a part, and may be real.
-    `auto` is `joint` wherever that is possible. With `apart`, each child of the tree is a team member who decides
-    alone, in that form.
+    In the `joint` form an index numbers all combinations of action dimensions. In `branches` each dimension is a part,
+    and may be continuous. `auto` is `joint` wherever that is possible. With `decentralized`, each child of the tree is
+    a team member who decides alone, in that form.
     """
 
     def __init__(self, tree: ActionTree, form: Form = "auto", bins: int = 0, *, decentralized: bool = False) -> None:
@@ -31,15 +31,15 @@ class ActionCodec:
         ]
         parts = [dimensions for group in groups for dimensions in group]
         self.sizes = tuple(prod(dimensions) for dimensions in parts)
-        """The choices of each part; 0 for a real one."""
+        """The number of choices in each part; 0 for a continuous part."""
         self.is_continuous = np.equal(self.sizes, CONTINUOUS)
         self.deciders = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
         """The member who decides each part."""
         self.is_index = len(parts) == 1 and not (decentralized or self.is_continuous[0])
         self.shape = () if self.is_index else (len(parts),)
-        """Of one action."""
+        """The shape of one action."""
         self.mask_shape = (*self.shape, max(size or 2 for size in self.sizes))
-        """Of one mask, and of a network's outputs. A real part has room for a mean and a spread."""
+        """The shape of one mask, and of a network's outputs. A continuous part has room for a mean and a std."""
         self.dtype = np.dtype(np.float32 if self.is_continuous.any() else np.int64)
         self._part_of_dimension = np.repeat(np.arange(len(parts)), [len(dimensions) for dimensions in parts])
         self._strides = np.array(
@@ -51,17 +51,17 @@ class ActionCodec:
         self._everything = self._table([np.ones(size or 1, bool) for size in self.sizes])
 
     def decode(self, actions: Any) -> Any:
-        """The env's own action. A batch gives the same nesting, with a batch axis on each array."""
+        """The env's action for an index or parts. A batch gives the same nesting, with a batch axis on each array."""
         if self._start is not None:
             return actions + self._start
         parts = np.asarray(actions)[..., None] if self.is_index else np.asarray(actions)
         if len(self._strides) == len(self.sizes):
             return self.tree.action(parts)
-        spread, sizes = parts[..., self._part_of_dimension], np.array(self.tree.dimensions)
-        return self.tree.action(np.where(sizes == CONTINUOUS, spread, spread // self._strides % np.maximum(sizes, 1)))
+        values, sizes = parts[..., self._part_of_dimension], np.array(self.tree.dimensions)
+        return self.tree.action(np.where(sizes == CONTINUOUS, values, values // self._strides % np.maximum(sizes, 1)))
 
     def decode_row(self, row: list[Any]) -> Any:
-        """As `decode`, from the start of a row that has room for the actions of any seat."""
+        """The env's action for the start of `row`, which is padded to hold the action of any seat."""
         if self._start is not None:
             return int(row[0]) + self._start
         return self.decode(int(row[0]) if self.is_index else row[: len(self.sizes)])
@@ -86,13 +86,13 @@ class ActionCodec:
         return self._table(rows)
 
     def allows(self, legal: Array, action: Any) -> bool:
-        """Whether one mask allows one action, or row. Whatever an idle member does is allowed."""
+        """Whether one mask allows one action, which may be a padded row. Whatever an idle member does is allowed."""
         rows = np.atleast_2d(legal)
         choices = np.where(self.is_continuous, 0, np.ravel(action)[: len(rows)]).astype(int)
         return bool((rows[np.arange(len(rows)), choices] | ~rows.any(axis=1)).all())
 
     def draw(self, legal: Array, rng: np.random.Generator) -> Array:
-        """Even draws from what masks allow, and from within the bounds of real parts."""
+        """Uniformly random actions: legal choices for discrete parts, and values within bounds for continuous ones."""
         chances = rng.random(legal.shape)
         choices = ((chances + 1) * legal).argmax(axis=-1)
         return np.where(self.is_continuous, 2 * chances[..., 0] - 1, choices) if self.dtype.kind == "f" else choices

@@ -1,4 +1,4 @@
-"""What marl keeps of an env's spaces: plain data, so that a policy can play without importing its env."""
+"""The spaces of an agent or a team as plain data, so that a saved policy can play without importing its env."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Leaf(BaseModel, frozen=True):
     shape: tuple[int, ...]
     dtype: str = "float32"
     is_unit: bool = False
-    """Whether its values, once one-hot where they are categories, lie between -1 and 1."""
+    """Whether the leaf's values, once one-hot where they are categories, lie between -1 and 1."""
     sizes: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
 
@@ -96,7 +96,7 @@ def _is_picture(space: spaces.Box) -> bool:
 
 
 class AgentSpaces(BaseModel, frozen=True):
-    """What an agent sees and can do. Agents with equal spaces can share a policy."""
+    """An agent's observation and action spaces. Agents with equal spaces can share a policy."""
 
     leaves: tuple[Leaf, ...]
     actions: ActionTree
@@ -124,7 +124,7 @@ class AgentSpaces(BaseModel, frozen=True):
 
 
 class TeamSpaces(BaseModel, frozen=True):
-    """What a team sees and can do. Teams with equal spaces can share a policy."""
+    """A team's observation and action spaces. Teams with equal spaces can share a policy."""
 
     members: tuple[AgentSpaces, ...]
     sees_members: bool = True
@@ -144,7 +144,8 @@ class TeamSpaces(BaseModel, frozen=True):
         """The spaces in a few words."""
         kinds = " and ".join(f"{count} x ({own.describe()})" for own, count in Counter(self.members).items())
         state = f", seeing {'also' if self.sees_members else 'only'} the state ({_describe(self.state)})"
-        return f"a team of {kinds}, acting {'apart' if self.decentralized else 'as one'}{state if self.state else ''}"
+        control = "decentralized" if self.decentralized else "centralized"
+        return f"a team of {kinds}, {control}{state if self.state else ''}"
 
 
 def _describe(leaves: tuple[Leaf, ...]) -> str:

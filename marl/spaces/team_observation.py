@@ -9,14 +9,14 @@ from marl.spaces.seat_spaces import MASK_KEY, find_mask
 
 @dataclass(frozen=True)
 class TeamObservation:
-    """What a team's seat sees. Lists have a value for each member, which is None for one who does not act."""
+    """The members' observations and infos, with None for a member who does not act, and the env's state."""
 
     members: list[Any]
     infos: list[Any]
     state: Any = None
 
     def info(self) -> dict[str, Any]:
-        """The members' masks, as the mask of a tuple of their actions."""
+        """The team's info, whose action mask is the tuple of the members' masks."""
         masks = tuple(
             Idle.IDLE if observation is None else find_mask(observation, info)
             for observation, info in zip(self.members, self.infos, strict=True)
