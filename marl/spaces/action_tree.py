@@ -190,6 +190,8 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         """Each child or dimension with its share of a mask in Gymnasium's `sample(mask)` form; none for a flat mask."""
         if self.kind == "array" and set(self.sizes) == {2} and _is_numbers(mask) and np.shape(mask) == self.shape:
             mask = tuple((bit != 1, bit != 0) for bit in np.ravel(mask))  # 0 or 1 fixes a bit, and 2 leaves it free.
+        if self.kind == "array":
+            mask = _rows_of(mask, self.shape) or mask
         if not isinstance(mask, dict) and (len(mask) != len(self.sizes) or np.isscalar(mask[0])):
             return []
         if self.children:
@@ -213,6 +215,16 @@ def flat_mask(mask: Any, count: int) -> Array:
     if len(allowed) != count:
         raise MarlError(f"the env's action_mask has {len(allowed)} values, and there are {count} actions.")
     return allowed if np.count_nonzero(allowed) else ~allowed
+
+
+def _rows_of(mask: Any, shape: tuple[int, ...]) -> list[Any]:
+    """Each dimension's mask, from one that is nested like a MultiDiscrete of `shape`; empty if it is not so nested."""
+    rows = [mask]
+    for length in shape:
+        if any(np.isscalar(row) or len(row) != length for row in rows):
+            return []
+        rows = [inner for row in rows for inner in row]
+    return [] if any(map(np.isscalar, rows)) else rows
 
 
 def _is_numbers(mask: Any) -> bool:
