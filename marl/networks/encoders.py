@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from marl.errors import user_code
 from marl.networks.keypoints import Keypoints
-from marl.networks.scale import RunningScale
+from marl.networks.scale import Rescale, RunningScale, symlog
 from marl.networks.settings import NetworkSettings
 from marl.pipeline.observation_spec import Input, ObservationSpec
 from marl.store import code
@@ -19,37 +19,37 @@ _ALL = slice(None)
 _SMALLEST_STD = 8.0  # In grey levels. A first batch in which little moves must not blow up later pictures.
 
 
-def symlog(values: Tensor) -> Tensor:
-    """The signed logarithm, which leaves small values nearly unchanged and compresses large ones."""
-    return values.abs().log1p() * values.sign()
-
-
 class Floats(nn.Module):
     """Scales an input to floats: [batch, features] for a vector, [batch, channels, height, width] for a grid."""
 
     mean: Tensor
     gain: Tensor
 
-    def __init__(self, spec: Input, settings: NetworkSettings | None = None) -> None:
+    def __init__(self, spec: Input, settings: NetworkSettings) -> None:
         super().__init__()
-        self.kind, self._standardizes = spec.kind, settings and settings.standardize and spec.kind == "picture"
+        self.kind, self._standardizes = spec.kind, settings.standardize and spec.kind == "picture"
+        rescales = settings.rescale and spec.is_measured
         self._tame = nn.Identity() if spec.is_unit else symlog
-        if settings and settings.normalize and spec.kind == "vector" and not spec.is_unit:
+        self._rescale = Rescale(spec.shape[-1], squashes=spec.is_unit) if rescales else nn.Identity()
+        if settings.normalize and spec.kind == "vector" and not spec.is_unit:
             self._tame = RunningScale(prod(spec.shape), limit=10)
         if self._standardizes:
             self.register_buffer("mean", torch.zeros(1, spec.shape[0] * spec.shape[-1], *spec.extent))
             self.register_buffer("gain", torch.tensor(1 / 255))
 
     def calibrate(self, stack: Tensor) -> None:
-        """Fit the mean picture and its std to the first batch, or add a batch of vectors to the running statistics."""
+        """Fit the scaling that is fixed by the first batch, and add a batch of vectors to the running statistics."""
+        if isinstance(self._rescale, Rescale):
+            self._rescale.fit(stack)
         if isinstance(self._tame, RunningScale):
-            self._tame.update(stack.flatten(1))
+            self._tame.update(self._rescale(stack).flatten(1))
         if self._standardizes and self.gain == 1 / 255:
             planes = _planes(stack).float()
             self.mean.copy_(planes.mean(dim=0).round())  # Whole numbers subtract exactly in bf16.
             self.gain.copy_(1 / (planes - self.mean).std().clamp(min=_SMALLEST_STD))
 
     def forward(self, stack: Tensor) -> Tensor:
+        stack = self._rescale(stack)
         if self.kind in ("vector", "points"):
             return self._tame(stack.flatten(1).float())
         if self.kind == "board":
@@ -109,9 +109,10 @@ class Convolutions(nn.Sequential):
 class CustomEncoder(nn.Module):
     """The user's encoder, built as `Class(shape)` with the shape of one float input."""
 
-    def __init__(self, spec: Input, reference: str, members: int) -> None:
+    def __init__(self, spec: Input, settings: NetworkSettings, members: int) -> None:
         super().__init__()
-        self.floats, self._reference, self._members = Floats(spec), reference, members
+        reference, scaling = settings.encoder, NetworkSettings(standardize=False, rescale=settings.rescale)
+        self.floats, self._reference, self._members = Floats(spec, scaling), reference, members
         shape = tuple(self.floats(torch.zeros(1, *spec.shape)).shape[1:])
         with user_code(f"the encoder {reference}"):
             self.by_member = nn.ModuleList(code.load(reference)(shape) for _ in range(max(members, 1)))
@@ -148,7 +149,7 @@ class Encoders(nn.Module):
         self._repeats = [spec.repeats for spec in view.inputs[chosen]]
         for spec in view.inputs[chosen]:
             if settings.encoder and spec is view.main_input:
-                self.parts.append(CustomEncoder(spec, settings.encoder, members))
+                self.parts.append(CustomEncoder(spec, settings, members))
             elif spec.kind == "points":
                 self.parts.append(Keypoints(spec, settings.keypoints, members))
             else:

@@ -25,9 +25,8 @@ class Prior(nn.Module):
         super().__init__()
         patch = min(view.main_input.extent) // _PATCHES_ACROSS
         filters = [(_CHANNELS, patch, patch)] if patch > 1 else []
-        self.encoders = Encoders(
-            view, NetworkSettings(filters=filters, standardize=settings.standardize, keypoints=settings.keypoints)
-        )
+        shared = settings.model_dump(include={"standardize", "rescale", "keypoints"})
+        self.encoders = Encoders(view, NetworkSettings(filters=filters, **shared))
         self.hidden = dense_stack([self.encoders.width, _WIDTH], layer_norm=True)
         self.last = Dense(_WIDTH, outputs, heads)
         self.hidden.get_submodule("0").get_parameter("bias").data.zero_()  # It would drown a one-hot input.

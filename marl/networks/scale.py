@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 
 _SMALLEST_VARIANCE = 1e-4
+_LARGEST_USUAL, _SMALLEST_USUAL_SPAN = 10.0, 0.1
+_SMALLEST_VARIATION = 1e-14  # Less is the rounding error of doubles, as in sin(pi).
 
 
 class RunningScale(nn.Module):
@@ -35,3 +37,52 @@ class RunningScale(nn.Module):
 
     def forward(self, numbers: Tensor) -> Tensor:
         return ((numbers - self.mean) / self.std).clamp(-self._limit, self._limit)
+
+
+def symlog(values: Tensor) -> Tensor:
+    """The signed logarithm, which leaves small values nearly unchanged and compresses large ones."""
+    return values.abs().log1p() * values.sign()
+
+
+class Rescale(nn.Module):
+    """Standardizes the features on the last axis that the first batch shows to be badly scaled, and no others.
+
+    Those are features that are large, far from 0 for how much they vary, or nearly constant. The declared bounds play
+    no part, since they are often infinite or nominal. The fit is never updated, so Q-values and their targets agree.
+    """
+
+    shift: Tensor
+    gain: Tensor
+    is_rescaled: Tensor
+    is_fitted: Tensor
+
+    def __init__(self, width: int, squashes: bool) -> None:
+        """With `squashes`, rescaled features pass through `symlog`, since they may later leave the first range."""
+        super().__init__()
+        self._squashes = squashes
+        self.register_buffer("shift", torch.zeros(width))
+        self.register_buffer("gain", torch.ones(width))
+        self.register_buffer("is_rescaled", torch.zeros(width))
+        self.register_buffer("is_fitted", torch.zeros(()))
+
+    def fit(self, batch: Tensor) -> None:
+        """Center on the median and divide by the interquartile range, which outliers and zero padding barely move."""
+        if self.is_fitted:
+            return
+        rows = batch.flatten(0, -2).float().sort(dim=0).values
+        least, lower, median, upper, most = (rows[(len(rows) - 1) * quarter // 4] for quarter in range(5))
+        span = most - least
+        # A feature that mostly rests has quartiles that differ by rounding alone, or not at all.
+        width = torch.where(upper - lower > span / 1000, upper - lower, span)
+        is_large = torch.maximum(-lower, upper) > _LARGEST_USUAL
+        is_offset = median.abs() > (2 * width).clamp(min=1)
+        varies = span > _SMALLEST_VARIATION
+        is_rescaled = is_large | is_offset | (varies & (span < _SMALLEST_USUAL_SPAN))
+        self.shift.copy_(torch.where(is_rescaled, median, 0))
+        self.gain.copy_(torch.where(is_rescaled & varies, 1 / width, 1))
+        self.is_rescaled.copy_(is_rescaled)
+        self.is_fitted.fill_(1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = (features - self.shift) * self.gain
+        return torch.lerp(features, symlog(features), self.is_rescaled) if self._squashes else features

@@ -30,6 +30,8 @@ class Input:
     """Height and width of the picture, for pictures, points and boards."""
     is_unit: bool = False
     """Whether the values are known to lie between -1 and 1."""
+    is_measured: bool = False
+    """Whether the values may be of any scale, unlike pixels, one-hots and the marks on a board."""
     repeats: int = 1
     """How many members of a team have such an array. They lie next to each other on the batch axis."""
     one_hots: tuple[int, ...] = ()
@@ -93,6 +95,10 @@ class ObservationSpec(ABC):
         """A writer that fills the rows of `frames`."""
 
     @abstractmethod
+    def describe_grids(self) -> list[str]:
+        """How the axes of each picture and board are read."""
+
+    @abstractmethod
     def floats(self, frames: Array) -> list[Array]:
         """The parts of `frames` that hold floating-point numbers."""
 
@@ -114,23 +120,23 @@ class AgentObservationSpec(ObservationSpec):
         self._input_fields: list[_Field] = []
         self.scenery = pictures.from_text(pipeline.scenery) if pipeline.scenery and pipeline.points else None
 
-        offset = 0
-        for leaf in spaces.leaves:
+        offset, leaves = 0, pipeline.leaves_of(spaces)
+        for leaf in leaves:
             if leaf.kind in ("vector", "categories"):
                 field = _Field(offset, (sum(leaf.sizes),) if leaf.sizes else leaf.shape, np.dtype(np.float32))
                 self.leaf_fields.append((leaf, field))
                 offset = field.end
         if offset:
-            is_unit = all(leaf.is_unit for leaf, _ in self.leaf_fields)
-            self._add_input("vector", _Field(0, (offset // 4,), np.dtype(np.float32)), (0, 0), is_unit)
-        for leaf in spaces.leaves:
+            flat = [leaf for leaf, _ in self.leaf_fields]
+            self._add_input("vector", _Field(0, (offset // 4,), np.dtype(np.float32)), (0, 0), flat)
+        for leaf in leaves:
             if leaf.kind in ("picture", "board"):
                 height, width, channels = self._processed_grid(leaf) if leaf.kind == "picture" else leaf.grid
                 as_points = leaf.kind == "picture" and pipeline.points > 0
                 shape = (3, pipeline.points) if as_points else (height, width, channels)
                 field = _Field(offset, shape, np.dtype(leaf.dtype))
                 self.leaf_fields.append((leaf, field))
-                self._add_input("points" if as_points else leaf.kind, field, (height, width), leaf.is_unit)
+                self._add_input("points" if as_points else leaf.kind, field, (height, width), [leaf])
                 offset = -(-field.end // 4) * 4
         self.frame_bytes = offset
 
@@ -156,6 +162,9 @@ class AgentObservationSpec(ObservationSpec):
                     array[rows] = pictures.mirror_points(array[rows], spec.extent[1])
         return arrays
 
+    def describe_grids(self) -> list[str]:
+        return [leaf.describe_grid() for leaf, _ in self.leaf_fields if leaf.kind in ("picture", "board")]
+
     def mirrors(self, agents: Array) -> Array:
         """Whether each of these agents sees its pictures flipped."""
         return (agents % 2 == 1) & (self.pipeline.perspective in ("mirror", "both"))
@@ -169,8 +178,9 @@ class AgentObservationSpec(ObservationSpec):
         """Whether a frame holds a picture and nothing else."""
         return len(self._input_fields) == 1 and self.inputs[0].kind == "picture"
 
-    def _add_input(self, kind: Any, field: _Field, extent: tuple[int, int], is_unit: bool) -> None:
-        self.inputs.append(Input(kind, (self.pipeline.frame_stack, *field.shape), extent, is_unit))
+    def _add_input(self, kind: Any, field: _Field, extent: tuple[int, int], leaves: list[Leaf]) -> None:
+        is_unit, is_measured = all(leaf.is_unit for leaf in leaves), any(leaf.is_measured for leaf in leaves)
+        self.inputs.append(Input(kind, (self.pipeline.frame_stack, *field.shape), extent, is_unit, is_measured))
         self._input_fields.append(field)
 
     def _processed_grid(self, leaf: Leaf) -> tuple[int, int, int]:

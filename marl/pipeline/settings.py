@@ -1,10 +1,13 @@
 """The `pipeline` section of the settings."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from marl.errors import MarlError
 from marl.settings import Arguments, Settings
+from marl.spaces.seat_spaces import MASK_KEY, AgentSpaces, Leaf
 
 
 class PipelineSettings(Settings):
@@ -18,6 +21,12 @@ class PipelineSettings(Settings):
     """Begin each episode with between 1 and this many frames of action 0; 0 for none."""
     frame_skip: PositiveInt = 1
     """Frames in one env step. Their rewards are summed."""
+    observation_keys: list[str] = []
+    """The entries of a Dict or Tuple observation that policies see, such as `["image", "sensors.lidar"]`; empty for
+    all. Text is always left out, and the action mask always applies."""
+    channels: Literal["auto", "first", "last", "square"] = "auto"
+    """The channel axis of pictures and boards. `auto` tells by the shape. `square`, the rule of runs up to format 3,
+    is `first` if that axis is the shortest and the other two are closer in length."""
     crop: list[NonNegativeInt] = []
     """`[top, bottom, left, right]` in pixels, without the bottom row and right column; empty for none."""
     grayscale: bool = False
@@ -88,6 +97,18 @@ class PipelineSettings(Settings):
             raise ValueError("pipeline.max_pool needs a pipeline.frame_skip of 2 or more")
         return self
 
+    def leaves_of(self, spaces: AgentSpaces) -> list[Leaf]:
+        """The leaves that a policy sees, each with the layout that it is read in."""
+        return [leaf.model_copy(update={"layout": self.channels}) for leaf in spaces.select(self.observation_keys)]
+
+    def check_keys(self, agents: Iterable[AgentSpaces]) -> None:
+        """Refuse a key in `observation_keys` that names nothing readable in any agent's observation."""
+        known = dict.fromkeys(key for spaces in agents for key in spaces.keys)
+        for key in self.observation_keys:
+            if key not in (*known, MASK_KEY):
+                advice = f"Choose from: {', '.join(known)}." if known else "It has no keys, so leave the setting out."
+                raise MarlError(f"pipeline.observation_keys: the observation has no array '{key}'. {advice}")
+
     def picture_steps(self) -> list[str]:
         """The settings that are on and need pictures."""
         steps = [key for key in ("crop", "grayscale", "max_pool", "resize", "points") if getattr(self, key)]
@@ -96,7 +117,9 @@ class PipelineSettings(Settings):
     def sight(self) -> dict[str, Any]:
         """The settings that decide what a policy sees."""
         rules = {"sticky_actions", "noop_starts", "life_ends_return", "reward_clip", "reward_scale"}
-        return self.model_dump(exclude=rules | {"bins", "actions"})
+        sight = self.model_dump(exclude=rules | {"bins", "actions"})
+        # The two rules agree on most shapes, and where they do not, the inputs' shapes differ.
+        return sight | {"channels": "auto"} if self.channels == "square" else sight
 
     def describe(self) -> str:
         """The steps that are switched on."""
@@ -106,6 +129,8 @@ class PipelineSettings(Settings):
             f"sticky actions {self.sticky_actions:g}": self.sticky_actions,
             f"up to {self.noop_starts} no-ops": self.noop_starts,
             f"frame skip {self.frame_skip}": self.frame_skip > 1,
+            f"keys {', '.join(self.observation_keys)}": self.observation_keys,
+            f"channels {self.channels}": self.channels in ("first", "last"),
             f"crop {self.crop}": self.crop,
             "grayscale": self.grayscale,
             "max of 2 frames": self.max_pool,

@@ -69,9 +69,9 @@ class TeamObservationSpec(ObservationSpec):
 
         self.state_offset, self.state_view = self.frame_bytes, None
         if spaces.state:
-            self.state_view = AgentObservationSpec(
-                AgentSpaces(leaves=spaces.state, actions=spaces.members[0].actions), pipeline, agent_count
-            )
+            state = AgentSpaces(leaves=spaces.state, actions=spaces.members[0].actions)
+            whole = pipeline.model_copy(update={"observation_keys": []})
+            self.state_view = AgentObservationSpec(state, whole, agent_count)
             self.inputs += self.state_view.inputs
             self.frame_bytes += self.state_view.frame_bytes
 
@@ -97,6 +97,10 @@ class TeamObservationSpec(ObservationSpec):
 
     def writer(self, frames: Array) -> TeamWriter:
         return TeamWriter(self, frames)
+
+    def describe_grids(self) -> list[str]:
+        views = [*(kind.view for kind in self.kinds), self.state_view]
+        return [text for view in filter(None, views) for text in view.describe_grids()]
 
     def floats(self, frames: Array) -> list[Array]:
         members = [part for kind in self.kinds for part in kind.view.floats(kind.frames_in(frames))]

@@ -1,21 +1,23 @@
 """The spaces of an agent or a team as plain data, so that a saved policy can play without importing its env."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import prod
 from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from marl.arrays import Array
 from marl.errors import MarlError
 from marl.spaces.action_tree import ActionTree, Key, ranges
+from marl.spaces.layout import Layout, has_channels_first
 
 MASK_KEY = "action_mask"
 _SMALLEST_PICTURE = 12
+_SUPPORTED = "Use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
 
 
 class Leaf(BaseModel, frozen=True):
@@ -29,14 +31,18 @@ class Leaf(BaseModel, frozen=True):
     """Whether the leaf's values, once one-hot where they are categories, lie between -1 and 1."""
     sizes: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
+    layout: Layout = Field("auto", exclude=True)
+    """How to find a grid's channel axis. It is a pipeline's choice, and is not saved with the spaces."""
 
-    @cached_property
+    @property
+    def is_measured(self) -> bool:
+        """Whether the leaf's values may be of any scale, unlike pixels, one-hots and the marks on a board."""
+        return self.kind == "vector" or (self.kind == "board" and self.dtype == "float32")
+
+    @property
     def channels_first(self) -> bool:
         """Whether a picture or board has its channels on the first axis."""
-        if len(self.shape) != 3:
-            return False
-        first, second, third = self.shape
-        return first < min(second, third) and abs(second - third) < second - first
+        return has_channels_first(self.shape, self.layout)
 
     @property
     def grid(self) -> tuple[int, int, int]:
@@ -47,10 +53,15 @@ class Leaf(BaseModel, frozen=True):
     def as_grid(self, array: Array) -> Array:
         """A picture or board as [height, width, channels]. A stack of colour pictures becomes more channels."""
         if self.channels_first:
-            return array.transpose(1, 2, 0)
+            array = array.swapaxes(-3, -1).swapaxes(-3, -2)
         if array.ndim == 4:
             return np.concatenate(array, axis=-1)
         return array[..., None] if array.ndim == 2 else array
+
+    def describe_grid(self) -> str:
+        """How the axes of a picture or board are read."""
+        height, width, channels = self.grid
+        return f"{_describe((self,))} as height {height}, width {width}, channels {channels}"
 
     def pick(self, observation: Any) -> Any:
         """This leaf's value in a raw observation."""
@@ -61,15 +72,30 @@ class Leaf(BaseModel, frozen=True):
         return observation
 
 
-def find_leaves(space: spaces.Space[Any], path: tuple[Key, ...] = ()) -> Iterator[Leaf]:
-    """The leaves of an observation space, without its action mask."""
+class Unreadable(BaseModel, frozen=True):
+    """An entry of an observation that no network can take."""
+
+    path: tuple[Key, ...]
+    space: str
+    """The name of the entry's space class, or `text` for any space of strings."""
+
+
+def find_leaves(space: spaces.Space[Any]) -> list[Leaf]:
+    """The leaves of an observation space, without its action mask. A space that has none is an error."""
+    leaves = [entry for entry in _entries(space) if isinstance(entry, Leaf)]
+    if not leaves:
+        raise MarlError(f"observations of the space {space} are not supported. {_SUPPORTED}")
+    return leaves
+
+
+def _entries(space: spaces.Space[Any], path: tuple[Key, ...] = ()) -> Iterator[Leaf | Unreadable]:
     if isinstance(space, spaces.Dict):
         for key, inner in space.items():
             if path or key != MASK_KEY or len(space) == 1:
-                yield from find_leaves(inner, (*path, key))
+                yield from _entries(inner, (*path, key))
     elif isinstance(space, spaces.Tuple):
         for index, inner in enumerate(space):
-            yield from find_leaves(inner, (*path, index))
+            yield from _entries(inner, (*path, index))
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes, starts = ranges(space)
         yield Leaf(path=path, kind="categories", shape=space.shape or (), sizes=sizes, starts=starts, is_unit=True)
@@ -84,10 +110,13 @@ def find_leaves(space: spaces.Space[Any], path: tuple[Key, ...] = ()) -> Iterato
         else:
             yield Leaf(path=path, kind="vector", shape=space.shape, is_unit=is_unit)
     else:
-        raise MarlError(
-            f"observations of the space {space} are not supported. "
-            "Use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
-        )
+        is_text = space.dtype is not None and space.dtype.kind in "US"
+        yield Unreadable(path=path, space="text" if is_text else type(space).__name__)
+
+
+def _keys_to(path: tuple[Key, ...]) -> list[str]:
+    """The dotted names of an entry and of all that contain it, outermost first."""
+    return [".".join(map(str, path[: depth + 1])) for depth in range(len(path))]
 
 
 def _is_picture(space: spaces.Box) -> bool:
@@ -100,11 +129,37 @@ class AgentSpaces(BaseModel, frozen=True):
 
     leaves: tuple[Leaf, ...]
     actions: ActionTree
+    unreadable: tuple[Unreadable, ...] = ()
 
     @classmethod
     def of(cls, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> AgentSpaces:
         """Describe a pair of Gymnasium spaces."""
-        return cls(leaves=tuple(find_leaves(observation_space)), actions=ActionTree.of(action_space))
+        leaves = tuple(find_leaves(observation_space))
+        unreadable = tuple(entry for entry in _entries(observation_space) if isinstance(entry, Unreadable))
+        return cls(leaves=leaves, actions=ActionTree.of(action_space), unreadable=unreadable)
+
+    @property
+    def keys(self) -> list[str]:
+        """The dotted names that `select` takes."""
+        return list(dict.fromkeys(key for leaf in self.leaves for key in _keys_to(leaf.path)))
+
+    def select(self, keys: Sequence[str]) -> list[Leaf]:
+        """The leaves under `keys`; all of them if there are no keys, or if the observation is one array."""
+
+        def is_chosen(path: tuple[Key, ...]) -> bool:
+            return not (keys and path) or any(key in keys for key in _keys_to(path))
+
+        choices = f"Choose from: {', '.join(self.keys)}."
+        for entry in self.unreadable:
+            if entry.space != "text" and is_chosen(entry.path):
+                raise MarlError(
+                    f"the observation's '{_keys_to(entry.path)[-1]}' is a {entry.space}, which is not supported. "
+                    f"{_SUPPORTED} Or list the entries to keep in pipeline.observation_keys. {choices}"
+                )
+        leaves = [leaf for leaf in self.leaves if is_chosen(leaf.path)]
+        if not leaves:
+            raise MarlError(f"pipeline.observation_keys = {list(keys)} leaves an agent nothing to see. {choices}")
+        return leaves
 
     def misfit(self, observation: Any) -> str | None:
         """Why `observation` does not have the form of the observation space, if it does not."""
@@ -120,7 +175,8 @@ class AgentSpaces(BaseModel, frozen=True):
 
     def describe(self) -> str:
         """The spaces in a few words."""
-        return f"{_describe(self.leaves)}, {self.actions.describe()}"
+        notes = "".join(f" ({own.space} '{_keys_to(own.path)[-1]}' is left out)" for own in self.unreadable)
+        return f"{_describe(self.leaves)}{notes}, {self.actions.describe()}"
 
 
 class TeamSpaces(BaseModel, frozen=True):

@@ -31,7 +31,7 @@ def _policy_from_3(state: State) -> State:
         name: _with_weights_from_3(own) | {"spaces": _renamed(own["spaces"], apart="decentralized")}
         for name, own in state["policies"].items()
     }
-    return state | newer | {"env": env, "policies": policies}
+    return _with_inputs_from_3(state) | newer | {"env": env, "policies": policies}
 
 
 def _config_from_2(value: Any) -> Any:
@@ -47,7 +47,13 @@ def _config_from_3(table: State) -> State:
     """As a policy of that format. Only a user's env can lack `possible_agents`."""
     env = table.get("env", {})
     is_users = any(mark in str(env.get("id")) for mark in (":", ".py"))
-    return {"sample": False} | table | {"env": {"spawns": is_users} | env}
+    return {"sample": False} | _with_inputs_from_3(table) | {"env": {"spawns": is_users} | env}
+
+
+def _with_inputs_from_3(state: State) -> State:
+    """Format 3 had another rule for the channel axis, and never rescaled features."""
+    older: dict[str, State] = {"pipeline": {"channels": "square"}, "network": {"rescale": False}}
+    return state | {section: values | state.get(section, {}) for section, values in older.items()}
 
 
 def _checkpoint_from_1(state: State) -> State:
