@@ -121,6 +121,9 @@ def _check_players(config: Config, vector_spec: VectorSpec, mapping: Mapping, fi
             views = [network.view for network in player.lineup.networks.values()]
             if any(sizes.get(view.spaces, view.codec.sizes) != view.codec.sizes for view in views):
                 differences += ["actions", "bins"]
+            inputs = {view.spaces: view.inputs for view in vector_spec.views}
+            if not differences and any(inputs.get(view.spaces, view.inputs) != view.inputs for view in views):
+                differences = ["channels"] * (own.channels != config.pipeline.channels)
             if differences:
                 needs = ", ".join(f"pipeline.{key} = {getattr(own, key)!r}" for key in differences)
                 raise MarlError(f"a fixed player must see as the learners do, and {player.name} needs {needs}.")

@@ -101,7 +101,7 @@ def _inherited(lineup: Lineup, env: EnvSettings, given: SettingsTable) -> Settin
     """The settings that a saved player's weights depend on, for a run that starts from it or must see as it does."""
     head, known = next(iter(lineup.networks.values())).head_settings, load_algorithm(lineup.algo).Settings.model_fields
     settings = {
-        "pipeline": lineup.pipeline.sight() | lineup.pipeline.model_dump(include={"bins", "actions"}),
+        "pipeline": lineup.pipeline.sight() | lineup.pipeline.model_dump(include={"bins", "actions", "channels"}),
         "network": lineup.network.model_dump(),
         "learner": {"algo": lineup.algo} | head.model_dump(include={*known}),
     }

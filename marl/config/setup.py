@@ -71,6 +71,7 @@ def describe(config: Config, vector_spec: VectorSpec, mapping: Mapping, on_ray: 
         f"convolutions {[list(layer) for layer in network.filters]}": network.filters and kinds & {"picture", "board"},
         f"dense {network.layers}": True,
     }
+    grids = dict.fromkeys(text for view in vector_spec.views for text in view.describe_grids())
     learner = config.learner.model_dump(exclude={"algo"})
     schedule = load_schedule(selfplay.schedule)
     share = 1 if schedule and schedule.solves else 1 - selfplay.latest_share
@@ -82,6 +83,7 @@ def describe(config: Config, vector_spec: VectorSpec, mapping: Mapping, on_ray: 
         "env": f"{config.env.describe()}, {game.stepping}, {config.env.copies} copies",
         "game": game.description.describe(list(game.agent_spaces)),
         "agents": "; ".join(f"{', '.join(agents)}: {spaces}" for spaces, agents in alike.items()),
+        **({"grids": "; ".join(grids)} if grids else {}),
         "pipeline": config.pipeline.describe(),
         "network": " > ".join(part for part, is_used in parts.items() if is_used),
         "learner": f"{config.learner.algo}: " + ", ".join(f"{key}={value}" for key, value in learner.items()),

@@ -133,7 +133,8 @@ class GameSpec:
             and any(team.decentralized and len(team.members) > 1 for team in self.team_spaces.values())
         ):
             raise MarlError("in a turn-based game, members of a team who act apart need a pipeline.frame_stack of 1.")
-        leaves = [leaf for spaces in self.agent_spaces.values() for leaf in spaces.leaves]
+        pipeline.check_keys(self.agent_spaces.values())
+        leaves = [leaf for spaces in self.agent_spaces.values() for leaf in pipeline.leaves_of(spaces)]
         leaves += [leaf for spaces in self.team_spaces.values() for leaf in spaces.state]
         if (asked := pipeline.picture_steps()) and not any(leaf.kind == "picture" for leaf in leaves):
             has = next(iter(self.agent_spaces.values())).describe()

@@ -57,7 +57,7 @@ class Seating:
     @property
     def kind(self) -> tuple[Any, ...]:
         """Casts whose seatings are of one kind can play in one vector."""
-        sights = ((view.spaces, repr(view.pipeline.sight()), view.codec.sizes) for view in self.views)
+        sights = ((view.spaces, repr(view.pipeline.sight()), view.codec.sizes, *view.inputs) for view in self.views)
         return self.console, tuple(self.game.leaders), *sights
 
 

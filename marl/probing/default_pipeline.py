@@ -3,6 +3,8 @@
 from typing import Any
 
 from marl.env.spec import GameSpec
+from marl.pipeline.settings import PipelineSettings
+from marl.settings import parse
 
 _PICTURE_PIXELS = 48 * 48
 
@@ -10,7 +12,9 @@ _PICTURE_PIXELS = 48 * 48
 def default_pipeline(game: GameSpec, given: dict[str, Any], *, tries_points: bool = False) -> dict[str, Any]:
     """The `given` pipeline settings, with the rest chosen from the env's spaces."""
     usual: dict[str, Any] = {"perspective": "indicator" if len(game.agent_spaces) > 1 else "none"}
-    pictures = [leaf for spaces in game.agent_spaces.values() for leaf in spaces.leaves if leaf.kind == "picture"]
+    reading = {key: given[key] for key in given.keys() & {"observation_keys", "channels"}}
+    leaves_of = parse(PipelineSettings, reading, "pipeline").leaves_of
+    pictures = [leaf for spaces in game.agent_spaces.values() for leaf in leaves_of(spaces) if leaf.kind == "picture"]
     if pictures:
         height, width, channels = max(leaf.grid for leaf in pictures)
         shrink = (height * width / _PICTURE_PIXELS) ** 0.5
