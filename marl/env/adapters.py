@@ -32,6 +32,11 @@ def is_env(value: Any) -> bool:
     return all(callable(getattr(value, method, None)) for method in ("reset", "step"))
 
 
+def is_rllib_class(value: Any) -> bool:
+    """Whether `value` is a subclass of RLlib's MultiAgentEnv. It goes by the name, so that Ray is not imported."""
+    return any(base.__name__ == "MultiAgentEnv" for base in getattr(value, "__mro__", ()))
+
+
 def adapt(env: Any) -> Any:
     """A PettingZoo env for any multi-agent env, and a Gymnasium env for one of a single agent."""
     if isinstance(env, ParallelEnv | AECEnv):
@@ -78,8 +83,11 @@ def _declared_agents(env: Any) -> list[Hashable]:
 def _first_movers(env: Any) -> list[Hashable]:
     """The agents that act first in an env with dicts by agent; empty for any other env."""
     actions, agents = getattr(env, "action_space", None), _declared_agents(env)
-    is_rllibs = any(base.__name__ == "MultiAgentEnv" for base in type(_inner(env)).__mro__)
-    is_sure = is_rllibs or callable(actions) or (bool(agents) and not isinstance(actions, spaces.Space))
+    is_sure = (
+        is_rllib_class(type(_inner(env)))
+        or callable(actions)
+        or (bool(agents) and not isinstance(actions, spaces.Space))
+    )
     if isinstance(env, gymnasium.Env) and not (is_sure or agents):
         return []
     first = resetter(env)(1)[0]

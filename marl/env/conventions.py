@@ -1,7 +1,9 @@
 """The ways in which envs spell `reset`, `step` and their spaces, each turned into today's PettingZoo form."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,15 +18,19 @@ type ByAgent = dict[Any, Any]
 type StepResult = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
 
 
+def _reset_parameters(env: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(env.reset, annotation_format=Format.FORWARDREF).parameters
+
+
 def takes_seed(env: Any) -> bool:
     """Whether the env's `reset` has a `seed` argument."""
-    parameters = inspect.signature(env.reset).parameters
+    parameters = _reset_parameters(env)
     return "seed" in parameters or any(own.kind is own.VAR_KEYWORD for own in parameters.values())
 
 
 def resetter(env: Any) -> Callable[[int | None], tuple[Any, Any]]:
     """A function from a seed to the env's first observation and info, also for a `reset` of the older API."""
-    options, is_seeded = inspect.signature(env.reset).parameters.get("options"), takes_seed(env)
+    options, is_seeded = _reset_parameters(env).get("options"), takes_seed(env)
     required = {"options": None} if options and options.default is options.empty else {}
 
     def reset(seed: int | None) -> tuple[Any, Any]:
@@ -125,6 +131,9 @@ def space_of(env: Any, kind: str, agent: Hashable) -> spaces.Space[Any]:
         if _is_dict(holder) and agent in holder.keys():  # noqa: SIM118 - for a space, `in` tests a sample
             space = holder[agent]  # type: ignore[index]
             break
+    if space is None and hasattr(env, f"get_{kind}_space"):  # RLlib's name for the method.
+        with suppress(TypeError, LookupError):
+            space = getattr(env, f"get_{kind}_space")(agent)
     return checked_space(space, kind, agent)
 
 

@@ -1,18 +1,22 @@
 """Finds the env in the user's file or module, and calls its factory."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
+from dataclasses import is_dataclass
 from types import ModuleType
 from typing import Any
 
 import gymnasium
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
+from pydantic import BaseModel
 
-from marl.env.adapters import is_env
+from marl.env.adapters import is_env, is_rllib_class
 from marl.errors import MarlError
 
 _USUAL_NAMES = ("parallel_env", "env", "raw_env")
+_CONFIG_NAMES = ("config", "env_config", "cfg")
 _LIBRARIES = ("pettingzoo.utils", "gymnasium.", "gym.", "ray.rllib.env.", "supersuit.", "stable_baselines3.")
 _WRAPPERS = (gymnasium.Wrapper, BaseWrapper, BaseParallelWrapper)
 
@@ -32,12 +36,18 @@ def build(found: Any, reference: str, kwargs: dict[str, Any]) -> Any:
 
 
 def _call(factory: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
-    """Call the factory with keyword arguments, or with one dict of them if it takes only a config, as in RLlib."""
-    match list(inspect.signature(factory).parameters.values()):
-        case [only] if only.name in ("config", "env_config") and only.name not in kwargs:
-            if only.kind is not only.VAR_KEYWORD and (kwargs or only.default is only.empty):
-                return factory(dict(kwargs))
-    return factory(**kwargs)
+    """Call the factory with `kwargs`. One that takes only a config, as in RLlib, gets them as that config."""
+    parameters = list(inspect.signature(factory, annotation_format=Format.FORWARDREF).parameters.values())
+    named = [own for own in parameters if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)]
+    if len(named) != 1 or (only := named[0]).name not in _CONFIG_NAMES or only.name in kwargs:
+        return factory(**kwargs)
+    is_needed = only.default is only.empty or (only.default is None and is_rllib_class(factory))
+    takes_keywords = any(own.kind is own.VAR_KEYWORD for own in parameters)
+    if not is_needed and (takes_keywords or not kwargs):
+        return factory(**kwargs)
+    kind: Any = only.annotation
+    is_record = isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, BaseModel))
+    return factory(**{only.name: kind(**kwargs) if is_record else dict(kwargs)})
 
 
 def _factory_in(module: ModuleType, reference: str) -> Callable[..., Any]:
