@@ -1,4 +1,4 @@
-"""Trains briefly on every PettingZoo env, saves, loads, and plays legally. Writes docs/supported-envs.md."""
+"""Trains briefly on each family's envs, saves, loads, and plays legally. Writes docs/supported-envs.md."""
 
 import sys
 import tempfile
@@ -23,13 +23,33 @@ That shows that the env runs; [results.md](results.md) has the envs that were sh
 |---|---|---|---|---|---|
 """
 
-rows = []
-for env_id in sorted(pettingzoo_ids()):
-    game = inspect_env(EnvSettings(id=env_id), [])
+OTHERS = {
+    "magent2/adversarial_pursuit-v4": {"map_size": 12},
+    "magent2/battle-v4": {"map_size": 16},
+    "magent2/combined_arms-v6": {"map_size": 16},
+    "magent2/tiger_deer-v4": {"map_size": 12},
+    "openspiel:goofspiel": {},
+    "openspiel:kuhn_poker": {},
+    "openspiel:leduc_poker": {},
+    "openspiel:tic_tac_toe": {},
+    "lbforaging:Foraging-8x8-2p-2f-coop-v3": {},
+    "rware:rware-tiny-2ag-v2": {},
+    "highway_env:intersection-multi-agent-v2": {},
+    "minigrid:MiniGrid-Empty-5x5-v0": {},
+}
+
+
+def row(env_id, kwargs):
+    game = inspect_env(EnvSettings(id=env_id, kwargs=kwargs), [])
     with tempfile.TemporaryDirectory() as out:
-        run, played = train_and_play(env_id, Path(out))
+        run, played = train_and_play(env_id, Path(out), kwargs=kwargs)
     assert all(run.updates.values())
-    spaces, console = game.seats[game.agents[0]].describe(), "yes" if game.has_console else ""
-    rows.append(f"| {env_id} | {len(game.agents)} | {game.kind} | {spaces} | {console} | {played} legal actions |")
-    print(rows[-1], flush=True)
-(HERE.parent / "docs" / "supported-envs.md").write_text(INTRODUCTION + "\n".join(rows) + "\n")
+    spaces, console = game.seats[game.agents[0]].describe(), "yes" if game.family.has_console else ""
+    cells = [game.env.describe(), len(game.agents), game.stepping, spaces, console, f"{played} legal actions"]
+    print(line := f"| {' | '.join(map(str, cells))} |", flush=True)
+    return line
+
+
+if __name__ == "__main__":
+    rows = [row(*env) for env in ({env_id: {} for env_id in sorted(pettingzoo_ids())} | OTHERS).items()]
+    (HERE.parent / "docs" / "supported-envs.md").write_text(INTRODUCTION + "\n".join(rows) + "\n")

@@ -253,7 +253,8 @@ def _import(source: str) -> ModuleType:
     folders = [root := _import_root(path), path.parent] if is_file else [root := Path.cwd()]
     package = path.parent.relative_to(root).parts if is_file else ()
     if package and (path.parent / f"{package[0]}.py").exists():
-        folders.reverse()  # The last folder is searched first, and a neighbour must not hide the file's own package.
+        # A neighbour must not hide the file's own package. The last folder is searched first.
+        folders = [path.parent, root] if (root / package[0] / "__init__.py").exists() else [root]
     for folder in map(str, folders):
         if folder not in sys.path:
             sys.path.insert(0, folder)
