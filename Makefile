@@ -25,6 +25,7 @@ lint: .venv/installed-for-tests
 
 docs: .venv/installed
 	$(BIN)/python docs/generate_settings.py
+	$(BIN)/python benchmarks/results.py
 
 .uv/bin/uv:
 	python3 -m pip install --quiet --target .uv uv || { python3 -m venv --clear .uv && .uv/bin/pip install --quiet uv; }

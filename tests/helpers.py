@@ -14,7 +14,8 @@ from marl.env.settings import EnvSettings
 from marl.pipeline.settings import PipelineSettings
 from marl.probing.inspection import inspect_env
 from marl.probing.teams import form_teams
-from marl.replay.buffer import StepIndices, TrajectoryBuffer
+from marl.replay.buffer import TrajectoryBuffer
+from marl.replay.steps import StepIndices
 from marl.rollouts.runner import EnvRunner, FixedMatchmaker
 from marl.store import code
 from marl.vector.spec import VectorSpec

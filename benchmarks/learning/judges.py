@@ -86,8 +86,8 @@ def _random_returns(env, episodes):
 
 
 def _greedy_action(lineup, agent, observation, info=None):
-    """The action of a new player. The exact judges below need it to be the same every time."""
-    return lineup.player(agent).act(observation, info)
+    """The greedy action of a new player. The exact judges below need it to be the same every time."""
+    return lineup.player(agent, sample=False).act(observation, info)
 
 
 def game_tree(run):

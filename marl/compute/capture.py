@@ -1,7 +1,7 @@
-"""Replays a function of tensors without its Python: as a CUDA graph, or on a CPU as a tape of kernel calls.
+"""Runs a function of tensors without its Python: as a CUDA graph, or on a CPU as a list of kernel calls.
 
 Small networks spend most of their time around the kernels, in modules, autograd, autocast, views and allocation.
-Unlike `torch.compile`, a recording takes milliseconds, needs no compiler, and gives the same bits as the function.
+Unlike `torch.compile`, a capture takes milliseconds, needs no compiler, and gives the same bits as the function.
 """
 
 import gc
@@ -20,7 +20,7 @@ _LARGEST_GRAPH = 2**27  # In bytes. Beyond this, copying convolutions' results i
 
 
 class Captured[Result]:
-    """Calls `function`, and from the `patience`-th call with the same shapes on, replays it.
+    """Calls `function`, and from the `patience`-th call with the same shapes on, runs its captured graph.
 
     Each argument is a tensor, a list of them, or None. The function must not read a tensor's values into Python, or
     depend on Python state that changes, and other tensors that it reads must only ever be changed in place.
@@ -30,7 +30,7 @@ class Captured[Result]:
     def __init__(
         self, function: Callable[..., Result], is_allowed: Callable[[], bool], patience: int, most: int
     ) -> None:
-        """At most `most` sets of shapes are recorded."""
+        """At most `most` sets of shapes are captured."""
         self._function, self._is_allowed = function, is_allowed
         self._patience, self._most = patience, most
         self._calls: Counter[Any] = Counter()

@@ -51,7 +51,7 @@ class _Place:
 
 
 class CpuGraph(TorchDispatchMode):
-    """Notes each kernel that runs within the block. Every tensor then gets a fixed place, so views need no replay."""
+    """Captures each kernel that runs within the block. Every tensor then gets a fixed place, so views cost nothing."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -65,7 +65,7 @@ class CpuGraph(TorchDispatchMode):
         return sum(buffer.size for buffer in self._buffers)
 
     def runner(self) -> Callable[[], None]:
-        """Runs the kernels again. What is still alive now is written anew, and the rest shares scratch memory."""
+        """A function that runs the kernels again. It rewrites the tensors that are alive now; the rest share memory."""
         memory = {buffer: storage for storage, buffer in self._alive.items()}
         memory |= _scratch([buffer for buffer in self._buffers if buffer not in memory])
         place = partial(mapped, lambda own: own.tensor(memory), kind=_Place)
@@ -85,7 +85,7 @@ class CpuGraph(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         result = op(*args, **kwargs)
-        assert torch.Tag.data_dependent_output not in op.tags, f"{op} reads values, so it cannot be replayed"
+        assert torch.Tag.data_dependent_output not in op.tags, f"{op} reads values, so it cannot be captured"
         made = _storages(result) - _storages([*args, *kwargs.values()])
         for storage in sorted(made, key=UntypedStorage.nbytes):
             self._alive[storage] = buffer = _Buffer(storage.nbytes(), len(self._kernels), len(self._kernels))
@@ -102,7 +102,7 @@ class CpuGraph(TorchDispatchMode):
 
 
 def _scratch(buffers: list[_Buffer]) -> dict[_Buffer, UntypedStorage]:
-    """Each takes the lowest addresses that are free in its time, which are the likeliest to be in a cache."""
+    """Scratch memory for each buffer: the lowest addresses free in its lifetime, the likeliest to be in a cache."""
     spans: dict[_Buffer, tuple[int, int]] = {}
     for buffer in buffers:
         start = 0

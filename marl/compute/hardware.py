@@ -44,7 +44,7 @@ def full_precision(tensor: Tensor) -> AbstractContextManager[Any]:
 
 
 def to_device(array: Array | Tensor, device: torch.device) -> Tensor:
-    """`array` as a tensor there. On its way to a GPU it is pinned, so that the copy holds up neither side."""
+    """`array` as a tensor on `device`. On its way to a GPU it is pinned, so that the copy holds up neither side."""
     tensor = array if isinstance(array, Tensor) else torch.from_numpy(array)
     if tensor.device == device:
         return tensor
@@ -64,6 +64,6 @@ def best_device() -> str:
 
 
 def flush_denormals(undo: ExitStack) -> None:
-    """The optimizer's moments for idle units decay into denormal numbers, which are many times slower than zero."""
+    """Flush denormal numbers to zero until `undo` closes. Idle units' moments decay into them, and they are slow."""
     torch.set_flush_denormal(True)
     undo.callback(torch.set_flush_denormal, False)

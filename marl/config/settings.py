@@ -74,8 +74,11 @@ class RunSettings(Settings):
     """Threads for torch."""
     record: bool = True
     """Record an update's kernels once and replay them, as a CUDA graph on a GPU. On a CPU the result is the same."""
+    workers_act: bool = False
+    """Make local workers rollout workers, as on Ray. It helps where acting is costly, but a resumed run then starts
+    new episodes, and so differs from an unbroken one."""
     fragment_steps: PositiveInt = 16
-    """With `--ray`, the env steps of each copy that a worker sends at once. PPO's fragments are its rollouts."""
+    """The env steps of each copy that a rollout worker sends at once. PPO's fragments are its rollouts."""
 
 
 def dotted(config: dict[str, Any]) -> dict[str, Any]:

@@ -47,19 +47,19 @@ class APO(PPO):
         batch.rewards -= self.reward_rate
 
     def estimate(self, batch: WholeBatch) -> tuple[Array, Array]:
-        """The targets are pulled toward a mean value of 0."""
+        """PPO's advantages, and targets that are pulled toward a mean value of 0."""
         advantages, targets = super().estimate(batch)
         return advantages, targets - self.settings.value_constraint * self.mean_value
 
     def metrics(self) -> dict[str, float]:
-        """The reward rate too, in the env's own units."""
+        """PPO's metrics, and the reward rate in the env's own units."""
         return super().metrics() | {"reward_rate": self.reward_rate / self.network.view.pipeline.reward_scale}
 
     def state(self) -> dict[str, Any]:
-        """The reward rate and the mean value too."""
+        """PPO's state, the reward rate and the mean value."""
         return super().state() | {"reward_rate": self.reward_rate, "mean_value": self.mean_value}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
+        """Restore what `state` saved."""
         super().restore(state)
         self.reward_rate, self.mean_value = state["reward_rate"], state["mean_value"]

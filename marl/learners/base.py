@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+from numpy.typing import DTypeLike
 from pydantic import Field
 
 from marl.arrays import Array
@@ -11,7 +13,8 @@ from marl.networks.network import Network
 from marl.networks.settings import NetworkSettings
 from marl.pipeline.observation_spec import ObservationSpec
 from marl.policies.policy import Turn
-from marl.replay.buffer import StepIndices, TrajectoryBuffer
+from marl.replay.buffer import TrajectoryBuffer
+from marl.replay.steps import Column, StepIndices
 from marl.settings import PositiveCount, Settings, Share
 from marl.spaces.codec import Form
 
@@ -36,7 +39,7 @@ class LearnerSettings(Settings):
     max_gradient_norm: float = Field(10.0, ge=0)
     """Longer gradients are scaled down to this; 0 for no limit."""
     precision: Literal["fp32", "bf16"] = "fp32"
-    """The arithmetic of updates. Weights, heads and acting are always fp32."""
+    """The arithmetic of updates; both learn alike. Weights, heads and acting are always fp32."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,8 @@ class Clock:
 class Context:
     """What a learner is given to work with."""
 
+    name: str
+    """The name of the learner's policy."""
     buffer: TrajectoryBuffer
     view: ObservationSpec
     network: NetworkSettings
@@ -89,9 +94,17 @@ class Context:
     device: str
     seed: int
     share: float = 1.0
-    """About what share of the run's experience is this learner's. It is less than 1 for a league's exploiters."""
+    """The learner's rough share of the run's experience. It is less than 1 for a league's exploiters."""
     captures: bool = True
-    """Whether updates may be recorded and replayed."""
+    """Whether updates may be captured as graphs."""
+
+    def add_column(self, name: str, shape: tuple[int, ...] = (), dtype: DTypeLike = np.float32) -> Column:
+        """A value of the learner's own for each step in the buffer. Write a step's value in `act` or `observe`."""
+        return self.buffer.add_column(f"{self.name}/{name}", shape, dtype)
+
+    def seat_state(self, name: str, shape: tuple[int, ...] = (), dtype: DTypeLike = np.float32) -> Array:
+        """An array with a row for each seat, for `act` to change in place. Each episode begins with zeros."""
+        return self.buffer.seat_state(f"{self.name}/{name}", shape, dtype)
 
 
 class Learner(ABC):
@@ -103,17 +116,17 @@ class Learner(ABC):
     takes_continuous: ClassVar[bool] = False
     """Whether it can learn continuous actions. For others, a Box is cut into bins."""
     teams: ClassVar[Literal["if given", "together", "decentralized"]] = "if given"
-    """Whether allies form a team unless teams are given, and whether a team's members then act apart."""
+    """Whether allies form a team unless teams are given, and whether its members then act on their own."""
     reads_state: ClassVar[bool] = False
-    """Whether members who act apart learn from the env's state."""
+    """Whether a decentralized team learns from the env's state."""
     network_settings: ClassVar[dict[str, Any]] = {}
-    """Those that suit it, over the ones picked for the env."""
+    """Network settings that suit the algorithm. They override those picked for the env."""
     is_synchronous: ClassVar[bool] = False
-    """Whether it takes turns with the envs, so that each can have all cores, and does not learn beside them."""
+    """Whether learning and stepping the envs take turns, each with all cores, and do not overlap."""
+    uses_replay: ClassVar[bool] = False
+    """Whether it samples whatever the buffer still holds, so that a fragment may push out its oldest steps."""
     network: Network
-    """What is saved as the policy."""
-    notes: Array | None = None
-    """Whatever `act` notes down for `learn`, in a row for each of the streams' cells. Rollout workers send it back."""
+    """The network that is saved as the policy."""
 
     @abstractmethod
     def __init__(self, settings: Any, context: Context) -> None: ...
@@ -133,7 +146,7 @@ class Learner(ABC):
     @classmethod
     @abstractmethod
     def history(cls, settings: Any, copies: int) -> int:
-        """How many observations of each seat the streams must keep."""
+        """How many observations of each seat the buffer must keep."""
 
     @property
     @abstractmethod
@@ -147,16 +160,16 @@ class Learner(ABC):
 
     @property
     def steps_to_update(self) -> int | None:
-        """If it `learns_in_bursts`: how many more calls of `learn` bring the next, for fragments to end with."""
+        """For a synchronous learner, the calls of `learn` up to its next update. Fragments end there."""
         return None
 
     @abstractmethod
     def act(self, turn: Turn) -> Array:
-        """Legal actions to train on."""
+        """A legal action for each seat in `turn`, with exploration."""
 
     @abstractmethod
     def observe(self, decisions: StepIndices) -> None:
-        """Take own decisions whose results have come in."""
+        """Receive the learner's own decisions whose results have come in, at most one of each seat."""
 
     @abstractmethod
     def learn(self) -> None:
@@ -180,7 +193,7 @@ class Learner(ABC):
 
     @property
     def is_built_in(self) -> bool:
-        """Whether it is one of marl's own, which are known to keep the rules of recording."""
+        """Whether the learner is one of marl's own, whose updates are known to be safe to capture."""
         return type(self).__module__.startswith("marl.")
 
     def forget(self) -> None:  # noqa: B027
@@ -188,8 +201,8 @@ class Learner(ABC):
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
-        """Tensors, arrays and JSON values for the checkpoint. The streams are saved apart."""
+        """Tensors, arrays and JSON values for the checkpoint. The buffer, with its columns, is saved separately."""
 
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`. The clock is already set, and so are the streams, unless `streams.is_empty`."""
+        """Restore what `state` saved. The clock is already set, and so is the buffer, unless `buffer.is_empty`."""

@@ -1,5 +1,6 @@
 """Bootstrapped DQN (Osband et al. 2016), with randomized priors (Osband et al. 2018)."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from marl.learners.dqn import DQN, DQNSettings
 from marl.networks.head import best_legal, vote
 from marl.policies.policy import Turn
 from marl.replay.bootstrap import HeadMasks
-from marl.replay.buffer import StepIndices
+from marl.replay.steps import StepIndices
 
 
 class BootstrapSettings(DQNSettings):
@@ -26,7 +27,7 @@ class BootstrapSettings(DQNSettings):
     mask_probability: float = Field(0.5, gt=0, le=1)
     """The chance that a head trains on a decision, drawn once when it is stored."""
     prior_scale: float = Field(1.0, ge=0)
-    """The spread of the frozen random function that is added to each head; 0 for none."""
+    """The scale of the frozen random function that is added to each head; 0 for none."""
     acting: Literal["sample", "vote", "mean", "ucb"] = "sample"
     """In training: one head for each seat and episode, the majority, the mean value, or the mean plus a bonus."""
     ucb_bonus: float = Field(1.0, ge=0)
@@ -43,8 +44,10 @@ class Bootstrap(DQN):
 
     def __init__(self, settings: BootstrapSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.head_masks = HeadMasks(self.buffer.cell_count, settings.mask_probability, settings.heads, self.rng)
-        self.seat_heads = np.zeros(context.copies * len(self.buffer.views), np.int64)
+        self.head_masks = HeadMasks(
+            partial(context.add_column, "head_masks"), settings.mask_probability, settings.heads, self.rng
+        )
+        self.seat_heads = context.seat_state("head", dtype=np.int64)
         """The head that each seat follows in its current episode."""
 
     @classmethod
@@ -76,7 +79,10 @@ class Bootstrap(DQN):
         beginning = seats[self.buffer.is_first(turn.indices)]
         self.seat_heads[beginning] = self.rng.integers(self.settings.heads, size=len(beginning))
         with torch.inference_mode():
-            values, legal = self.network.values(self.network(turn.observations)), self.network.tensor(turn.masks)
+            values, legal = (
+                self.network.values(self.network(turn.inputs(self.network))),
+                self.network.tensor(turn.masks),
+            )
             if rule == "sample":
                 scores = values[self.network.tensor(self.seat_heads[seats]), torch.arange(len(seats))]
             elif rule == "vote":
@@ -88,25 +94,15 @@ class Bootstrap(DQN):
 
     def observe(self, decisions: StepIndices) -> None:
         """Draw the decisions' masks, and add them to the replay."""
-        self.head_masks.draw(self.buffer.cells(decisions))
+        self.head_masks.draw(decisions)
         super().observe(decisions)
 
     def weights(self, decisions: StepIndices) -> Tensor:
         """[heads, batch]: the masks, times any importance weights."""
-        masks = self.network.tensor(self.head_masks[self.buffer.cells(decisions)]).T
+        masks = self.network.tensor(self.head_masks[decisions]).T
         importance = super().weights(decisions)
         return masks if importance is None else masks * importance
 
-    def state(self) -> dict[str, Any]:
-        """The masks and each seat's head too."""
-        return super().state() | {"head_masks": self.head_masks.bits, "seat_heads": self.seat_heads}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
-        super().restore(state)
-        if not self.buffer.is_empty:
-            self.head_masks.bits, self.seat_heads = state["head_masks"], state["seat_heads"]
-
     def figures(self, values: Tensor) -> dict[str, Tensor]:
-        """Also the heads' disagreement: the standard deviation of their values."""
+        """The mean value, and the heads' disagreement: the standard deviation of their values."""
         return super().figures(values) | {"disagreement": values.std(dim=0, correction=0).mean()}

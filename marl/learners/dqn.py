@@ -19,8 +19,8 @@ from marl.networks.head import best_legal
 from marl.networks.network import Network
 from marl.policies.policy import Turn
 from marl.replay.batch import Batch
-from marl.replay.buffer import StepIndices
 from marl.replay.prioritized import PrioritizedReplay
+from marl.replay.steps import StepIndices
 from marl.replay.uniform import UniformReplay
 from marl.settings import Count, PositiveCount, Share
 from marl.spaces.codec import Form
@@ -56,7 +56,7 @@ class DQNSettings(QSettings):
     """Beta of prioritized replay at first. It rises linearly to 1 over the budget."""
     action_gap: float = Field(0.0, ge=0, lt=1)
     """Advantage learning (Bellemare et al. 2016): take this share of an action's shortfall from the best off its
-    target, so that the best action stands out from the network's noise."""
+    target, so that the best action stands out from the network's noise. It helps in Pong, and not in Boxing."""
     atoms: NonNegativeInt = 0
     """Learn each value as a distribution on this many atoms (C51); 0 for plain values."""
     support: tuple[float, float] = (-10.0, 10.0)
@@ -84,6 +84,7 @@ class DQN(QLearner):
 
     Settings = DQNSettings
     forms: ClassVar[tuple[Form, ...]] = ("joint", "branches")
+    uses_replay = True
     settings: DQNSettings
 
     def __init__(self, settings: DQNSettings, context: Context) -> None:
@@ -106,7 +107,7 @@ class DQN(QLearner):
         self._drawn: list[list[Any]] = []
         """Batches that wait their turn, each after its weights."""
         self._decisions: StepIndices
-        """Those of the last draw, which is one batch wherever its errors are needed."""
+        """The decisions of the last draw, which is one batch wherever its errors are needed."""
         self._step = self.optimizer.update_function(
             lambda weights, *columns: self.loss(Batch(*columns), weights), self.is_built_in
         )
@@ -133,7 +134,7 @@ class DQN(QLearner):
         return -(-settings.replay_steps // copies)
 
     def choose_with_noise(self, turn: Turn) -> Array:
-        """Only the first `noisy_share` of the copies have it."""
+        """The best legal actions. In the first `noisy_share` of the copies, noisy layers are switched on."""
         if not self.settings.noisy:
             return self.choose(turn)
         is_noisy = turn.indices.seats // len(self.buffer.views) < self.settings.noisy_share * self.copies
@@ -146,7 +147,7 @@ class DQN(QLearner):
         return chosen
 
     def record_exploratory(self, indices: StepIndices) -> None:
-        """Let returns end before them."""
+        """Record which actions were exploratory, so that n-step returns can stop there."""
         if self.settings.cut_returns:
             self.buffer.record_exploratory(indices)
 
@@ -245,7 +246,7 @@ class DQN(QLearner):
         self._drawn.clear()
 
     def state(self) -> dict[str, Any]:
-        """The target network, the replay's own part, and where the schedule stands too."""
+        """A Q-learner's state, the target network, the replay's index, and where the schedule stands."""
         schedule = [self._last_round, self._last_copy, bool(self._outgrew_support)]
         return super().state() | {
             "target": self.target.state_dict(),
@@ -255,7 +256,7 @@ class DQN(QLearner):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`. Without the streams, wait for replay to refill."""
+        """Restore what `state` saved. If the buffer is empty, updates wait for it to refill."""
         super().restore(state)
         self.target.take_weights(state["target"])
         if not self.buffer.is_empty:

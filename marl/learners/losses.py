@@ -74,7 +74,7 @@ def weighted_loss(losses: Tensor, weights: Tensor | None) -> Tensor:
 
 
 def lambda_returns(rewards: Array, discounts: Array, next_values: Array, continues: Array, weight: float) -> Array:
-    """Peng's Q(lambda) returns (Peng and Williams 1996) for streams that lie end to end.
+    """Peng's Q(lambda) returns (Peng and Williams 1996) for trajectories that lie end to end.
 
     `continues` says whether the next row follows in the same episode. Where it does not, the return
     bootstraps from `next_values` alone.
@@ -99,7 +99,7 @@ def advantages(
 
 
 def clipped_losses(log_ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """PPO's surrogate for advantages `gains`, as a loss (Schulman et al. 2017)."""
+    """PPO's clipped surrogate objective, as a loss (Schulman et al. 2017)."""
     assert log_ratios.shape == advantages.shape
     ratios = log_ratios.clamp(max=_LARGEST_LOG_RATIO).exp()
     return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages)

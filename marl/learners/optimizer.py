@@ -21,13 +21,13 @@ _LONGEST_JOINED_ROW = 2**14  # Up to here, copying a gradient costs less than a 
 
 @dataclass(frozen=True)
 class LossOutput:
-    """How well a batch is fitted."""
+    """The loss of a batch, with what is logged about it."""
 
     loss: Tensor
     figures: dict[str, Tensor]
-    """Averaged for the logs."""
+    """Numbers that are averaged for the logs."""
     errors: Tensor | None = None
-    """One for each sample, for priorities."""
+    """The error of each sample, for priorities."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Optimizer:
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._rule = (Adam if settings.optimizer == "adam" else CenteredRMSProp)(settings.optimizer_epsilon)
         self._moments = [{name: torch.zeros_like(p) for name in self._rule.moments} for p in self._parameters]
-        self._count = torch.zeros((), device=context.device)
+        self._count = torch.zeros(len(self._parameters), device=context.device)
+        self._counts = list(self._count.unbind())  # Adam wants one for each parameter, and one call fills them all.
         self._sums: dict[tuple[str, ...], Tensor] = {}
         self._summed = self.updates = 0
 
@@ -59,11 +60,11 @@ class Optimizer:
         return torch.autocast(self._count.device.type, torch.bfloat16, enabled=is_on, cache_enabled=False)
 
     def step(self, loss: Tensor, **figures: Tensor) -> None:
-        """Descend on `loss`. It and `figures` are averaged for `metrics`."""
+        """Take a gradient step on `loss`. It and `figures` are averaged for `metrics`."""
         self._step(self._differentiate(LossOutput(loss, figures)))
 
     def update_function(self, loss: Callable[..., LossOutput], is_capturable: bool) -> Callable[..., Tensor | None]:
-        """A function that descends on `fit` of its tensors, and returns the errors. See `Recorded` for its rules."""
+        """A function that takes a gradient step on a loss of its tensors, and returns the errors. See `Captured`."""
         most = _BATCH_SIZES_CAPTURED * (is_capturable and self._context.captures)
         captured = Captured(
             lambda *tensors: self._differentiate(loss(*tensors)),
@@ -94,7 +95,7 @@ class Optimizer:
         return {"weights": self._network.state_dict(), "is_new": self._network.is_new, "optimizer": own}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
+        """Restore the weights, the moments and the update count."""
         self._network.take_weights(state["weights"])
         self._network.is_new, self.updates = state["is_new"], state["optimizer"]["updates"]
         for index, saved in state["optimizer"]["moments"].items():
@@ -127,9 +128,12 @@ class Optimizer:
             divisor = gradients.excess.clamp(min=1)
         left = max(1 - self._context.clock.progress, 0)
         fade = min(left / settings.learning_rate_decay, 1) if settings.learning_rate_decay else 1
+        self._count.fill_(self.updates)
         self.updates += 1
         self._summed += 1
-        self._rule.step(gradients.columns, settings.learning_rate * fade, self._count.fill_(self.updates), divisor)
+        self._rule.step(
+            gradients.columns, settings.learning_rate * fade, self._counts[: len(gradients.columns[0])], divisor
+        )
         self._sums[gradients.names] = gradients.figures + self._sums.get(gradients.names, 0)
 
     def _check(self, loss: float) -> None:
@@ -141,9 +145,9 @@ class Optimizer:
 
 
 def _length(gradients: list[Tensor]) -> Tensor:
-    """On a CPU, dot products are faster than norms, and use all threads."""
+    """The norm of all gradients. On a CPU, dot products are faster than norms, and use all threads."""
     if gradients[0].is_cuda:
-        return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+        return torch.nn.utils.get_total_norm(gradients)
     rows = [gradient.as_strided([gradient.numel()], [1]) for gradient in gradients]  # Dense, as their parameters are.
     short = [row for row in rows if len(row) <= _LONGEST_JOINED_ROW]
     rows = [row for row in rows if len(row) > _LONGEST_JOINED_ROW] + ([torch.cat(short)] if short else [])

@@ -18,8 +18,8 @@ from marl.learners.transforms import WholeBatch
 from marl.networks import distributions
 from marl.networks.actor import ActorCritic, ActorSettings, TeamActorCritic
 from marl.policies.policy import Turn, for_acting
-from marl.replay.buffer import StepIndices
 from marl.replay.rollout import Rollout, in_batches
+from marl.replay.steps import StepIndices
 from marl.settings import Share
 from marl.store import code
 
@@ -58,8 +58,6 @@ class PPO(Learner):
     forms, takes_continuous, is_synchronous = ("branches", "joint"), True, True
     network_settings = {"normalize": True}
     network: ActorCritic | TeamActorCritic
-    notes: Array
-    """The log-probability of each member's action."""
 
     def __init__(self, settings: PPOSettings, context: Context) -> None:
         self.settings, self.buffer = settings, context.buffer
@@ -72,8 +70,8 @@ class PPO(Learner):
         self._is_continuous = self.network.tensor(codec.is_continuous) if codec.is_continuous.any() else None
         self._is_choice = self.network.tensor(~codec.is_continuous)
         self._deciders = self.network.tensor(np.eye(codec.deciders[-1] + 1, dtype=np.float32)[codec.deciders])
-        """[parts, members]. Each member who acts apart has its own ratio of probabilities."""
-        self.notes = np.zeros((self.buffer.cell_count, self._deciders.shape[1]), np.float32)
+        """[parts, members]. Each member of a decentralized team has its own ratio of probabilities."""
+        self._old_log_probs = context.add_column("log_probs", (self._deciders.shape[1],))
         self._fresh: list[StepIndices] = []
         self._steps_left = settings.rollout_steps + 1  # A step's decisions come in after its `learn`.
         self._step = self.optimizer.update_function(self._loss, self.is_built_in)
@@ -104,19 +102,19 @@ class PPO(Learner):
 
     @property
     def steps_to_update(self) -> int:
-        """Until the rollout is full."""
+        """The calls of `learn` until the rollout is full."""
         return self._steps_left
 
     def act(self, turn: Turn) -> Array:
-        """Draw from the policy, and note how likely each draw was."""
+        """Sample from the policy, and record each action's log-probability."""
         legal, tensor = self._by_part(turn.masks), self.network.tensor
         with ExitStack() as undo:
             if not self._sees_pictures:  # Idle threads spin for a while, on the cores that the envs need next.
                 use_threads(1, undo)
-            outputs = self._outputs(*map(tensor, turn.observations))
+            outputs = self._outputs(*map(tensor, turn.inputs(self.network)))
             actions = distributions.sample(outputs.cpu().numpy(), legal, self._codec.is_continuous, self.rng)
             log_probs = self._log_probs(outputs, tensor(legal), tensor(actions))
-        self.notes[self.buffer.cells(turn.indices)] = log_probs.cpu().numpy()
+        self._old_log_probs[turn.indices] = log_probs.cpu().numpy()
         return actions.reshape(-1, *self._codec.shape)
 
     def observe(self, decisions: StepIndices) -> None:
@@ -143,7 +141,7 @@ class PPO(Learner):
         return estimates, estimates + batch.values
 
     def metrics(self) -> dict[str, float]:
-        """The mean loss, value, entropy and distance from the policy that acted."""
+        """The mean loss, value, entropy and approximate KL divergence from the policy that acted."""
         return self.optimizer.metrics()
 
     def state(self) -> dict[str, Any]:
@@ -151,16 +149,16 @@ class PPO(Learner):
         return {
             **self.optimizer.state(),
             "rng": self.rng.bit_generator.state,
-            "rollout": [[*map(vars, self._fresh)], self._steps_left, self.notes],
+            "fresh": [*map(vars, self._fresh)],
+            "steps_left": self._steps_left,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
+        """Restore what `state` saved."""
         self.optimizer.restore(state)
         self.rng.bit_generator.state = state["rng"]
         if not self.buffer.is_empty:
-            fresh, self._steps_left, self.notes = state["rollout"]
-            self._fresh = [StepIndices(**piece) for piece in fresh]
+            self._fresh, self._steps_left = [StepIndices(**piece) for piece in state["fresh"]], state["steps_left"]
 
     def _whole_batch(self, rollout: Rollout) -> WholeBatch:
         decisions, continues = rollout.decisions, rollout.continues
@@ -181,7 +179,7 @@ class PPO(Learner):
 
     def _optimize(self, decisions: StepIndices, advantages: Array, targets: Array) -> None:
         network, advantages = self.network, (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        old_log_probs = self.notes[self.buffer.cells(decisions)]
+        old_log_probs = self._old_log_probs[decisions]
         legal, actions = self._by_part(self.buffer.masks(decisions)), self.buffer.actions(decisions)
         columns = legal, actions.reshape(legal.shape[:2]), old_log_probs, advantages, targets
         network.critic.rescale(network.tensor(targets))

@@ -13,8 +13,8 @@ from marl.learners.losses import lambda_returns, pick, td_losses
 from marl.learners.optimizer import LossOutput
 from marl.learners.q_learner import QLearner, QSettings
 from marl.networks.head import best_legal
-from marl.replay.buffer import StepIndices
 from marl.replay.rollout import Rollout, in_batches
+from marl.replay.steps import StepIndices
 from marl.settings import Share
 
 
@@ -73,7 +73,7 @@ class PQN(QLearner):
             self._step([*map(tensor, self.buffer.inputs(decisions))], tensor(self.buffer.actions(decisions)), targets)
 
     def state(self) -> dict[str, Any]:
-        """The rollout being collected and the batches still to fit too."""
+        """A Q-learner's state, the rollout being collected, and the minibatches still to fit."""
         batches = [[vars(decisions), targets.clone()] for decisions, targets in self._batches]
         return super().state() | {
             "fresh": [*map(vars, self._fresh)],
@@ -82,7 +82,7 @@ class PQN(QLearner):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
+        """Restore what `state` saved."""
         super().restore(state)
         if not self.buffer.is_empty:
             self._fresh, self._steps_left = [StepIndices(**piece) for piece in state["fresh"]], state["steps_left"]

@@ -12,7 +12,7 @@ from marl.learners.losses import centered
 from marl.learners.optimizer import Optimizer
 from marl.networks.network import Network
 from marl.policies.policy import GreedyPolicy, RandomPolicy, Turn
-from marl.replay.buffer import StepIndices
+from marl.replay.steps import StepIndices
 from marl.settings import Count, Share
 
 _HANDICAP_PER_REWARD, _LARGEST_HANDICAP = 0.001, 0.9
@@ -81,7 +81,7 @@ class QLearner(Learner):
 
     @property
     def final_epsilon(self) -> float:
-        """The mean over the seats."""
+        """The seats' mean chance of a random action at the end of training."""
         return float(self._final_epsilons.mean())
 
     def epsilons(self) -> Array:
@@ -115,10 +115,10 @@ class QLearner(Learner):
         return centered(rewards, discounts, self.reward_rate, settings.discount) if settings.center_rewards else rewards
 
     def record_exploratory(self, indices: StepIndices) -> None:
-        """Hear where epsilon overruled the policy."""
+        """Called with the steps at which epsilon overruled the policy."""
 
     def choose_with_noise(self, turn: Turn) -> Array:
-        """As `choose`, with any noisy layers switched on."""
+        """The actions of `choose`, with any noisy layers switched on."""
         with self.network.exploring(self.noise):
             return self.choose(turn)
 
@@ -142,11 +142,11 @@ class QLearner(Learner):
         return self.optimizer.metrics() | {"epsilon": float(self.epsilons().mean())} | rate
 
     def briefing(self) -> dict[str, Any]:
-        """How much each seat explores too."""
+        """The weights, and how much each seat explores."""
         return super().briefing() | {"exploration": (self._final_epsilons, self._handicaps)}
 
     def take_briefing(self, briefing: dict[str, Any]) -> None:
-        """Take up `briefing`."""
+        """Act from now on with the weights and the exploration in `briefing`."""
         super().take_briefing(briefing)
         self._final_epsilons, self._handicaps = briefing["exploration"]
 
@@ -161,7 +161,7 @@ class QLearner(Learner):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
+        """Restore what `state` saved."""
         self._handicaps = np.array(state["handicaps"])
         self.optimizer.restore(state)
         self.rng.bit_generator.state = state["rng"]

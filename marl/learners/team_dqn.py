@@ -33,6 +33,6 @@ class VDN(DQN):
 
 
 class QMIX(VDN):
-    """As VDN, but the members' values are mixed by a monotonic function of the team's state."""
+    """Members value their own actions, and a monotonic function of the team's state mixes those values."""
 
     Network, reads_state = QMixNetwork, True

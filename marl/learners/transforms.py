@@ -7,20 +7,21 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.errors import MarlError, user_code
-from marl.replay.buffer import StepIndices, TrajectoryBuffer
+from marl.replay.buffer import TrajectoryBuffer
+from marl.replay.steps import StepIndices
 
 _CHANGEABLE = ("rewards", "discounts", "values", "next_values")
 
 
 @dataclass
 class WholeBatch:
-    """One policy's decisions in a rollout, from every env copy of every worker, in the order of each seat's stream.
+    """One policy's decisions in a rollout, from every env copy of every worker, in the order of each seat's trajectory.
 
     A transform may change `rewards`, `discounts`, `values` and `next_values`, in place or by assigning to them.
     """
 
     rewards: Array
-    """After clipping and scaling."""
+    """The rewards, after clipping and scaling."""
     discounts: Array
     """Zero where the episode terminated, and not where it was only truncated."""
     values: Array
@@ -31,7 +32,7 @@ class WholeBatch:
     copies: Array
     """The env copy of each decision."""
     agents: Array
-    """The place of its seat in that copy."""
+    """The place of each decision's seat in its copy."""
     _buffer: TrajectoryBuffer = field(repr=False)
     _decisions: StepIndices = field(repr=False)
 

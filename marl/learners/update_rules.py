@@ -1,10 +1,11 @@
-"""The optimizers' rules. `torch.optim` would import the compiler at start-up, and add its Python to each update."""
+"""The optimizers' update rules. They are functional, since `torch.optim`'s classes take 2 seconds to import."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 
 @dataclass(frozen=True)
@@ -14,14 +15,15 @@ class Adam:
     epsilon: float
     moments: ClassVar[tuple[str, str]] = ("exp_avg", "exp_avg_sq")
 
-    def step(self, columns: list[list[Tensor]], rate: float, count: Tensor, divisor: Tensor | None) -> None:
-        """`columns` are the parameters, their gradients and both moments. Gradients are divided by any `divisor`."""
+    def step(self, columns: list[list[Tensor]], rate: float, counts: list[Tensor], divisor: Tensor | None) -> None:
+        """Update the parameters. `columns` has them, their gradients and both moments, and `counts` their past steps.
+
+        Gradients are divided by any `divisor`.
+        """
         parameters, gradients, means, squares = columns
-        rule = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
-        counts = [count] * len(parameters)
-        torch._fused_adam_(  # type: ignore[call-overload]
-            parameters, gradients, means, squares, [], counts, lr=rate, eps=self.epsilon, grad_scale=divisor, **rule
-        )
+        rule: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": self.epsilon, "weight_decay": 0.0, "lr": rate}
+        kernel: dict[str, Any] = {"fused": True, "grad_scale": divisor, "amsgrad": False, "maximize": False}
+        adam(parameters, gradients, means, squares, [], counts, **rule, **kernel)
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,12 @@ class CenteredRMSProp:
     decay: float = 0.95
     moments: ClassVar[tuple[str, str]] = ("mean", "mean_square")
 
-    def step(self, columns: list[list[Tensor]], rate: float, count: Tensor, divisor: Tensor | None) -> None:
-        """As `Adam.step`."""
-        parameters, gradients, means, squares = columns
-        if divisor is not None:
-            torch._foreach_div_(gradients, divisor)
-        torch._foreach_lerp_(means, gradients, 1 - self.decay)
-        torch._foreach_mul_(squares, self.decay)
-        torch._foreach_addcmul_(squares, gradients, gradients, 1 - self.decay)
-        stds = torch._foreach_addcmul(squares, means, means, -1)
-        torch._foreach_clamp_min_(stds, 0)  # Rounding can leave a variance just below zero.
-        torch._foreach_add_(stds, self.epsilon)
-        torch._foreach_sqrt_(stds)
-        torch._foreach_addcdiv_(parameters, gradients, stds, -rate)
+    def step(self, columns: list[list[Tensor]], rate: float, counts: list[Tensor], divisor: Tensor | None) -> None:
+        """Update the parameters. The arguments are those of `Adam.step`."""
+        for parameter, gradient, mean, square in zip(*columns, strict=True):
+            if divisor is not None:
+                gradient.div_(divisor)
+            mean.lerp_(gradient, 1 - self.decay)
+            square.mul_(self.decay).addcmul_(gradient, gradient, value=1 - self.decay)
+            variance = torch.addcmul(square, mean, mean, value=-1).clamp_(min=0)  # Rounding can leave it below zero.
+            parameter.addcdiv_(gradient, variance.add_(self.epsilon).sqrt_(), value=-rate)

@@ -67,7 +67,7 @@ class Actor(Network):
         self.last = Dense(widths[-1], self.view.action_count)
         self.last.shrink(0.01)  # The first policy is even.
         is_continuous = torch.tensor(self.view.codec.is_continuous)
-        self.register_buffer("is_real", is_continuous, persistent=False)
+        self.register_buffer("is_continuous", is_continuous, persistent=False)
         self.log_std = nn.Parameter(torch.full([len(is_continuous)], _FIRST_LOG_STD)) if is_continuous.any() else None
 
     def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:

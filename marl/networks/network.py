@@ -25,6 +25,8 @@ class Network(nn.Module):
     Head: ClassVar[type[HeadSettings]] = HeadSettings
     is_stochastic: ClassVar[bool] = False
     """Whether its outputs are a distribution over actions, and not their values."""
+    state_size: int = 0
+    """How many numbers it carries from one of a seat's turns to the next. See `advance`."""
     _anchor: Tensor
 
     def __init__(self, view: ObservationSpec, settings: NetworkSettings, head: HeadSettings, seed: int = 0) -> None:
@@ -70,6 +72,10 @@ class Network(nn.Module):
             if isinstance(encoders, Encoders):
                 encoders.calibrate([self.tensor(batch) for batch in observations])
         self.is_new = False
+
+    def advance(self, observations: Sequence[Tensor], state: Tensor) -> Tensor:
+        """The seats' state after these observations, which `forward` gets as its last input. It starts as zeros."""
+        return state
 
     def values(self, outputs: Tensor) -> Tensor:
         """The value of each action, for each head if there are several."""

@@ -39,14 +39,14 @@ class Lineup:
     network: NetworkSettings
     algo: str
     networks: dict[str, Network]
-    """By policy name."""
+    """The network of each policy, by its name."""
     seating: dict[str, str | None]
     """The policy of each agent or team; None where no trained policy fits."""
     fixed: dict[str, str]
     """The agents that fixed players played in training."""
     step: int
     agents: list[str]
-    """In the env's order."""
+    """The env's agents, in its own order."""
     teams: dict[str, list[str]]
     game: GameSettings
     samples: bool
@@ -88,7 +88,7 @@ class Lineup:
         return self if sample is None else replace(self, samples=sample)
 
     def policy_of(self, network: Network, rng: np.random.Generator) -> GreedyPolicy | SamplingPolicy:
-        """What acts with one of its networks."""
+        """The policy that acts with one of this lineup's networks."""
         return SamplingPolicy(network, self.epsilon, rng) if self.samples else GreedyPolicy(network)
 
     def draw(self, rng: np.random.Generator | None = None) -> Lineup:
@@ -124,7 +124,7 @@ class Lineup:
         raise MarlError(f"'{name}' is controlled together with the rest of its team. Use team('{seat}').")
 
     def only(self, policy: str) -> Lineup:
-        """One policy in every seat."""
+        """A lineup with one of these policies in every seat."""
         name = choose("policy", policy, self.networks)
         seating: dict[str, str | None] = dict.fromkeys(self.seating, name)
         return replace(self, networks={name: self.networks[name]}, seating=seating, mixture=[])

@@ -19,7 +19,7 @@ class MappingSettings(Settings):
     """Agents that are controlled as one seat, as in `{chasers = ["adversary_*"]}`. The other settings here take a
     team's name in place of its agents'."""
     team_sees: Literal["observations", "state", "both"] = "observations"
-    """Its members' observations, the env's `state()`, or both. Members who act apart use the state only to learn."""
+    """Its members' observations, the env's `state()`, or both. A decentralized team uses the state only to learn."""
     mode: Literal["by-spaces", "shared", "per-agent"] = "by-spaces"
     """One policy for agents with equal spaces, one for all, or one for each."""
     groups: dict[str, list[str]] = {}

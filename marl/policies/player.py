@@ -21,7 +21,7 @@ from marl.vector.vector_env import StepBatch
 
 
 class _Seat:
-    """One seat for one episode, played through the same view, streams and policy as in training."""
+    """One seat for one episode, played through the same pipeline, buffer and policy as in training."""
 
     def __init__(self, policy: GreedyPolicy | SamplingPolicy, agent: int) -> None:
         self._policy, self._view = policy, policy.network.view
@@ -50,7 +50,7 @@ class _Seat:
         """What the network got for the last decision, and then the mask. An exported model takes just these."""
         if not self._frame:
             raise MarlError("there is no decision before the first `act`.")
-        return [*self._turn.observations, self._turn.masks]
+        return [*self._turn.inputs(self._policy.network), self._turn.masks]
 
     def probabilities(self) -> Array | list[Array]:
         """The odds that the last action was drawn with, in the order of the action space. Greedy play gives a one-hot.
@@ -77,17 +77,17 @@ class _Seat:
         return table if codec.is_index else [row[:size] for row, size in zip(table, codec.sizes, strict=True)]
 
     def _act(self, observation: Any, mask: Any, picture: Any) -> Any:
-        """`picture` is what to keep for `max_pool`."""
+        """The action for one frame. `picture` is what to keep of it for `max_pool`."""
         pipeline, codec = self._view.pipeline, self._view.codec
         legal, decides = codec.legal(mask), self._frame % pipeline.frame_skip == 0
         if decides:
             self._writer.put(0, observation, self._previous)
             self._writer.flush()
             self._buffer.record(self._batch)
+            self._turn = Turn(self._buffer, self._buffer.now(self._batch.seats), raw={})
         elif pipeline.max_pool and (self._frame + 1) % pipeline.frame_skip == 0:
             self._previous = deepcopy(picture)
         if decides or (mask is not None and not codec.allows(legal, self._action)):
-            self._turn = Turn(self._buffer, self._buffer.now(self._batch.seats), raw={})
             self._turn.masks = legal[None]
             self._action: Any = self._policy.act(self._turn)[0].tolist()
         self._frame += 1

@@ -1,4 +1,4 @@
-"""A player that can be seated in a game: a trained one, a script, `random` or `console`."""
+"""Players that can be seated in a game: trained ones, scripts, `random` and `console`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ RANDOM, CONSOLE = "random", "console"
 
 @dataclass(frozen=True)
 class PlayerSpec:
-    """A player that can be seated in a game."""
+    """A player by name, from which a policy is made for each seat."""
 
     name: str
     lineup: Lineup | None = None
@@ -40,11 +40,11 @@ class PlayerSpec:
 
     @property
     def is_scripted(self) -> bool:
-        """Whether it needs raw observations."""
+        """Whether the player is a function, and so needs raw observations."""
         return self.lineup is None and bool(self.function or code.is_reference(self.name))
 
     def drawn(self, rng: np.random.Generator) -> PlayerSpec:
-        """Who plays one episode: a draw from a mixture, and otherwise this entrant."""
+        """The player for one episode: a draw if this is a mixture, and otherwise itself."""
         return replace(self, lineup=self.lineup.draw(rng)) if self.lineup and self.lineup.mixture else self
 
     def sampling(self, sample: bool | None) -> PlayerSpec:
@@ -52,12 +52,12 @@ class PlayerSpec:
         return PlayerSpec(self.name, self.lineup and self.lineup.sampling(sample), self.function)
 
     def playing(self, policy: str) -> PlayerSpec:
-        """This trained entrant with one of its policies in every seat."""
+        """This trained player with one of its policies in every seat."""
         assert self.lineup
         return self if len(self.lineup.networks) == 1 else replace(self, lineup=self.lineup.only(policy))
 
     def policy(self, game: GameSpec, seat: str, seed: int, rng: np.random.Generator) -> Policy | None:
-        """What plays in `seat`; None for the console. `seed` is for random play, and `rng` for sampling."""
+        """The policy for `seat`; None for the console. `seed` is for random play, and `rng` for sampling."""
         if self.name == CONSOLE:
             return None
         # A batch has one shape, so seats with unlike spaces get a policy each.

@@ -3,7 +3,7 @@
 import inspect
 from annotationlib import Format
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -18,7 +18,8 @@ from marl.env.spec import GameSpec
 from marl.errors import MarlError, user_code
 from marl.networks.network import Network
 from marl.networks.playing import SMALLEST_NOISE, Playing
-from marl.replay.buffer import StepIndices, TrajectoryBuffer
+from marl.replay.buffer import TrajectoryBuffer
+from marl.replay.steps import StepIndices
 from marl.spaces.codec import ActionCodec
 from marl.spaces.team_observation import TeamObservation
 
@@ -33,6 +34,7 @@ class Turn:
     indices: StepIndices
     raw: dict[int, tuple[Any, Any]]
     """Raw observations and infos by seat, when a scripted player is in the game."""
+    _state: Array | None = field(default=None, init=False)
 
     def __getitem__(self, rows: Array) -> Turn:
         return Turn(self.buffer, self.indices[rows], self.raw)
@@ -44,8 +46,19 @@ class Turn:
 
     @cached_property
     def observations(self) -> list[Any]:
-        """The network inputs: arrays, or tensors if the streams keep pictures on a GPU."""
+        """The network inputs: arrays, or tensors if the buffer keeps pictures on a GPU."""
         return self.buffer.inputs(self.indices)
+
+    def inputs(self, network: Network) -> list[Any]:
+        """The observations, and then any state that `network` carries, which advances once in each turn."""
+        if not network.state_size:
+            return self.observations
+        if self._state is None:
+            carried = self.buffer.seat_state(f"network/{network.state_size}", (network.state_size,), np.float32)
+            tensors = [*map(network.tensor, (*self.observations, carried[self.indices.seats]))]
+            with torch.no_grad():
+                self._state = carried[self.indices.seats] = network.advance(tensors[:-1], tensors[-1]).cpu().numpy()
+        return [*self.observations, self._state]
 
     @cached_property
     def masks(self) -> Array:
@@ -61,7 +74,7 @@ class Policy(Protocol):
 
 
 def for_acting(function: Callable[..., Tensor], network: Network, captures: bool) -> Captured[Tensor]:
-    """`function` of `network` without gradients. On a CPU, it is recorded for the batch sizes that keep coming up."""
+    """`function` of `network` without gradients. On a CPU, it is captured for the batch sizes that keep coming up."""
     most = _BATCH_SIZES_CAPTURED * (captures and network.device.type == "cpu")
     return Captured(torch.no_grad()(function), network.is_capturable, _TURNS_BEFORE_CAPTURE, most)
 
@@ -78,11 +91,11 @@ class GreedyPolicy:
 
     def act(self, turn: Turn) -> Array:
         """The best legal actions."""
-        tensors = [to_device(array, self._device) for array in (turn.masks, *turn.observations)]
+        tensors = [to_device(array, self._device) for array in (turn.masks, *turn.inputs(self.network))]
         return self._choosers[self.network.is_exploring](*tensors).cpu().numpy().copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GreedyPolicy, (self.network,)  # A copy makes its own recordings.
+        return GreedyPolicy, (self.network,)  # A copy makes its own graphs.
 
 
 class SamplingPolicy:
@@ -96,10 +109,11 @@ class SamplingPolicy:
     def act(self, turn: Turn) -> Array:
         """A draw of a legal action for each seat."""
         noise = self.rng.uniform(SMALLEST_NOISE, 1 - SMALLEST_NOISE, turn.masks.shape).astype(np.float32)
-        return self._choose(*map(self.network.tensor, (turn.masks, noise, *turn.observations))).cpu().numpy().copy()
+        tensors = map(self.network.tensor, (turn.masks, noise, *turn.inputs(self.network)))
+        return self._choose(*tensors).cpu().numpy().copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SamplingPolicy, (self.network, self.epsilon, self.rng)  # A copy makes its own recordings.
+        return SamplingPolicy, (self.network, self.epsilon, self.rng)  # A copy makes its own graphs.
 
 
 class RandomPolicy:

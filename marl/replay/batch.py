@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from marl.compute.hardware import to_device
-from marl.replay.buffer import StepIndices, TrajectoryBuffer
+from marl.replay.buffer import TrajectoryBuffer
+from marl.replay.steps import StepIndices
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Batch:
         )
 
     def split(self, count: int) -> list[Batch]:
-        """What `read` gave, as `count` equal batches."""
+        """This batch, cut into `count` equal batches."""
         if count == 1:
             return [self]
         seen, next_seen = (

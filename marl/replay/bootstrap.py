@@ -1,5 +1,6 @@
 """Bootstrap masks (Osband et al. 2016), and a replay buffer with them for use outside marl's loop."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,22 @@ import torch
 from marl.arrays import Array
 from marl.errors import MarlError
 from marl.replay.batch import Batch
+from marl.replay.steps import Column
 
 
 class HeadMasks:
-    """For each place in a replay, which heads train on the transition there."""
+    """Which heads train on each stored transition, packed as bits."""
 
-    def __init__(self, places: int, p: float, heads: int, rng: np.random.Generator) -> None:
-        self.bits = np.zeros((places, -(-heads // 8)), np.uint8)
-        self._p, self._heads, self._rng = p, heads, rng
+    def __init__(self, storage: Callable[..., Array | Column], p: float, heads: int, rng: np.random.Generator) -> None:
+        """`storage(shape, dtype)` makes room for a value of that shape for each transition."""
+        self._bits, self._p, self._heads, self._rng = storage((-(-heads // 8),), np.uint8), p, heads, rng
 
-    def draw(self, places: Array) -> None:
+    def draw(self, transitions: Any) -> None:
         """Draw a Bernoulli(p) mask for each head, for transitions that have just been stored."""
-        self.bits[places] = np.packbits(self._rng.random((len(places), self._heads)) < self._p, axis=1)
+        self._bits[transitions] = np.packbits(self._rng.random((len(transitions), self._heads)) < self._p, axis=1)
 
-    def __getitem__(self, places: Array) -> Array:
-        return np.unpackbits(self.bits[places], axis=1, count=self._heads).view(bool)
+    def __getitem__(self, transitions: Any) -> Array:
+        return np.unpackbits(self._bits[transitions], axis=1, count=self._heads).view(bool)
 
 
 class BootstrapBuffer:
@@ -43,7 +45,7 @@ class BootstrapBuffer:
                 f"need capacity >= 1, 0 < p <= 1 and ensemble_size >= 1; got {capacity}, {p} and {ensemble_size}."
             )
         self._capacity, self._discount, self._rng = capacity, discount, np.random.default_rng(seed)
-        self._head_masks = HeadMasks(capacity, p, ensemble_size, self._rng)
+        self._head_masks = HeadMasks(self._storage, p, ensemble_size, self._rng)
         self._columns: dict[str, Array] = {}
         self._added = 0
 
@@ -70,9 +72,7 @@ class BootstrapBuffer:
             "next_observations": np.asarray(next_observation),
             "next_legal": np.asarray(next_legal, bool),
         }
-        columns = self._columns or {
-            name: np.zeros((self._capacity, *new.shape), new.dtype) for name, new in row.items()
-        }
+        columns = self._columns or {name: self._storage(new.shape, new.dtype) for name, new in row.items()}
         for name, new in row.items():
             held = columns[name]
             if new.shape != held.shape[1:] or not np.can_cast(new.dtype, held.dtype, "same_kind"):
@@ -86,9 +86,12 @@ class BootstrapBuffer:
         self._added += 1
 
     def sample(self, count: int) -> Batch:
-        """`count` different transitions."""
+        """Draw `count` different transitions."""
         if not 0 < count <= len(self):
             raise MarlError(f"cannot sample {count} transitions from a buffer that holds {len(self)}.")
         places = self._rng.choice(len(self), count, replace=False)
         columns = {name: torch.from_numpy(column[places]) for name, column in self._columns.items()}
         return Batch(**columns, head_masks=torch.from_numpy(self._head_masks[places]))
+
+    def _storage(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.zeros((self._capacity, *shape), dtype)

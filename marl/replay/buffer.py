@@ -1,61 +1,28 @@
-"""The recent experience of every seat. Acting and every learner read this one record."""
+"""The trajectory buffer: the recent experience of every seat, which acting and all learners read."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from marl.arrays import Array
 from marl.env.games import ACTING, TERMINATED, TRUNCATED
 from marl.pipeline.observation_spec import ObservationSpec, action_rows
 from marl.replay.device_frames import DeviceFrames
+from marl.replay.steps import Column, Lookahead, StepIndices
 from marl.vector.spec import VectorSpec
 from marl.vector.vector_env import StepBatch
 
 _BYTES_PER_STEP = 20  # A reward, an owner, three flags, and what a learner keeps beside them, such as a priority.
 
 
-@dataclass(frozen=True)
-class StepIndices:
-    """Places in the streams: a seat, and how many frames its source had given before."""
-
-    seats: Array
-    times: Array
-
-    def __len__(self) -> int:
-        return len(self.seats)
-
-    def __getitem__(self, rows: Array | slice) -> StepIndices:
-        return StepIndices(self.seats[rows], self.times[rows])
-
-    @staticmethod
-    def join(pieces: Sequence[StepIndices]) -> StepIndices:
-        """The pieces, end to end."""
-        return StepIndices(
-            np.concatenate([piece.seats for piece in pieces]), np.concatenate([piece.times for piece in pieces])
-        )
-
-    def after(self, steps: Array | int) -> StepIndices:
-        """The moments that come `steps` of each seat's own turns later."""
-        return StepIndices(self.seats, self.times + steps)
-
-
-@dataclass(frozen=True)
-class Lookahead:
-    """What followed some decisions. Their target is `rewards + discounts * value(later)`."""
-
-    rewards: Array
-    discounts: Array
-    later: StepIndices
-
-
 class TrajectoryBuffer:
     """A ring of the last `length` observations of each seat, with the action taken and the reward that led there.
 
     Frames belong to sources, so seats that share a screen share its frames, and stacks are put together when they
-    are read. A stream advances only on its seat's own turns.
+    are read. A trajectory advances only on its seat's own turns.
     """
 
     def __init__(
@@ -77,6 +44,9 @@ class TrajectoryBuffer:
         self._status = np.zeros(cells, np.int8)
         self._exploratory = np.zeros(cells, bool)
         self._age = np.zeros(cells, np.uint8)
+        names = ("masks", "actions", "rewards", "status", "exploratory", "age", "owners")
+        self._columns: dict[str, Array] = {name: getattr(self, f"_{name}") for name in names}
+        self.seat_states: dict[str, Array] = {}
         self._written = np.zeros(len(self._frames), np.int64)
         self._now = np.zeros(len(sources), np.int64)
         self._is_open = np.zeros(len(sources), bool)
@@ -84,7 +54,7 @@ class TrajectoryBuffer:
 
     @classmethod
     def of(cls, vector_spec: VectorSpec, length: int = 0, device: str = "cpu") -> TrajectoryBuffer:
-        """The streams of a plan's seats. Pictures are kept on `device` too, if it is a GPU that has room."""
+        """A buffer for a vector's seats. Pictures are kept on `device` too, if it is a GPU that has room."""
         buffer = cls(vector_spec.views, vector_spec.sources, length, vector_spec.game.leaders)
         if DeviceFrames.suit(vector_spec.views, buffer._frames.nbytes, device):
             buffer._on_device = DeviceFrames(prod(buffer._frames.shape[:2]), buffer._frames.shape[2], device)
@@ -92,13 +62,24 @@ class TrajectoryBuffer:
 
     @staticmethod
     def bytes_needed(vector_spec: VectorSpec, length: int) -> int:
-        """The memory that such streams take once they are full, with what a learner keeps beside them."""
+        """The memory that such a buffer takes once it is full, with what a learner keeps for each step."""
         views, seats = vector_spec.views, vector_spec.copies * len(vector_spec.views)
         frames, masks = _ring_shapes(views, vector_spec.copies if vector_spec.shares_screen else seats, seats, length)
         return prod(frames) + prod(masks) + prod(masks[:2]) * (_BYTES_PER_STEP + 4 * action_rows(views)[0])
 
+    def add_column(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Column:
+        """Add a value of this shape for each step. Checkpoints save it, and rollout workers send it back."""
+        values = self._columns[name] = np.zeros((*self._age.shape, *shape), dtype)
+        return Column(values.reshape(self.cell_count, *shape), self.cells)
+
+    def seat_state(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """An array with a row for each seat, to change in place. A row is zeroed when its seat begins an episode."""
+        if name not in self.seat_states:
+            self.seat_states[name] = np.zeros((self.seat_count, *shape), dtype)
+        return self.seat_states[name]
+
     def record(self, batch: StepBatch) -> StepIndices:
-        """Append a report, and return the decisions whose results it brings."""
+        """Append a step for each seat in `batch`, and return the decisions whose results it brings."""
         seats, sources = batch.seats, self._sources[batch.seats]
         times = self._written[sources]
         cell, was_open = times % self._length, self._is_open[seats]
@@ -113,11 +94,13 @@ class TrajectoryBuffer:
         self._owners.reshape(len(self._frames), -1, self._length)[sources, :, cell] = 0  # Of seats that are out, too.
         self._status[seats, cell] = np.where(batch.lost_life, TERMINATED, batch.status)
         self._age[seats, cell] = (np.minimum(self._age[seats, cell - 1], self._stack - 1) + 1) * was_open
+        for state in self.seat_states.values():
+            state[seats[~was_open]] = 0
         self._now[seats], self._is_open[seats] = times, batch.status == ACTING
         return StepIndices(seats[was_open], times[was_open] - 1)
 
     def record_actions(self, indices: StepIndices, actions: Array) -> None:
-        """Note the actions taken at `moments`."""
+        """Record the actions taken at `indices`."""
         rows = actions.reshape(len(indices), -1)
         self._actions.reshape(self.cell_count, -1)[self.cells(indices), : rows.shape[1]] = rows
 
@@ -127,11 +110,11 @@ class TrajectoryBuffer:
         return self._owner_count
 
     def claim(self, decisions: StepIndices, owner: int) -> None:
-        """Mark decisions, until they are overwritten."""
+        """Mark decisions as belonging to `owner`, until they are overwritten."""
         self._owners.put(self.cells(decisions), owner)
 
     def owners(self, indices: StepIndices) -> Array:
-        """The marks of moments that are held; 0 for none."""
+        """The owner that has claimed each step; 0 for none."""
         return self._owners.take(self.cells(indices))
 
     def abandon(self, seats: Array) -> None:
@@ -141,11 +124,11 @@ class TrajectoryBuffer:
         self._is_open[seats] = False
 
     def record_exploratory(self, indices: StepIndices) -> None:
-        """Note that the actions at `moments` are not the policy's own, so `look_ahead` stops before them."""
+        """Record which actions were exploratory, so that n-step returns can stop there."""
         self._exploratory.put(self.cells(indices), True)
 
     def exploratory(self, indices: StepIndices) -> Array:
-        """Whether each moment has been noted so."""
+        """Whether the action at each step was recorded as exploratory."""
         return self._exploratory.take(self.cells(indices))
 
     @property
@@ -154,24 +137,24 @@ class TrajectoryBuffer:
         return not self._written.any()
 
     def now(self, seats: Array) -> StepIndices:
-        """The latest moment of each seat."""
+        """The latest step of each seat."""
         return StepIndices(seats, self._now[seats])
 
     def cells(self, indices: StepIndices) -> Array:
-        """A number below `cell_count` for each moment, which no other moment has while it is held."""
+        """A number below `cell_count` for each step, which no other step has while it is held."""
         return indices.seats * self._length + indices.times % self._length
 
     def indices_in(self, cells: Array) -> StepIndices:
-        """The latest moments that `cells` have held."""
+        """The latest steps that `cells` have held."""
         seats, places = np.divmod(cells, self._length)
         return StepIndices(seats, self._now[seats] - (self._now[seats] - places) % self._length)
 
     def is_first(self, indices: StepIndices) -> Array:
-        """Whether each moment is its seat's first in an episode."""
+        """Whether each step is its seat's first in an episode."""
         return self._age.take(self.cells(indices)) == 0
 
     def holds(self, indices: StepIndices) -> Array:
-        """Whether each moment, with its whole stack, is still in the ring."""
+        """Whether each step, with its whole stack, is still in the ring."""
         return indices.times >= self.oldest(indices.seats)
 
     def oldest(self, seats: Array) -> Array:
@@ -179,12 +162,12 @@ class TrajectoryBuffer:
         return self._written[self._sources[seats]] - self._length + self._stack - 1
 
     def observations(self, indices: StepIndices) -> list[Array]:
-        """The network inputs at moments whose seats see alike."""
+        """The network inputs, as arrays, at steps whose seats have the same observation spec."""
         frames = self._frames.reshape(-1, self._frames.shape[2]).take(self._stacks(indices), axis=0)
         return self.view_at(indices).present(frames, self._agents[indices.seats])
 
     def inputs(self, indices: StepIndices) -> list[Any]:
-        """As `observations`, but as tensors if the frames are on a GPU."""
+        """The network inputs, as arrays, or as tensors if the frames are on a GPU."""
         if self._on_device:
             return self._on_device.present(self.view_at(indices), self._stacks(indices), self._agents[indices.seats])
         return self.observations(indices)
@@ -201,11 +184,11 @@ class TrajectoryBuffer:
         return rows.astype(codec.dtype).reshape(-1, *codec.shape)
 
     def rewards(self, indices: StepIndices) -> Array:
-        """The rewards that led to the moments, clipped and scaled for learning."""
+        """The rewards that led to the steps, clipped and scaled for learning."""
         return self._shaped(self._rewards.take(self.cells(indices)), indices)
 
     def look_ahead(self, decisions: StepIndices, steps: int, discount: float) -> Lookahead:
-        """The next `steps` rewards of each decision's own seat, or fewer at a stray, an ending or the present."""
+        """Each decision's n-step return. It stops early at an exploratory action, an ending or the present."""
         ahead = np.arange(steps)[:, None]  # With the batch last, each sum runs along whole rows.
         later = decisions.after(1 + ahead)
         cells = self.cells(later)
@@ -218,19 +201,20 @@ class TrajectoryBuffer:
         return Lookahead(rewards.astype(np.float32), discounts.astype(np.float32), decisions.after(last + 1))
 
     def state(self) -> dict[str, Any]:
-        """How far each stream has come. The moments themselves are saved by `extract`."""
+        """How far each seat's trajectory has come. The steps themselves are saved by `extract`."""
         return {"written": self._written.copy(), "now": self._now.copy(), "is_open": self._is_open.copy()}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
-        self._written[:], self._now[:], self._is_open[:] = state["written"], state["now"], state["is_open"]
+    def restore(self, state: dict[str, Any], seats: Array | slice = slice(None)) -> None:
+        """Take up what `state` says of `seats`, whose steps `insert` has put in."""
+        self._written[self._sources[seats]] = state["written"][self._sources[seats]]
+        self._now[seats], self._is_open[seats] = state["now"][seats], state["is_open"][seats]
 
     @property
     def bytes(self) -> int:
-        """The size of the rings."""
-        return self._frames.nbytes + sum(column.nbytes for column in self._columns().values())
+        """The memory that the frames and the columns take once they are full."""
+        return self._frames.nbytes + sum(column.nbytes for column in self._columns.values())
 
-    def extract(self, since: dict[str, Any] | None, largest: int) -> Iterator[dict[str, Array]]:
+    def extract(self, since: dict[str, Any] | None, largest: float = inf) -> Iterator[dict[str, Array]]:
         """What is new or changed since an earlier `state` and still in the ring, in pieces of about `largest` bytes."""
         frames_from, steps_from = (since["written"], since["now"]) if since else (0, 0)
         oldest = np.maximum(self._written - self._length, 0)
@@ -246,17 +230,17 @@ class TrajectoryBuffer:
                 "frames": self._frames[self._places(frame_spans)],
             }
             places = self._places(spans)
-            yield piece | {name: column[places] for name, column in self._columns().items()}
+            yield piece | {name: column[places] for name, column in self._columns.items()}
 
     def insert(self, piece: dict[str, Array]) -> None:
-        """Put back what `extract` gave. Pieces go in oldest first."""
+        """Write a piece that `extract` gave, here or in another buffer. Pieces go in oldest first."""
         self._put_frames(*self._places(piece["frame_spans"]), piece["frames"])
         places = self._places(piece["step_spans"])
-        for name, column in self._columns().items():
-            column[places] = piece[name]
+        for name in self._columns.keys() & piece.keys():
+            self._columns[name][places] = piece[name]
 
     def has_overwritten(self, state: dict[str, Any]) -> bool:
-        """Whether nothing is left of what the streams held at an earlier `state`."""
+        """Whether nothing is left of what the buffer held at an earlier `state`."""
         return bool(((self._written - self._length >= state["written"]) | (state["written"] == 0)).all())
 
     def _put_frames(self, sources: Array, cells: Array, frames: Array) -> None:
@@ -272,10 +256,6 @@ class TrajectoryBuffer:
         back = np.minimum(np.arange(stack - 1, -1, -1), self._age.take(self.cells(indices))[:, None])
         return first_rows[:, None] + (indices.times[:, None] - back) % self._length
 
-    def _columns(self) -> dict[str, Array]:
-        names = ("masks", "actions", "rewards", "status", "exploratory", "age", "owners")
-        return {name: getattr(self, f"_{name}") for name in names}
-
     def _places(self, spans: Array) -> tuple[Array, Array]:
         """The rows and cells of each row's times from `spans[0]` up to `spans[1]`."""
         lengths = np.maximum(spans[1] - spans[0], 0)
@@ -289,7 +269,7 @@ class TrajectoryBuffer:
         return rewards * pipeline.reward_scale
 
     def view_at(self, indices: StepIndices) -> ObservationSpec:
-        """The view of moments whose seats see alike."""
+        """The observation spec that the seats of `indices` share."""
         view: ObservationSpec = self.views[indices.seats.item(0) % len(self.views)]
         return view
 

@@ -1,4 +1,4 @@
-"""A copy of the streams' pictures on a GPU, so that each crosses over once, and not in every stack of every batch."""
+"""A copy of the buffer's pictures on a GPU, so that each crosses over once, and not in every stack of every batch."""
 
 import numpy as np
 import torch

@@ -7,7 +7,8 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.errors import MarlError
-from marl.replay.buffer import StepIndices, TrajectoryBuffer
+from marl.replay.buffer import TrajectoryBuffer
+from marl.replay.steps import StepIndices
 
 _FAN_OUT = 16  # Few levels mean few numpy calls; short rows mean little work in each.
 _SMALLEST_ERROR = 1e-6
@@ -40,7 +41,7 @@ class SumTree:
 
     @property
     def leaves(self) -> Array:
-        """All weights. After changing them in place, call `sum_up`."""
+        """The weight of every leaf. After changing them in place, call `sum_up`."""
         return self._levels[0].ravel()
 
     def sum_up(self) -> None:
@@ -72,7 +73,7 @@ class PrioritizedReplay:
         self._owner, self._highest = buffer.new_owner(), 1.0
 
     def add(self, decisions: StepIndices) -> None:
-        """Remember decisions whose results the streams have."""
+        """Add decisions whose results are in the buffer."""
         self._buffer.claim(decisions, self._owner)
         self._tree[self._buffer.cells(decisions)] = self._highest
 
@@ -109,19 +110,19 @@ class PrioritizedReplay:
         self._highest = float(priorities.max(initial=self._highest))
 
     def state(self) -> dict[str, Any]:
-        """The priorities. The decisions themselves are saved with the streams."""
+        """The priorities. The decisions themselves are saved with the buffer."""
         is_set = self._tree.leaves > 0
         priorities = self._tree.leaves[is_set].astype(np.float32)
         return {"is_set": np.packbits(is_set), "priorities": priorities, "highest": self._highest}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
+        """Restore the priorities."""
         self._tree.leaves[np.unpackbits(state["is_set"]).view(bool)] = state["priorities"]
         self._tree.sum_up()
         self._highest = state["highest"]
 
     def _draw(self, shares: Array) -> Array:
-        """The cells at `shares` that the streams still hold. The others lose their priority."""
+        """The cells at `shares` that the buffer still holds. The others lose their priority."""
         cells = self._tree.find(shares)
         indices = self._buffer.indices_in(cells)
         held = self._buffer.holds(indices) & (self._buffer.owners(indices) == self._owner)

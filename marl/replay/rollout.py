@@ -3,11 +3,11 @@
 import numpy as np
 
 from marl.arrays import Array
-from marl.replay.buffer import StepIndices
+from marl.replay.steps import StepIndices
 
 
 class Rollout:
-    """Decisions in the order of each seat's stream."""
+    """Decisions in the order of each seat's trajectory."""
 
     def __init__(self, pieces: list[StepIndices]) -> None:
         joined = StepIndices.join(pieces)
@@ -19,5 +19,5 @@ class Rollout:
 
 
 def in_batches(rows: Array, size: int) -> list[Array]:
-    """Batches of `size`, which one recording serves. Only the last may have up to half more or fewer."""
+    """Minibatches of `size` rows, so that one graph serves all. Only the last may have up to half more or fewer."""
     return np.split(rows, size * np.arange(1, round(len(rows) / size)))

@@ -1,4 +1,4 @@
-"""Uniform replay of one policy's decisions in the streams."""
+"""Uniform replay of one policy's decisions in the buffer."""
 
 from typing import Any
 
@@ -6,16 +6,17 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.errors import MarlError
-from marl.replay.buffer import StepIndices, TrajectoryBuffer
+from marl.replay.buffer import TrajectoryBuffer
+from marl.replay.steps import StepIndices
 
 _MOST_CANDIDATES = 2**16
 
 
 class UniformReplay:
-    """Draws evenly, with replacement, from the decisions that were added and that the streams still hold.
+    """Draws evenly, with replacement, from the decisions that were added and that the buffer still holds.
 
-    It keeps no index. It draws from the stretch of each seat's stream between its first and last decision there,
-    and throws back the moments that are not its own.
+    It keeps no index. It draws from the stretch of each seat's trajectory between its first and last decision there,
+    and throws back the steps that are not its own.
     """
 
     def __init__(self, buffer: TrajectoryBuffer, rng: np.random.Generator) -> None:
@@ -24,7 +25,7 @@ class UniformReplay:
         self._first, self._end = np.zeros((2, buffer.seat_count), np.int64)
 
     def add(self, decisions: StepIndices) -> None:
-        """Take decisions whose results the streams have, at most one of each seat."""
+        """Add decisions whose results are in the buffer, at most one of each seat."""
         self._buffer.claim(decisions, self._owner)
         is_first = self._end[decisions.seats] == 0
         self._first[decisions.seats[is_first]] = decisions.times[is_first]
@@ -54,11 +55,11 @@ class UniformReplay:
         return (StepIndices.join(drawn) if len(drawn) > 1 else drawn[0])[:count]
 
     def state(self) -> dict[str, Any]:
-        """The stretches. The decisions themselves are saved with the streams."""
+        """The span of each seat's decisions. The decisions themselves are saved with the buffer."""
         return {"first": self._first, "end": self._end}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take up `state`."""
+        """Restore the span of each seat's decisions."""
         self._first, self._end = state["first"], state["end"]
 
     def _stretches(self) -> Array:

@@ -10,22 +10,10 @@ from marl.arrays import Array, derive_seed
 from marl.env.games import ACTING
 from marl.pipeline.observation_spec import action_rows
 from marl.policies.policy import Policy, RandomPolicy, Turn
-from marl.replay.buffer import StepIndices, TrajectoryBuffer
-from marl.vector.spec import VectorSpec
+from marl.replay.buffer import TrajectoryBuffer
+from marl.replay.steps import StepIndices
 from marl.vector.sub_env import Episode
-from marl.vector.vector_env import Step
-
-
-class Vector(Protocol):
-    """Steps the copies of a plan, as `VectorEnv` does."""
-
-    vector_spec: VectorSpec
-
-    def start_step(self, actions: Array) -> None:
-        """Start playing a row of actions for every seat."""
-
-    def finish_step(self) -> Step:
-        """Wait for that step."""
+from marl.vector.vector_env import Step, VectorEnv
 
 
 class Matchmaker(Protocol):
@@ -35,7 +23,7 @@ class Matchmaker(Protocol):
         """A policy for each agent in the episode that begins in `copy`; None for the console's seat."""
 
     def record_episode(self, episode: Episode) -> None:
-        """Take note of an episode, before its copy is dealt again."""
+        """Record the result of an episode, before the next in its copy is assigned."""
 
 
 @dataclass
@@ -46,7 +34,7 @@ class FixedMatchmaker:
     episodes: list[Episode] = field(default_factory=list)
 
     def assign(self, copy: int) -> list[Policy | None]:
-        """The policies."""
+        """The same policies as in every episode."""
         return self.policies
 
     def record_episode(self, episode: Episode) -> None:
@@ -63,14 +51,14 @@ class UnderWay:
 
 
 class EnvRunner:
-    """Seats that share a policy act in one batch.
+    """Plays episodes in a vector env, and records them in a buffer. Seats that share a policy act in one batch.
 
     The first `random_steps` of each episode are played at random, and so is any later turn with chance `epsilon`.
     """
 
     def __init__(
         self,
-        vector: Vector,
+        vector: VectorEnv,
         buffer: TrajectoryBuffer,
         matchmaker: Matchmaker,
         random_steps: int = 0,
@@ -90,18 +78,15 @@ class EnvRunner:
         )
         self.agent_steps = 0
         self.episodes: list[Episode] = []
-        """Those that ended in the last step."""
-        self.turns: dict[Policy, StepIndices] = {}
-        """Who acted where in the last step."""
+        """The episodes that ended in the last step."""
         self.acting = under_way.acting if under_way else np.zeros(0, np.int64)
         if under_way:
             self._seated[:] = under_way.seated
-        self.begun_anew = self._begin_anew(vector.finish_step())
-        """The copies that started with a new episode: all, unless some were brought back."""
+        self._open(self._abandon_unrestored(vector.finish_step()))
 
     @property
     def is_over(self) -> bool:
-        """Whether a plan with a number of episodes has played them all."""
+        """Whether a vector with a fixed number of episodes has played them all."""
         return not len(self.acting)
 
     def start_step(self) -> None:
@@ -111,9 +96,8 @@ class EnvRunner:
             is_opening = self._episode_steps[:, None] < self._random_steps
             seated = np.where(is_opening | (self._rng.random(seated.shape) < self._epsilon), self._stand_ins, seated)
             self._episode_steps += 1
-        self.turns = _by_policy(seated, self._buffer.now(self.acting))
-        for policy, indices in self.turns.items():
-            actions = policy.act(Turn(self._buffer, indices, self.last_step.raw)).reshape(len(indices), -1)
+        for policy, indices in _by_policy(seated, self._buffer.now(self.acting)).items():
+            actions = policy.act(Turn(self._buffer, indices, self._raw)).reshape(len(indices), -1)
             self.actions[indices.seats, : actions.shape[1]] = actions
             self._buffer.record_actions(indices, actions)
         self.agent_steps += len(self.acting)
@@ -129,19 +113,20 @@ class EnvRunner:
         self._open(step)
         return decisions
 
-    def _begin_anew(self, step: Step) -> Array:
-        """Open episodes in place of any that their copies were in the middle of. Returns those copies."""
-        copies = np.unique(step.opening.seats // self._agent_count)
+    def _abandon_unrestored(self, first: Step) -> Step:
+        """Truncate any restored episodes in the copies that open a new one in the `first` step."""
+        copies = np.unique(first.opening.seats // self._agent_count)
         self._buffer.abandon((copies[:, None] * self._agent_count + np.arange(self._agent_count)).ravel())
         self.acting = self.acting[~np.isin(self.acting // self._agent_count, copies)]
-        self._open(step)
-        return copies
+        return first
 
     def _open(self, step: Step) -> None:
-        self.last_step = step
-        if len(step.opening.seats):
+        self._raw = step.raw
+        self.opened: list[int] = [*dict.fromkeys((step.opening.seats // self._agent_count).tolist())]
+        """The copies that began an episode in the last step."""
+        if self.opened:
             self._buffer.record(step.opening)
-            for copy in dict.fromkeys((step.opening.seats // self._agent_count).tolist()):
+            for copy in self.opened:
                 self._seated[copy], self._episode_steps[copy] = self._matchmaker.assign(copy), 0
             self.acting = np.concatenate([self.acting, step.opening.seats[step.opening.status == ACTING]])
 

@@ -38,7 +38,7 @@ class _Matchup:
 
 
 class TrainingMatchmaker:
-    """The mapping names a policy for each seat. Against a snapshot, one side stays live, in rotation."""
+    """Assigns the mapping's policy to each seat. Against a snapshot, one side stays live, in rotation."""
 
     def __init__(
         self,
@@ -58,9 +58,9 @@ class TrainingMatchmaker:
         self._agents, self._members = list(game.agent_spaces), list(game.members.values())
         self._is_even_contest = game.is_contest and len(set(game.seats.values())) == 1
         self._rng = np.random.default_rng(derive_seed(seed, "sampling"))
-        """For all snapshots and fixed players that draw their actions."""
+        """The generator of all snapshots and fixed players that sample their actions."""
         self.longest_episode = 0
-        """In env steps, of those that ended by the env's own rules."""
+        """The most env steps of any episode that ended by the env's own rules."""
         self.recent_returns: deque[list[float]] = deque(maxlen=_RETURNS_KEPT)
         self._matchups: dict[int, _Matchup] = {}
         self._usual_scores: dict[str, float] = {}
@@ -87,7 +87,7 @@ class TrainingMatchmaker:
         return self.seated(copy)
 
     def seated(self, copy: int) -> list[Policy | None]:
-        """The policies of the episode that `copy` was last dealt."""
+        """The policies of the episode that `copy` is playing."""
         matchup = self._matchups[copy]
         policies: list[Policy | None] = []
         drawn: dict[int, PlayerSpec] = {}
@@ -132,32 +132,32 @@ class TrainingMatchmaker:
 
     @property
     def rivals_in_play(self) -> set[str]:
-        """The names of those who are in the middle of an episode."""
+        """The names of the opponents that are in the middle of an episode."""
         return {matchup.rival.name for matchup in self._matchups.values() if matchup.rival}
 
     def state(self) -> dict[str, Any]:
         """Who is playing, and all that decides who plays next."""
-        matchups = [[copy, *self.note_of(copy)] for copy in self._matchups]
+        matchups = [[copy, *self.matchup_state(copy)] for copy in self._matchups]
         randoms = [policy.rng.bit_generator.state for policy in self._randoms]
         draws = {"randoms": randoms, "sampling": self._rng.bit_generator.state}
         return {"matchups": matchups, "challenges": self._challenges, "usual_scores": self._usual_scores} | draws
 
     def restore(self, state: dict[str, Any], read_snapshot: Callable[[str], PlayerSpec | None]) -> None:
-        """Take up `state`. The live policies stand in for a snapshot that has been deleted."""
+        """Restore who is playing. The live policies stand in for a snapshot that has been deleted."""
         self._challenges, self._usual_scores = state["challenges"], state["usual_scores"]
         self._rng.bit_generator.state = state["sampling"] or self._rng.bit_generator.state
         for policy, rng in zip(self._randoms, state["randoms"], strict=True):
             policy.rng.bit_generator.state = rng
         for copy, *note in state["matchups"]:
-            self.take_note(copy, note, read_snapshot)
+            self.restore_matchup(copy, note, read_snapshot)
 
-    def note_of(self, copy: int) -> list[Any]:
-        """The deal that `copy` is playing, as plain values."""
+    def matchup_state(self, copy: int) -> list[Any]:
+        """The matchup that `copy` is playing, as plain values."""
         matchup = self._matchups[copy]
         return [matchup.episode, matchup.challenger, matchup.rival and matchup.rival.name]
 
-    def take_note(self, copy: int, note: list[Any], read_snapshot: Callable[[str], PlayerSpec | None]) -> None:
-        """Take that deal as the one that `copy` is playing."""
+    def restore_matchup(self, copy: int, note: list[Any], read_snapshot: Callable[[str], PlayerSpec | None]) -> None:
+        """Set the matchup that `copy` is playing, from what `matchup_state` gave."""
         episode, challenger, name = note
         rival = name and (self._fixed[opponent] if (opponent := self._settings.opponent) else read_snapshot(name))
         side = None if challenger is None or (name and not rival) else self._game.sides[challenger]

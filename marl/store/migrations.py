@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+import numpy as np
+
 from marl.errors import fold
 
 type Kind = Literal["config", "policy", "checkpoint", "replay"]
@@ -24,7 +26,7 @@ def _policy_from_1(state: State) -> State:
 
 
 def _policy_from_3(state: State) -> State:
-    """It always played greedily, and kept spare seats in any env without `possible_agents`."""
+    """Format 3 always played greedily, and kept spare seats in any env without `possible_agents`."""
     env = state["env"] | {"spawns": all("#" in agent for agent in state["agents"])}
     newer = {"game": {}, "samples": False, "epsilon": 0.05, "trained_as": {}, "origin": {"folder": "", "digests": {}}}
     policies = {
@@ -35,7 +37,7 @@ def _policy_from_3(state: State) -> State:
 
 
 def _config_from_2(value: Any) -> Any:
-    """Its `pretrained:pong` was a policy that sees as runs of that time do."""
+    """In format 2, `pretrained:pong` was the policy whose pipeline those runs share."""
     if isinstance(value, dict):
         return {key: _config_from_2(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -51,7 +53,7 @@ def _config_from_3(table: State) -> State:
 
 
 def _checkpoint_from_1(state: State) -> State:
-    """It had no experience, and one pool for all policies."""
+    """Format 1 had no experience, and one pool for all policies."""
     results = [[str(step), points, games] for step, points, games in state["pool"]["results"]]
     pool = state["pool"] | {"results": dict.fromkeys(state["learners"], results), "drawn": {}, "payoffs": []}
     learners = {name: {"noise": {}, "reward_rate": [0.0, 0]} | own for name, own in state["learners"].items()}
@@ -75,7 +77,25 @@ def _checkpoint_from_3(state: State) -> State:
     }
     pieces = [_renamed(piece, streams="buffer") for piece in state["pieces"]]
     newer = {"learners": learners, "longest_episode": 0, "experience": experience, "pieces": pieces}
-    return {"budget": None} | state | newer
+    return _with_columns_from_3({"budget": None} | state | newer)
+
+
+def _with_columns_from_3(state: State) -> State:
+    """PPO and the bootstrapped ensemble kept their per-step and per-seat values in their own states."""
+    columns, seat_states = {}, {}
+    for name, own in state["learners"].items():
+        if "rollout" in own and "optimizer" in own:
+            own["fresh"], own["steps_left"], columns[f"{name}/log_probs"] = own["rollout"]
+        if own.keys() >= {"head_masks", "seat_heads"}:
+            columns[f"{name}/head_masks"], seat_states[f"{name}/head"] = own["head_masks"], own["seat_heads"]
+    if not (experience := state["experience"]):
+        return state
+    if columns:
+        seats = len(experience["buffer"]["now"])
+        whole_rings = np.array([[0], [len(next(iter(columns.values()))) // seats]]).repeat(seats, axis=1)
+        no_frames = {"frame_spans": np.zeros((2, 1), np.int64), "frames": np.zeros((0, 1), np.uint8)}
+        state["pieces"][-1]["inline"] = [columns | no_frames | {"step_spans": whole_rings}]
+    return state | {"experience": experience | {"seat_states": seat_states}}
 
 
 def _replay_from_1(piece: State) -> State:

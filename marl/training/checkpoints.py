@@ -68,9 +68,10 @@ class Saved:
             self.notes.append(f"The weights are those of the policy file, at step {policy.step:,}.")
 
     def pieces(self) -> Iterator[dict[str, Any]]:
-        """What `Streams.insert` takes, oldest first."""
+        """The pieces of the trajectory buffer, oldest first. A migration may have put some in the checkpoint itself."""
         for piece in self.state["pieces"]:
             yield load_state(self.folder.piece(piece["number"]), "replay")
+            yield from piece.get("inline", [])
 
 
 def readable_policy(folder: RunFolder) -> Lineup | None:
@@ -81,7 +82,7 @@ def readable_policy(folder: RunFolder) -> Lineup | None:
 
 
 class Checkpoints:
-    """Each save adds what is new in the streams as a piece, and deletes what neither checkpoint needs any more."""
+    """Writes checkpoints. Each adds what is new in the buffer as a piece, and deletes pieces that none needs."""
 
     def __init__(self, folder: RunFolder, resumed: Saved | None) -> None:
         self._folder = folder
@@ -110,7 +111,7 @@ class Checkpoints:
 
     @property
     def snapshots_needed(self) -> set[str]:
-        """The names of those that either checkpoint has in its pool or in play."""
+        """The names of the snapshots that either checkpoint has in its pool or in play."""
         return {name for _, names in self._needs for name in names}
 
     def _write_pieces(self, buffer: TrajectoryBuffer, since: dict[str, Any] | None) -> Iterator[dict[str, Any]]:

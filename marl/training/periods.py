@@ -27,7 +27,7 @@ class Periods:
         """The name of the last snapshot of the main policies."""
 
     def start(self, step: int, progress: float) -> None:
-        """Begin in the period that holds this moment."""
+        """Begin in the period that holds this step."""
         self._period = int(self._position(step, progress))
 
     def learning_progress(self, step: int, progress: float) -> float:

@@ -22,7 +22,7 @@ from marl.vector.spec import VectorSpec
 
 
 class PolicySet:
-    """The learners, the pool of their snapshots, and the dealer who seats them and the fixed players."""
+    """The learners, the pool of their snapshots, and the matchmaker that seats them and the fixed players."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class PolicySet:
             view = buffer.views[vector_spec.game.agents.index(mapping.policies[policy])]
             own = derive_seed(seed, "learner", name)
             context = Context(
-                buffer, view, config.network, clock, vector_spec.copies, config.device, own, share, config.record
+                name, buffer, view, config.network, clock, vector_spec.copies, config.device, own, share, config.record
             )
             self.learners[name] = load_algorithm(config.learner.algo)(config.learner, context)
         self.matchmaker = TrainingMatchmaker(
@@ -63,7 +63,7 @@ class PolicySet:
         )
 
     def conditions(self, seed: int) -> Conditions:
-        """For evaluation, whose games may last as long as any has in training."""
+        """The conditions of evaluation, whose games may last as long as any has in training."""
         return self._conditions(seed, max(2 * self.matchmaker.longest_episode, SHORT_GAME))
 
     def learn_kind_of_game(self) -> None:

@@ -27,24 +27,24 @@ _BEGINNING: dict[str, Any] = {
 
 
 def experience_settings(config: Config) -> dict[str, Any]:
-    """Saved streams and envs fit only as long as nobody has edited these in the run's config."""
+    """The settings that a saved buffer and saved envs depend on, and that a user may have edited since."""
     return config.model_dump(mode="json", include={"env", "pipeline", "learner", "mapping", "selfplay"})
 
 
 class Restoration:
     """What a launch starts from. With nothing `saved`, that is the beginning."""
 
-    def __init__(self, saved: Saved | None, config: Config, on_ray: bool) -> None:
-        self._saved, self._config, self._on_ray = saved, config, on_ray
+    def __init__(self, saved: Saved | None, config: Config, workers_act: bool) -> None:
+        self._saved, self._config = saved, config
         self._notes = list(saved.notes) if saved else []
         self.state: dict[str, Any] = saved.state if saved else _BEGINNING
         experience: Any = self.state["experience"]
         self._experience = experience if experience and self._fits(experience["settings"]) else None
-        self.envs = self._experience["envs"] if self._experience and not on_ray else None
+        self.envs = self._experience["envs"] if self._experience and not workers_act else None
         self.envs_began: int = experience["envs_began"] if self.envs else self.state["step"]
 
     def restore(self, policy_set: PolicySet, buffer: TrajectoryBuffer, periods: Periods) -> UnderWay | None:
-        """Returns the episodes that were being played."""
+        """Restore the learners, the pool and the buffer. Returns the episodes that were being played."""
         saved, state, experience, under_way = self._saved, self.state, self._experience, None
         if not saved:
             return None
@@ -67,9 +67,11 @@ class Restoration:
                 buffer.insert(piece)
             buffer.restore(experience["buffer"])
             policy_set.matchmaker.restore(experience["matchmaker"], read_snapshot)
-            under_way = UnderWay(
-                [*map(policy_set.matchmaker.seated, range(self._config.env.copies))], experience["acting"]
-            )
+            for name, rows in experience["seat_states"].items():
+                buffer.seat_state(name, rows.shape[1:], rows.dtype)[:] = rows
+        if experience and self.envs:
+            seated = [*map(policy_set.matchmaker.seated, range(self._config.env.copies))]
+            under_way = UnderWay(seated, experience["acting"])
         for name, learner in policy_set.learners.items():
             learner.restore(state["learners"][name])
             if saved.newer and name in saved.newer.networks:
@@ -85,7 +87,7 @@ class Restoration:
         elif self._experience["envs"] is None:
             note = "The run was saved in the middle of a step that failed, so the envs start new episodes."
         elif not self.envs:
-            note = "Envs on Ray are neither saved nor brought back, so they start new episodes."
+            note = "Envs on rollout workers are neither saved nor brought back, so they start new episodes."
         else:
             note = (
                 f"{begun_anew} of {self._config.env.copies} env copies start new episodes, so the run will differ from "

@@ -1,142 +1,120 @@
-"""A rollout worker: some of a run's env copies, and its own copy of everyone who plays in them."""
+"""A rollout worker: some of a run's env copies, and its own copy of every policy that plays in them."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import ray
 
-from marl.arrays import Array, derive_seed
+from marl.arrays import derive_seed
 from marl.compute.hardware import use_threads
 from marl.config.settings import Config
 from marl.config.setup import fixed_players, teamed_game, training_spec
-from marl.errors import MarlError
 from marl.learners.base import Clock
 from marl.matches.bundle import PlayerBundle
 from marl.policies.lineup import Lineup
 from marl.policies.mapping import Mapping
 from marl.policies.player_spec import PlayerSpec
+from marl.processes.worker import requests
 from marl.replay.buffer import TrajectoryBuffer
-from marl.rollouts.fragment import Briefing, Fragment
+from marl.rollouts.fragment import Fragment, StepSummary
 from marl.rollouts.runner import EnvRunner
 from marl.training.policy_set import PolicySet
-from marl.vector.vector_env import Step, StepBatch, VectorEnv
+from marl.vector.vector_env import VectorEnv
 
 
 @dataclass(frozen=True)
-class Post:
-    """One worker's part in a run."""
+class Assignment:
+    """One worker's part in a run, and where it takes that part up."""
 
     copies: range
     rounds: range
     """The numbers that its rounds of episodes begin with. In a round, rotating players have each seat once."""
     episodes: int
-    """How many have been begun at this post."""
+    """How many episodes have been begun in these copies."""
     seed: int
+    buffer_state: dict[str, Any]
+    """How far the trainer's buffer has come, so that steps have the same indices in both."""
+    buffer_length: int
+    """Enough for a fragment, in which every step may end an episode and so add two observations."""
+
+
+@dataclass(frozen=True)
+class FragmentRequest:
+    """How long the next fragment is, and the state of the run that it is played in."""
+
+    steps: int
+    clock: Clock
+    briefings: dict[str, dict[str, Any]]
+    """Each learner's `briefing`."""
+    pool: dict[str, Any]
 
 
 class RolloutWorker:
-    """Plays through the same table as a local run, and writes down all that the trainer's own table would have seen."""
+    """Plays fragments with the same runner as the trainer's own."""
 
-    def __init__(self, bundle: PlayerBundle, settings: dict[str, Any], post: Post) -> None:
-        self._bundle, self._settings, self._post = bundle, settings, post
-        self._snapshots: dict[str, PlayerSpec] = {}
-        self._runner: EnvRunner | None = None
-        self._open = ExitStack()
-
-    def node(self) -> str:
-        """Where it is."""
-        return ray.get_runtime_context().get_node_id()
-
-    def play(self, briefing: Briefing, snapshots: dict[str, Any]) -> Fragment | MarlError:
-        """The next fragment. `snapshots` has all of the pool's names, with the states of those that are new here."""
-        try:
-            return self._play(briefing, snapshots)
-        except MarlError as error:
-            return error
-
-    def _play(self, briefing: Briefing, snapshots: dict[str, Any]) -> Fragment:
-        if not self._runner:
-            self._set_up()
-        self._take(briefing, snapshots)
-        self._pieces: list[Fragment] = []
-        self._tick = 0
-        if not self._runner:
-            self._runner = EnvRunner(self._vector, self._buffer, self._policy_set.matchmaker)
-            self._write_step(self._runner.last_step)
-        for self._tick in range(1, briefing.steps + 1):
-            self._runner.start_step()
-            self._write_moves(self._runner)
-            self._clock.step += self._vector.vector_spec.copies
-            self._runner.finish_step()
-            self._write_step(self._runner.last_step)
-        self._policy_set.matchmaker.metrics()  # Clears them. The trainer keeps its own.
-        return Fragment.join(self._pieces)
-
-    def _set_up(self) -> None:
-        post = self._post
-        self._open.enter_context(self._bundle.opened())
-        use_threads(1, self._open)
-        config = Config.of(self._settings | {"device": "cpu", "seed": post.seed})
+    def __init__(self, bundle: PlayerBundle, settings: dict[str, Any], assignment: Assignment) -> None:
+        self._cleanup, self._clock = ExitStack(), Clock()
+        self._cleanup.enter_context(bundle.opened())
+        use_threads(1, self._cleanup)
+        config = Config.of(settings | {"device": "cpu", "seed": assignment.seed})
         game = teamed_game(config)
         mapping = Mapping(config.mapping, game)
-        fixed = fixed_players(config, mapping)
-        vector_spec = replace(
-            training_spec(config, game, mapping, fixed), share=post.copies, seed=derive_seed(post.seed)
-        )
-        self._vector, self._buffer = VectorEnv(vector_spec), TrajectoryBuffer.of(vector_spec)
-        self._clock, self._sources = Clock(), vector_spec.sources
-        self._policy_set = PolicySet(config, vector_spec, mapping, fixed, self._buffer, self._clock)
-        matchmaker, seats = self._policy_set.matchmaker, len(vector_spec.views)
-        matchmaker.episodes, matchmaker.number_of = (
-            post.episodes,
-            lambda count: post.rounds[count // seats] + count % seats,
-        )
+        fixed, copies = fixed_players(config, mapping), assignment.copies
+        spec = replace(training_spec(config, game, mapping, fixed), share=copies, seed=derive_seed(assignment.seed))
+        self._vector = self._cleanup.enter_context(closing(VectorEnv(spec)))
+        self._buffer = TrajectoryBuffer.of(spec, assignment.buffer_length)
+        self._buffer.restore(assignment.buffer_state)
+        self._first_times = assignment.buffer_state["written"][spec.sources]
+        self._policy_set = PolicySet(config, spec, mapping, fixed, self._buffer, self._clock)
+        self._matchmaker, seats = self._policy_set.matchmaker, len(spec.views)
+        self._matchmaker.episodes = assignment.episodes
+        self._matchmaker.number_of = lambda count: assignment.rounds[count // seats] + count % seats
+        self._seats = np.arange(copies.start * seats, copies.stop * seats)
+        self._snapshots: dict[str, PlayerSpec] = {}
+        self._runner: EnvRunner | None = None
 
-    def _take(self, briefing: Briefing, snapshots: dict[str, Any]) -> None:
-        self._clock.step, self._clock.progress = briefing.clock.step, briefing.clock.progress
+    def play(self, request: FragmentRequest, snapshots: dict[str, Any]) -> Fragment:
+        """The next fragment. `snapshots` has all of the pool's names, with the states of those that are new here."""
+        self._take_up(request, snapshots)
+        since, first_matchups, steps = self._buffer.state(), {}, []
+        since["now"] = np.maximum(since["now"], self._first_times)  # Earlier steps are only in the trainer's buffer.
+        if not self._runner:
+            self._runner = EnvRunner(self._vector, self._buffer, self._matchmaker)
+            first_matchups = self._matchups(self._runner)
+        runner, learners = self._runner, self._policy_set.learners
+        runner.agent_steps = 0
+        for _ in range(request.steps):
+            runner.start_step()
+            self._clock.step += self._vector.vector_spec.copies
+            decisions = runner.finish_step()
+            by_name = {name: decisions[learner] for name, learner in learners.items() if learner in decisions}
+            steps.append(StepSummary(by_name, runner.episodes, self._matchups(runner)))
+        self._matchmaker.metrics()  # Clears them. The trainer keeps its own.
+        (piece,) = self._buffer.extract(since)
+        return Fragment(self._seats, piece, self._buffer.state(), first_matchups, steps, runner.agent_steps)
+
+    def close(self) -> None:
+        """Close the envs."""
+        self._cleanup.close()
+
+    def _take_up(self, request: FragmentRequest, snapshots: dict[str, Any]) -> None:
+        self._clock.step, self._clock.progress = request.clock.step, request.clock.progress
         for name, learner in self._policy_set.learners.items():
-            learner.take_briefing(briefing.learners[name])
+            learner.take_briefing(request.briefings[name])
         self._snapshots = {
             name: PlayerSpec(name, Lineup.of(state)) if state else self._snapshots[name]
             for name, state in snapshots.items()
         }
-        self._policy_set.pool.follow(briefing.pool, self._snapshots)
+        self._policy_set.pool.follow(request.pool, self._snapshots)
 
-    def _write_moves(self, table: EnvRunner) -> None:
-        acting = self._buffer.now(table.acting)
-        self._write(
-            "moves",
-            seats=_short(acting.seats),
-            actions=table.actions[acting.seats],
-            exploratory=self._buffer.exploratory(acting),
-        )
-        for name, learner in self._policy_set.learners.items():
-            if learner.notes is not None:
-                indices = table.turns.get(learner, acting[:0])
-                self._write(
-                    f"notes/{name}", seats=_short(indices.seats), notes=learner.notes[self._buffer.cells(indices)]
-                )
-
-    def _write_step(self, step: Step) -> None:
-        self._write_report("outcome", step.outcome)
-        self._write_report("opening", step.opening)
-        opened = dict.fromkeys((step.opening.seats // len(self._buffer.views)).tolist())
-        matchups = {(self._tick, copy): self._policy_set.matchmaker.note_of(copy) for copy in opened}
-        self._pieces.append(Fragment({}, [(self._tick, episode) for episode in step.episodes], matchups))
-
-    def _write_report(self, name: str, batch: StepBatch) -> None:
-        if len(batch.seats) or self._tick <= 1:  # So that every table is there, if empty.
-            columns = {key: getattr(batch, key) for key in ("status", "rewards", "lost_life")}
-            self._write(name, seats=_short(batch.seats), masks=np.packbits(batch.masks, axis=1), **columns)
-            sources = np.unique(self._sources[batch.seats])
-            self._write(f"{name}/frames", sources=_short(sources), frames=batch.frames[sources])
-
-    def _write(self, name: str, **columns: Array) -> None:
-        when = np.full(len(next(iter(columns.values()))), self._tick, np.int32)
-        self._pieces.append(Fragment({name: columns | {"when": when}}))
+    def _matchups(self, runner: EnvRunner) -> dict[int, list[Any]]:
+        return {copy: self._matchmaker.matchup_state(copy) for copy in runner.opened}
 
 
-def _short(numbers: Array) -> Array:
-    return numbers.astype(np.int32)
+def serve(bundle: PlayerBundle, settings: dict[str, Any], assignment: Assignment) -> Iterator[Fragment]:
+    """The job of a local worker process: a fragment for each request."""
+    with closing(RolloutWorker(bundle, settings, assignment)) as worker:
+        for request in requests():
+            yield worker.play(*request)

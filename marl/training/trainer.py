@@ -2,7 +2,7 @@
 
 import time
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from marl.compute.hardware import flush_denormals, use_threads
 from marl.config.feasibility import feasible_spec
@@ -17,18 +17,16 @@ from marl.policies.lineup import Lineup
 from marl.policies.player_spec import PlayerSpec
 from marl.processes.ray_cluster import connected
 from marl.replay.buffer import TrajectoryBuffer
-from marl.rollouts.runner import EnvRunner, UnderWay
+from marl.rollouts.runner import EnvRunner
 from marl.store import code
 from marl.training.budget import Budget
 from marl.training.checkpoints import Saved
 from marl.training.periods import Periods, nash_lineup
 from marl.training.policy_set import PolicySet
 from marl.training.restoring import Restoration, experience_settings
+from marl.training.worker_group import WorkerGroup, history_with_fragments
 from marl.vector.sub_env import Episode
 from marl.vector.vector_env import VectorEnv
-
-if TYPE_CHECKING:
-    from marl.training.playback import Playback
 
 
 class Trainer:
@@ -42,7 +40,7 @@ class Trainer:
     """
 
     learners: dict[str, Learner]
-    """By policy name."""
+    """The learner of each policy, by its name."""
     transitions: dict[str, int]
     """The decisions that each policy's learner has been given, with their results."""
     new_snapshots: list[PlayerSpec]
@@ -51,8 +49,10 @@ class Trainer:
     """Where a restored trainer is not just as it was saved."""
     clock: Clock
     budget: Budget
-    _vector: VectorEnv | Playback
-    _runner: EnvRunner
+    on_ray: bool
+    _vector: VectorEnv | None
+    """None where rollout workers have the envs."""
+    _runner: EnvRunner | WorkerGroup
     _periods: Periods
 
     def __init__(self, target: Target, *, ray: str | None = None, trust: bool = False, **settings: Any) -> None:
@@ -71,21 +71,16 @@ class Trainer:
         return trainer
 
     def step(self) -> list[Episode]:
-        """Play one env step in every copy, and make the updates then due. Returns the episodes that ended."""
-        clock, self._is_mid_step = self.clock, True
-        self._runner.start_step()
-        clock.progress = self._periods.learning_progress(clock.step, self.budget.progress(clock.step))
-        clock.step += self.config.env.copies
-        for learner in self.learners.values():
-            learner.learn()
-        decisions = self._runner.finish_step()
-        for name, learner in self.learners.items():
-            if learner in decisions:
-                self.transitions[name] += len(decisions[learner])
-                learner.observe(decisions[learner])
-        self.new_snapshots = self._periods.advance(clock.step, self.budget.progress(clock.step))
+        """Play one env step in every copy, and make the updates then due. Returns the episodes that ended.
+
+        With rollout workers, it takes all the steps of a fragment.
+        """
+        self.new_snapshots, self._is_mid_step = [], True
+        episodes = self._env_step()
+        while isinstance(self._runner, WorkerGroup) and self._runner.is_mid_fragment:
+            episodes += self._env_step()
         self._is_mid_step = False
-        return self._runner.episodes
+        return episodes
 
     @property
     def is_done(self) -> bool:
@@ -98,14 +93,9 @@ class Trainer:
         return {name: learner.updates for name, learner in self.learners.items()}
 
     @property
-    def on_ray(self) -> bool:
-        """Whether the envs and the acting are on rollout workers."""
-        return not isinstance(self._vector, VectorEnv)
-
-    @property
     def snapshots_in_use(self) -> set[str]:
-        """The names of those in the pool or in play."""
-        lent = set() if isinstance(self._vector, VectorEnv) else self._vector.snapshots_lent
+        """The names of the snapshots in the pool or in play."""
+        lent = self._runner.snapshots_in_use if isinstance(self._runner, WorkerGroup) else set()
         return self.pool.snapshots.keys() | self.policy_set.matchmaker.rivals_in_play | lent
 
     def lineup(self) -> Lineup:
@@ -123,11 +113,11 @@ class Trainer:
             for name, learner in self.learners.items()
             for key, value in learner.metrics().items()
         }
-        rollouts = {} if isinstance(self._vector, VectorEnv) else self._vector.metrics()
+        rollouts = self._runner.metrics() if isinstance(self._runner, WorkerGroup) else {}
         return counters | {"episodes": matchmaker.episodes} | matchmaker.metrics() | learning | rollouts
 
     def state(self) -> dict[str, Any]:
-        """What a checkpoint holds, but for the contents of the streams. A step that failed leaves the envs out."""
+        """What a checkpoint holds, but for the buffer's steps. After a step that failed, the envs are left out."""
         return {
             "step": self.clock.step,
             "progress": self.clock.progress,
@@ -144,9 +134,10 @@ class Trainer:
                 "settings": experience_settings(self.config),
                 "buffer": self.buffer.state(),
                 "matchmaker": self.policy_set.matchmaker.state(),
-                "acting": self._runner.acting,
+                "seat_states": self.buffer.seat_states,
+                "acting": self._runner.acting if isinstance(self._runner, EnvRunner) else [],
                 "envs_began": self._envs_began,
-                "envs": None if self._is_mid_step else self._vector.state(),
+                "envs": None if self._is_mid_step else self._vector.state() if self._vector else [],
             },
         }
 
@@ -160,38 +151,52 @@ class Trainer:
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def _env_step(self) -> list[Episode]:
+        clock = self.clock
+        self._runner.start_step()
+        clock.progress = self._periods.learning_progress(clock.step, self.budget.progress(clock.step))
+        clock.step += self.config.env.copies
+        for learner in self.learners.values():
+            learner.learn()
+        decisions = self._runner.finish_step()
+        for name, learner in self.learners.items():
+            if learner in decisions:
+                self.transitions[name] += len(decisions[learner])
+                learner.observe(decisions[learner])
+        self.new_snapshots += self._periods.advance(clock.step, self.budget.progress(clock.step))
+        return self._runner.episodes
+
     def _set_up(
         self, config: Config, game: GameSpec, launched: float, saved: Saved | None, on_ray: bool, cleanup: ExitStack
     ) -> None:
-        self.config, self.game, self.new_snapshots, self._is_mid_step = config, game, [], False
-        past = Restoration(saved, config, on_ray)
+        self.config, self.game, self.on_ray, self.new_snapshots, self._is_mid_step = config, game, on_ray, [], False
+        workers_act = on_ray or config.workers_act
+        past = Restoration(saved, config, workers_act)
         self.clock, self._envs_began = Clock(past.state["step"], past.state["progress"]), past.envs_began
         self.vector_spec, self.mapping, fixed = feasible_spec(config, game, self._envs_began)
-        if not on_ray:  # Workers start up while the networks are built.
+        self._vector = None
+        if not workers_act:  # Env workers start up while the networks are built.
             self._vector = cleanup.enter_context(closing(VectorEnv(self.vector_spec, config.workers, past.envs)))
         use_threads(config.threads, cleanup)
         flush_denormals(cleanup)
-        self.buffer = TrajectoryBuffer.of(self.vector_spec, history(config), config.device)
+        length = history_with_fragments(config) if workers_act else history(config)
+        self.buffer = TrajectoryBuffer.of(self.vector_spec, length, config.device)
         self.policy_set = policy_set = PolicySet(config, self.vector_spec, self.mapping, fixed, self.buffer, self.clock)
         self.pool, self.learners = policy_set.pool, policy_set.learners
         self._periods = Periods(config.selfplay, self.pool, self.learners, policy_set.live_lineup)
         if config.init and not saved:
             policy_set.start_from(find_player(config.init))
         under_way = past.restore(policy_set, self.buffer, self._periods)
-        self._runner = self._playback_table(cleanup) if on_ray else self._local_table(under_way)
-        self._runner.agent_steps, self.notes = past.state["agent_steps"], past.notes(len(self._runner.begun_anew))
+        if self._vector:
+            self._runner = EnvRunner(self._vector, self.buffer, policy_set.matchmaker, under_way=under_way)
+            self.notes = past.notes(begun_anew=len(self._runner.opened))
+        else:
+            self._runner = cleanup.enter_context(
+                closing(WorkerGroup(config, policy_set, self.buffer, self.clock, on_ray))
+            )
+            self.notes = past.notes(begun_anew=config.env.copies)
+        self._runner.agent_steps = past.state["agent_steps"]
         self.transitions = dict.fromkeys(self.learners, 0) | past.state["transitions"]
         self.budget = Budget(config, launched, past.state["seconds"])
         self._periods.start(self.clock.step, self.budget.progress(self.clock.step))
         self._cleanup = cleanup.pop_all()
-
-    def _local_table(self, under_way: UnderWay | None) -> EnvRunner:
-        return EnvRunner(self._vector, self.buffer, self.policy_set.matchmaker, under_way=under_way)
-
-    def _playback_table(self, cleanup: ExitStack) -> EnvRunner:
-        from marl.training.playback import Playback, PlaybackRunner  # They import Ray.
-
-        self._vector = playback = cleanup.enter_context(
-            closing(Playback(self.config, self.vector_spec, self.policy_set, self.clock))
-        )
-        return PlaybackRunner(playback, self.buffer, playback)

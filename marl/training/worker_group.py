@@ -1,108 +1,192 @@
-"""The rollout workers of a run, as Ray actors. One that is lost is replaced."""
+"""The rollout workers of a run, as the trainer's source of steps."""
 
 import sys
 import time
-from contextlib import suppress
+from collections import deque
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
-
-import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from marl.arrays import derive_seed
 from marl.config.packing import bundle_of
 from marl.config.settings import Config
-from marl.errors import MarlError
+from marl.config.setup import history
 from marl.learners.base import Clock
+from marl.learners.registry import load_algorithm
 from marl.policies.player_spec import PlayerSpec
-from marl.processes.ray_jobs import ATTEMPTS, lost
-from marl.rollouts.fragment import Briefing, Fragment
+from marl.policies.policy import Policy
+from marl.processes.ray_jobs import ATTEMPTS
+from marl.replay.buffer import TrajectoryBuffer
+from marl.replay.steps import StepIndices
+from marl.rollouts.fragment import Fragment, StepSummary
 from marl.training.policy_set import PolicySet
-from marl.training.rollout_worker import Post, RolloutWorker
+from marl.training.rollout_worker import Assignment, FragmentRequest
+from marl.training.worker_hosts import LocalHost, RayHost, WorkerLostError
+from marl.vector.sub_env import Episode
 from marl.vector.vector_env import split_evenly
 
 
+def history_with_fragments(config: Config) -> int:
+    """How many steps of each seat a buffer keeps, if a whole fragment arrives before it is learned from."""
+    algorithm = load_algorithm(config.learner.algo)
+    return history(config) + (0 if algorithm.uses_replay or algorithm.is_synchronous else 2 * config.fragment_steps)
+
+
 @dataclass
-class _Hand:
-    actor: Any
-    post: Post
-    node: Any
-    """The promise of its node's id."""
+class _Member:
+    host: Any
+    assignment: Assignment
     snapshots: set[str] = field(default_factory=set)
-    """Those that it has."""
-    answer: Any = None
+    """The names of the snapshots that the worker has."""
 
 
 class WorkerGroup:
-    """All workers play a fragment at the same time, with the same weights, so no result depends on who is faster."""
+    """Workers that each play a fragment at the same time, with the same weights, so no result depends on their speed.
 
-    def __init__(self, config: Config, policy_set: PolicySet, seats: int, began: int) -> None:
-        """`seats` are those of one copy, and `began` is the env step of this launch."""
-        self._policy_set, self._settings = policy_set, config.model_dump(mode="json")
-        self._bundle = ray.put(bundle_of(config, policy_set.fixed, is_whole_run=False))
-        shares = split_evenly(range(config.env.copies), config.workers)
-        cpus = int(ray.available_resources().get("CPU", 0) >= len(shares))  # None at all, rather than wait for ever.
-        self._hands = []
-        for number, copies in enumerate(shares):
-            rounds = range(policy_set.matchmaker.episodes + number * seats, sys.maxsize, len(shares) * seats)
-            post = Post(copies, rounds, 0, derive_seed(config.seed, "rollouts", began, number))
-            self._hands.append(self._hire(post, cpus))
-        self.snapshots: dict[str, PlayerSpec] = {}
-        """Those that the fragment under way may seat."""
-        self.losses, self.seconds_waited = 0, 0.0
+    The next fragment is played while this one is learned from. For a synchronous learner, a fragment is a rollout,
+    and is played with the newest weights.
+    """
 
-    def order(self, steps: int, clock: Clock) -> None:
-        """Have the next fragment played, with the weights and the pool as they are now."""
-        learners = {name: learner.briefing() for name, learner in self._policy_set.learners.items()}
-        self._briefing = ray.put(Briefing(steps, clock, learners, self._policy_set.pool.state()))
-        self.snapshots = self._policy_set.pool.snapshots
-        for hand in self._hands:
-            self._ask(hand)
+    episodes: list[Episode]
+    """The episodes that ended in the last step."""
 
-    def collect(self) -> Fragment:
-        """Wait for the fragment that was ordered."""
-        start, parts = time.perf_counter(), dict[int, Fragment]()
-        for attempt in range(1, ATTEMPTS + 1):
-            for number in [number for number in range(len(self._hands)) if number not in parts]:
-                try:
-                    parts[number] = self._answer(self._hands[number])
-                except ray.exceptions.RayError as error:
-                    if attempt == ATTEMPTS:
-                        raise lost(error) from None
-                    self.losses += attempt == 1
-                    self._hands[number] = self._stand_in(self._hands[number])
-                    self._ask(self._hands[number])
-        self.seconds_waited += time.perf_counter() - start
-        return Fragment.join([parts[number] for number in sorted(parts)])
+    def __init__(
+        self, config: Config, policy_set: PolicySet, buffer: TrajectoryBuffer, clock: Clock, on_ray: bool
+    ) -> None:
+        self._config, self._policy_set, self._buffer, self._clock = config, policy_set, buffer, clock
+        self._learner, self._next_step = next(iter(policy_set.learners.values())), clock.step
+        self._default_steps = config.fragment_steps
+        if self._learner.uses_replay:
+            self._default_steps = max(min(config.fragment_steps, history(config) // 4), 1)
+        self._steps: deque[tuple[StepSummary, ...]] = deque()
+        self._snapshots: dict[str, PlayerSpec] = {}
+        self._next_snapshots: dict[str, PlayerSpec] = {}
+        self._request: Any = None
+        self.agent_steps = self._losses = self._weights_age = 0
+        self._bytes_per_step, self._waited, self._measured_at = 0.0, 0.0, time.perf_counter()
+        self._start_workers(on_ray)
+
+    @property
+    def is_mid_fragment(self) -> bool:
+        """Whether steps are in the buffer that `finish_step` has not handed out yet."""
+        return bool(self._steps)
+
+    @property
+    def snapshots_in_use(self) -> set[str]:
+        """The names of the snapshots that the workers may have seated in this fragment or the next."""
+        return self._snapshots.keys() | self._next_snapshots.keys()
+
+    def start_step(self) -> None:
+        """Do nothing, since the workers act on their own."""
+
+    def finish_step(self) -> dict[Policy, StepIndices]:
+        """Each learner's decisions in the fragment's next step. A new fragment is waited for and inserted whole."""
+        if not self._steps:
+            self._insert_fragments()
+        parts, self.episodes = self._steps.popleft(), []
+        for part in parts:
+            self.episodes += part.episodes
+            for episode in part.episodes:
+                self._policy_set.matchmaker.record_episode(episode)
+            self._enter(part.matchups)
+        return {
+            learner: StepIndices.join(pieces)
+            for name, learner in self._policy_set.learners.items()
+            if (pieces := [part.decisions[name] for part in parts if name in part.decisions])
+        }
+
+    def metrics(self) -> dict[str, float]:
+        """Figures since the last call."""
+        then, self._measured_at = self._measured_at, time.perf_counter()
+        figures = {
+            "ray/weights_age": self._weights_age,
+            "ray/bytes_per_step": self._bytes_per_step,
+            "ray/waiting": self._waited / (self._measured_at - then),
+            "ray/workers_lost": self._losses,
+        }
+        self._weights_age, self._waited = 0, 0.0
+        return figures
 
     def close(self) -> None:
         """End the workers."""
-        for hand in self._hands:
-            ray.kill(hand.actor)
+        for member in self._members:
+            member.host.close()
 
-    def _hire(self, post: Post, cpus: float, place: Any = "SPREAD") -> _Hand:
-        remote: Any = ray.remote(num_cpus=cpus, scheduling_strategy=place)(RolloutWorker)
-        actor = remote.remote(self._bundle, self._settings, post)
-        return _Hand(actor, post, actor.node.remote())
+    def _start_workers(self, on_ray: bool) -> None:
+        config, seats = self._config, len(self._buffer.views)
+        shares = split_evenly(range(config.env.copies), config.workers)
+        length = history(config) if self._learner.is_synchronous else 2 * self._default_steps + 2
+        self._share: Any = lambda value: value
+        start: Any = LocalHost
+        if on_ray:
+            import ray
 
-    def _stand_in(self, hand: _Hand) -> _Hand:
-        """On the same node if that is still there. It asks for no CPU, since there may be none left to wait for."""
-        ray.kill(hand.actor)
-        post = replace(hand.post, seed=derive_seed(hand.post.seed, "stand-in"))
-        with suppress(ray.exceptions.RayError):
-            return self._hire(post, 0, NodeAffinitySchedulingStrategy(ray.get(hand.node), soft=True))
-        return self._hire(post, 0)
+            cpus = int(ray.available_resources().get("CPU", 0) >= len(shares))  # None, rather than wait for ever.
+            self._share, start = ray.put, partial(RayHost, cpus=cpus)
+        bundle, self._members = self._share(bundle_of(config, self._policy_set.fixed, is_whole_run=False)), []
+        for number, copies in enumerate(shares):
+            rounds = range(self._policy_set.matchmaker.episodes + number * seats, sys.maxsize, len(shares) * seats)
+            seed = derive_seed(config.seed, "rollouts", self._clock.step, number)
+            assignment = Assignment(copies, rounds, 0, seed, self._buffer.state(), length)
+            self._members.append(_Member(start(bundle, config.model_dump(mode="json"), assignment), assignment))
 
-    def _ask(self, hand: _Hand) -> None:
+    def _insert_fragments(self) -> None:
+        if not self._request:
+            self._request_fragments()
+        start = time.perf_counter()
+        fragments = [self._receive(member) for member in self._members]
+        self._waited += time.perf_counter() - start
+        self._request, self._snapshots = None, self._next_snapshots
+        for fragment in fragments:
+            fragment.insert_into(self._buffer)
+            self._enter(fragment.first_matchups)
+            self.agent_steps += fragment.agent_steps
+        self._steps += zip(*(fragment.steps for fragment in fragments), strict=True)
+        self._bytes_per_step = sum(own.bytes for own in fragments) / (len(self._steps) * self._config.env.copies)
+        self._weights_age = max(self._weights_age, self._next_step - self._weights_step)
+        if not (self._learner.is_synchronous or 0 < self._config.steps <= self._next_step):
+            self._request_fragments()
+
+    def _request_fragments(self) -> None:
+        copies, pool = self._config.env.copies, self._policy_set.pool
+        steps = self._learner.steps_to_update or self._default_steps
+        if self._config.steps > self._next_step:
+            steps = min(steps, -((self._next_step - self._config.steps) // copies))
+        briefings = {name: learner.briefing() for name, learner in self._policy_set.learners.items()}
+        clock = Clock(self._next_step, self._clock.progress)
+        self._request = self._share(FragmentRequest(steps, clock, briefings, pool.state()))
+        self._next_step += steps * copies
+        self._next_snapshots, self._weights_step = pool.snapshots, self._clock.step
+        for member in self._members:
+            self._send(member)
+
+    def _send(self, member: _Member) -> None:
         states = {
-            name: snapshot.lineup.state() if snapshot.lineup and name not in hand.snapshots else None
-            for name, snapshot in self.snapshots.items()
+            name: snapshot.lineup.state() if snapshot.lineup and name not in member.snapshots else None
+            for name, snapshot in self._next_snapshots.items()
         }
-        hand.answer, hand.snapshots = hand.actor.play.remote(self._briefing, states), {*states}
+        member.host.send(self._request, states)
+        member.snapshots = {*states}
 
-    def _answer(self, hand: _Hand) -> Fragment:
-        answer: Fragment | MarlError = ray.get(hand.answer)
-        if isinstance(answer, MarlError):
-            raise answer
-        hand.post = replace(hand.post, episodes=hand.post.episodes + len(answer.matchups))
-        return answer
+    def _receive(self, member: _Member, attempt: int = 1) -> Fragment:
+        """A worker's fragment. If the worker is lost, its replacement plays the fragment in new episodes."""
+        assignment = member.assignment
+        try:
+            fragment: Fragment = member.host.receive()
+        except WorkerLostError as error:
+            if attempt == ATTEMPTS:
+                raise error.args[0] from None
+            self._losses += attempt == 1
+            seed = derive_seed(assignment.seed, "replacement")
+            member.assignment = replace(assignment, seed=seed, buffer_state=self._buffer.state())
+            member.host, member.snapshots = member.host.replacement(member.assignment), set()
+            self._send(member)
+            return self._receive(member, attempt + 1)
+        begun = len(fragment.first_matchups) + sum(len(step.matchups) for step in fragment.steps)
+        member.assignment = replace(assignment, episodes=assignment.episodes + begun)
+        return fragment
+
+    def _enter(self, matchups: dict[int, list[Any]]) -> None:
+        self._policy_set.matchmaker.episodes += len(matchups)
+        for copy, matchup in matchups.items():
+            self._policy_set.matchmaker.restore_matchup(copy, matchup, self._snapshots.get)

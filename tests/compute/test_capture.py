@@ -1,4 +1,4 @@
-"""A replayed recording gives the same bits as the code that it was recorded from."""
+"""A captured graph gives the same bits as the code that it was captured from."""
 
 import itertools
 
@@ -27,29 +27,49 @@ CASES = {
 }
 
 
+@pytest.fixture
+def graph_runs(monkeypatch):
+    """The number of kernels in each graph that is run, in place of Python."""
+    runs, make = [], CpuGraph.runner
+
+    def counting(graph):
+        run = make(graph)
+        return lambda: (runs.append(len(graph._kernels)), run())
+
+    monkeypatch.setattr(CpuGraph, "runner", counting)
+    return runs
+
+
 def weights_after(target, steps, **settings):
     with trainer(target, steps=steps, **settings) as training:
         while not training.is_done:
             training.step()
         assert min(training.updates.values()) > 10
         networks = training.lineup().networks.values()
-        return torch.cat([weight.flatten() for network in networks for weight in network.parameters()])
+        return torch.cat([weight.flatten() for network in networks for weight in network.parameters()]), min(
+            training.updates.values()
+        )
+
+
+def check_same_weights(graph_runs, target, **settings):
+    plain, updates = weights_after(target, 400, record=False, **settings)
+    assert not graph_runs
+    captured, _ = weights_after(target, 400, **settings)
+    assert torch.equal(captured, plain)
+    assert graph_runs.count(max(graph_runs)) > updates / 2  # The largest graph is that of an update.
 
 
 @pytest.mark.parametrize("algo", CASES)
-def test_training_gives_the_same_weights_with_and_without(algo):
+def test_most_updates_run_as_graphs_and_give_the_same_weights(algo, graph_runs):
     target, learner = CASES[algo]
-    captured = weights_after(target, 400, algo=algo, learner=learner | {"batch_size": 16})
-    plain = weights_after(target, 400, algo=algo, learner=learner | {"batch_size": 16}, record=False)
-    assert torch.equal(captured, plain)
+    check_same_weights(graph_runs, target, algo=algo, learner=learner | {"batch_size": 16})
 
 
-def test_keypoints_give_the_same_weights_with_and_without():
-    settings = {"learner": {"learning_starts": 100}, "env": {"copies": 2}}
-    assert torch.equal(*(weights_after("pong", 400, record=record, **settings) for record in (True, False)))
+def test_keypoints_run_as_graphs_and_give_the_same_weights(graph_runs):
+    check_same_weights(graph_runs, "pong", learner={"learning_starts": 100}, env={"copies": 2})
 
 
-def test_a_replay_follows_its_inputs_and_weights_without_running_python():
+def test_a_graph_follows_its_inputs_and_weights_without_running_python():
     weight, calls = torch.tensor([2.0, 3.0]), []
 
     def function(numbers, nothing):
@@ -86,8 +106,8 @@ def test_scratch_buffers_that_live_at_the_same_time_never_overlap(sizes_and_live
     buffers = [_Buffer(size, first, first + life) for first, (size, life) in enumerate(sizes_and_lives)]
     starts = {buffer: storage.data_ptr() for buffer, storage in _scratch(buffers).items()}
     for early, late in itertools.combinations(buffers, 2):
-        decentralized = starts[early] + early.size <= starts[late] or starts[late] + late.size <= starts[early]
-        assert decentralized or early.last < late.first
+        are_disjoint = starts[early] + early.size <= starts[late] or starts[late] + late.size <= starts[early]
+        assert are_disjoint or early.last < late.first
     assert len({start % 64 for start in starts.values()}) <= 1
 
 
@@ -95,7 +115,7 @@ def test_a_chain_of_kernels_takes_turns_in_two_places():
     assert len({own.data_ptr() for own in _scratch([_Buffer(100, at, at + 1) for at in range(9)]).values()}) == 2
 
 
-def test_hooks_and_inference_mode_keep_a_network_from_being_recorded():
+def test_hooks_and_inference_mode_keep_a_network_from_being_captured():
     with trainer(NIM, steps=400) as training:
         network, passes = training.learners["shared"].network, []
         network.torso.register_forward_hook(lambda _, inputs, outputs: passes.append(outputs.requires_grad))

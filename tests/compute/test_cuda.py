@@ -36,7 +36,7 @@ def test_pictures_on_the_device_are_those_of_the_streams_also_after_a_restore(de
                 assert np.array_equal(tensor.cpu().numpy(), array)
 
 
-def slopes(device, target, algo, monkeypatch, **settings):
+def first_gradients(device, target, algo, monkeypatch, **settings):
     """The loss and the gradient of each of the first updates. Q-learners act at random, to see the same data."""
     seen, descend = [], Optimizer._step
 
@@ -53,11 +53,11 @@ def slopes(device, target, algo, monkeypatch, **settings):
     if algo in ("dqn", "rainbow", "bootstrap"):  # Each device draws its own noise, and priorities magnify rounding.
         learner |= {"noisy": False, "prioritized": False, "cut_returns": False, "learning_starts": 200}
     with monkeypatch.context() as patch, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        patch.setattr(Optimizer, "_descend", watch)
+        patch.setattr(Optimizer, "_step", watch)
         with trainer(
             target, algo=algo, steps=2000, device=device, learner=learner, env={"copies": 4}, **settings
         ) as training:
-            while len(seen) < 8:  # The later ones are replays.
+            while len(seen) < 8:  # The later ones run as graphs.
                 training.step()
     return seen[:8]
 
@@ -71,8 +71,10 @@ def slopes(device, target, algo, monkeypatch, **settings):
     ],
 )
 def test_losses_and_gradients_are_those_of_plain_updates_on_the_cpu(device, target, algo, monkeypatch):
-    expected = slopes("cpu", target, algo, monkeypatch, record=False)
-    for (loss, gradient), (right_loss, right) in zip(slopes(device, target, algo, monkeypatch), expected, strict=True):
+    expected = first_gradients("cpu", target, algo, monkeypatch, record=False)
+    for (loss, gradient), (right_loss, right) in zip(
+        first_gradients(device, target, algo, monkeypatch), expected, strict=True
+    ):
         assert loss == pytest.approx(right_loss, rel=1e-3, abs=1e-5)
         assert (gradient - right).norm() <= 1e-3 * right.norm()
 

@@ -142,7 +142,12 @@ def test_a_team_can_act_on_the_state_alone():
         (toy_envs.Toy, {"mapping": {"teams": {"both": ["A", "b"]}}}, "central-dqn", ["both"]),
         (toy_envs.Dials, {"mapping": {"teams": {"both": ["*"]}}}, "branching", ["both"]),
         (toy_envs.Archery, {}, "ppo", ["a", "b"]),
-        (toy_envs.Parade, {"algo": "qmix", "mapping": {"fixed": {"b": "random"}}}, "qmix", ["team", "b"]),
+        (
+            toy_envs.Parade,
+            {"algo": "qmix", "mapping": {"fixed": {"b": "random"}}, "game": {"kind": "cooperative"}},
+            "qmix",
+            ["team", "b"],
+        ),
         (toy_envs.Duel, {"algo": "mappo"}, "mappo", ["a", "b"]),
     ],
 )
@@ -178,7 +183,7 @@ def test_teams_face_their_snapshots_and_then_any_other_players(algo):
 def test_mistakes_with_teams_are_named():
     for target, settings, message in [
         ("pistonball", {"algo": "central-dqn"}, "3,486,784,401 joint actions.*branching"),
-        (toy_envs.Toy, {"mapping": {"teams": {"x": ["a"], "y": ["a"]}}}, "'a' in both 'x' and 'y'"),
+        (toy_envs.Toy, {"mapping": {"teams": {"x": ["a"], "y": ["a"]}}}, "'a' is in both mapping.teams.x and"),
         (toy_envs.Toy, {"mapping": {"teams": {"x": ["z*"]}}}, "unknown agent in mapping.teams.x"),
         (toy_envs.Toy, {"algo": "qmix", "mapping": {"team_sees": "both"}}, r"no state\(\)"),
         (toy_envs.Toy, {"algo": "vdn", "learner": {"atoms": 51}}, "learner.atoms"),

@@ -89,20 +89,20 @@ def test_lambda_returns_match_the_recursion(rows):
 def test_rmsprop_has_epsilon_inside_the_root():
     weight, optimizer = tensor([0.0]), CenteredRMSProp(epsilon=0.81)
     columns = [[weight], [tensor([4.0])], [tensor([0.0])], [tensor([0.0])]]
-    optimizer.step(columns, 0.1, tensor(1.0), divisor=tensor(2.0))  # mean 0.1, mean square 0.2: root of 0.19 + 0.81
+    optimizer.step(columns, 0.1, [], divisor=tensor(2.0))  # mean 0.1, mean square 0.2: root of 0.19 + 0.81
     assert weight.item() == pytest.approx(-0.2)
-    optimizer.step(columns, 0.1, tensor(2.0), divisor=None)  # mean 0.195, mean square 0.39
+    optimizer.step(columns, 0.1, [], divisor=None)  # mean 0.195, mean square 0.39
     assert weight.item() == pytest.approx(-0.2 - 0.2 / (0.39 - 0.195**2 + 0.81) ** 0.5)
 
 
 def test_adam_steps_as_torchs_own_does_on_clipped_gradients():
     ours, theirs = tensor([1.0, -2.0]), tensor([1.0, -2.0], requires_grad=True)
-    indices, reference = [[torch.zeros(2)], [torch.zeros(2)]], torch.optim.Adam([theirs], 0.1, eps=0.5)
-    for count, gradient in enumerate([[3.0, 4.0], [0.3, -0.4], [-6.0, 8.0]], start=1):
+    moments, reference = [[torch.zeros(2)], [torch.zeros(2)]], torch.optim.Adam([theirs], 0.1, eps=0.5)
+    for count, gradient in enumerate([[3.0, 4.0], [0.3, -0.4], [-6.0, 8.0]]):
         theirs.grad = tensor(gradient)
         length = torch.nn.utils.clip_grad_norm_([theirs], 1.0)
         reference.step()
-        Adam(0.5).step([[ours], [tensor(gradient)], *indices], 0.1, tensor(float(count)), length.clamp(min=1))
+        Adam(0.5).step([[ours], [tensor(gradient)], *moments], 0.1, [tensor(float(count))], length.clamp(min=1))
     assert ours.tolist() == pytest.approx(theirs.tolist())
 
 

@@ -10,9 +10,10 @@ import marl
 from marl.env.games import ACTING, TERMINATED, TRUNCATED
 from marl.pipeline.observation_spec import AgentObservationSpec
 from marl.pipeline.settings import PipelineSettings
-from marl.replay.buffer import StepIndices, TrajectoryBuffer
+from marl.replay.buffer import TrajectoryBuffer
 from marl.replay.prioritized import PrioritizedReplay, SumTree
 from marl.replay.rollout import Rollout
+from marl.replay.steps import StepIndices
 from marl.replay.uniform import UniformReplay
 from marl.spaces.seat_spaces import AgentSpaces
 from marl.vector.vector_env import StepBatch

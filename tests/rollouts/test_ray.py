@@ -15,7 +15,7 @@ from ray.cluster_utils import Cluster
 import marl
 from marl.matches.bundle import PlayerBundle
 from marl.processes.ray_cluster import connected, loopback_only
-from marl.replay.buffer import StepIndices
+from marl.replay.steps import StepIndices
 
 pytestmark = pytest.mark.xdist_group("ray")
 
@@ -43,7 +43,8 @@ def watched(training, steps):
             own.append(indices),
             observe(indices),
         )
-    for _ in range(steps):
+    end = training.clock.step + steps * training.config.env.copies
+    while training.clock.step < end:
         training.step()
     return {name: StepIndices.join(pieces) for name, pieces in given.items()}
 
@@ -51,13 +52,14 @@ def watched(training, steps):
 def test_learners_get_what_they_would_locally_on_the_same_schedule(cluster):
     """Agents die and arrive in this env, whatever they do."""
     results, learner = [], {"learning_starts": 10, "update_every": 3, "cut_returns": False}
-    for options in ({}, {"ray": cluster.address, "workers": 2, "fragment_steps": 4}):
-        with trainer(toy_envs.Parade, env={"copies": 5}, learner=learner, **options) as training:
+    remote = {"workers": 2, "fragment_steps": 4}
+    for options in ({}, {"workers_act": True, **remote}, {"ray": cluster.address, **remote}):
+        with trainer(toy_envs.Parade, steps=150, env={"copies": 5}, learner=learner, **options) as training:
             decisions, metrics = watched(training, 30), training.metrics()
             counters = [metrics[key] for key in ("step", "agent_steps", "episodes", "updates", "episode_steps")]
             seen = [(own.seats.tolist(), transitions(training.buffer, own, steps=2)) for own in decisions.values()]
             results.append((seen, counters))
-    assert results[0] == results[1]
+    assert results[0] == results[1] == results[2]
     assert max(metrics["updates"].values()) == (150 - 10) // 3
     assert 4 * 5 < metrics["ray/weights_age"] <= 2 * 4 * 5
 
@@ -66,7 +68,7 @@ def test_ppo_transforms_see_every_workers_whole_rollout_played_by_the_newest_wei
     Path("watch.py").write_text("batches = []\ndef watch(batch):\n    batches.append(batch)\n")
     learner = {"rollout_steps": 8, "epochs": 1, "learning_rate": 0.05, "transforms": ["watch.py:watch"]}
     with trainer(toy_envs.Duel, algo="ppo", env={"copies": 6}, learner=learner, ray="auto", workers=2) as training:
-        watched(training, 8 + 1)
+        watched(training, 2 * 8)
         training.metrics()  # The first rollout is played before inputs are scaled.
         watched(training, 2 * 8)
         batches = training.learners["shared"].transforms[0][1].__globals__["batches"]
@@ -112,13 +114,14 @@ def test_an_error_in_the_env_stops_the_run_which_can_go_on_anywhere(cluster):
     step = marl.load("run").step
     assert marl.resume("run", steps=step + 100, quiet=True).finished
     resumed = marl.resume("run", steps=step + 400, ray=cluster.address, quiet=True)
-    assert resumed.notes == ["Envs on Ray are neither saved nor brought back, so they start new episodes."]
+    assert resumed.notes == ["Envs on rollout workers are neither saved nor brought back, so they start new episodes."]
     assert logged("run")[-1]["ray/workers_lost"] == 0
 
 
 def test_a_worker_that_always_dies_is_given_up_on(cluster):
+    settings = {"env": {"kwargs": {"how": "exit"}}, "fragment_steps": 600, "learner": {"replay_steps": "1M"}}
     with pytest.raises(marl.MarlError, match="so did those in its place"):
-        trainer(toy_envs.Fragile, env={"kwargs": {"how": "exit"}}, fragment_steps=600, ray=cluster.address)
+        train(toy_envs.Fragile, steps="1M", ray=cluster.address, **settings)
 
 
 def test_a_tournament_plays_the_games_that_it_would_locally(cluster):

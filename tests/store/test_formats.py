@@ -8,6 +8,8 @@ import pytest
 from helpers import ROOT
 
 import marl
+from marl.store.run_folder import RunFolder
+from marl.training.checkpoints import Saved
 
 
 def test_a_run_of_format_1_plays_and_resumes():
@@ -69,3 +71,13 @@ def test_a_tournament_of_format_1_resumes():
     before = Path("tournament-1/games.jsonl").read_text()
     assert marl.tournament("format-2@100", "random", games=3, out="tournament-1", quiet=True).games == 3
     assert Path("tournament-1/games.jsonl").read_text().removeprefix(before).count("[") == 1
+
+
+def test_log_probabilities_of_format_3_become_a_column_that_later_checkpoints_keep():
+    shutil.copytree(ROOT / "tests" / "fixtures" / "format-3-mappo", "run")
+    before = Saved.latest(RunFolder(Path("run")))
+    (old,) = (piece["shared/log_probs"] for piece in before.pieces() if "shared/log_probs" in piece)
+    assert old.min() < -1
+    marl.resume("run", steps=before.state["step"] + 1, quiet=True)
+    after = Saved.latest(RunFolder(Path("run")))
+    assert any(np.array_equal(piece.get("shared/log_probs"), old) for piece in after.pieces())
