@@ -29,6 +29,16 @@ preset or TOML target, a recipe beside the env's file, `--config`, flags, and `-
 applies only to that algorithm and those derived from it, and paths start from the file's folder. A run's `config.toml`
 has every value that it used.
 
+Each value has one of four sources. `marl train` at its start and `marl check` list the settings from the first three,
+and `marl check --json` has those lists in `setup`.
+
+| Source | The value is from |
+|---|---|
+| `user` | The target, a TOML file, a recipe, a flag or `--set` |
+| `preset` | A preset, or the saved player of `--init` or `selfplay.opponent`, which wins over the preset |
+| `picked` | The env, budget and machine. On [more cores](scaling.md#more-cores), a preset's sizes are picked anew. |
+| `default` | The tables below |
+
 Time is counted in **env steps**: one decision of every acting seat in one env copy, after frame skip.
 """
 LEARNERS = {

@@ -45,7 +45,7 @@ def split_list(text: str) -> list[str]:
 
 
 def by_key(assignments: Assignments) -> dict[str, Any]:
-    """The values by dotted key."""
+    """The assignments' values, by dotted key."""
     texts = [assignments] if isinstance(assignments, str) else assignments
     return dict(assignments if isinstance(assignments, Mapping) else map(read_assignment, texts))
 

@@ -3,7 +3,7 @@
 from annotationlib import Format, get_annotations
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
@@ -28,7 +28,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def _tagged(value: Any) -> Any:
-    """TOML and JSON have no tuples, no None and only text as keys, so each is saved as a table with a tag."""
+    """`value` with tuples, None and non-text keys as tagged tables, since TOML and JSON cannot hold them."""
     if value is None:
         return {"$none": True}
     if isinstance(value, list | tuple):
@@ -71,9 +71,6 @@ class Settings(BaseModel):
     )
 
 
-Model = TypeVar("Model", bound=Settings)
-
-
 def respell(model: type[Settings], table: Mapping[str, Any], section: str = "") -> dict[str, Any]:
     """`table` with its keys and choices spelled as `model` spells them. An unknown one is an error."""
     prefix = f"{section}." if section else ""
@@ -93,7 +90,7 @@ def respell(model: type[Settings], table: Mapping[str, Any], section: str = "") 
 
 
 def carried_over(table: Mapping[str, Any], source: type[Settings], target: type[Settings]) -> dict[str, Any]:
-    """What holds for `target` of a table that was written for `source`: the settings that neither declares anew."""
+    """The settings of a table written for `source` that also hold for `target`: those that neither declares anew."""
 
     def declarer(model: type[Settings], key: str) -> type | None:
         return next((base for base in model.__mro__ if key in get_annotations(base, format=Format.FORWARDREF)), None)

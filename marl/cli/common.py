@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 
 import typer
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from marl.runs.supervisor import Interrupted
 
 LAUNCHED = time.monotonic()
-Result = TypeVar("Result")
 
 Target = Annotated[
     str,
@@ -75,7 +74,7 @@ def report[Result](work: Callable[[], Result], describe: Callable[[Result], str]
 
 
 def name_env(env: str, kwargs: dict[str, Any]) -> str:
-    """An env with its arguments."""
+    """An env's name with its arguments, as text."""
     from marl.env.settings import EnvSettings
 
     return EnvSettings(id=env, kwargs=kwargs).describe()
@@ -98,7 +97,7 @@ def _reserve_stdout() -> TextIO:
 
 
 def exit_after(stop: Interrupted, is_told: bool) -> NoReturn:
-    """Exit as the shell expects after a signal. The user `is_told` already where the run is, or else is now."""
+    """Exit as the shell expects after a signal. Says where the run is saved, unless the user `is_told` already."""
     if message := stop.stuck if is_told else str(stop):
         typer.echo(f"marl: {message}", err=True)
     if stop.stuck:

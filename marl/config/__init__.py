@@ -1,1 +1,1 @@
-"""A run's settings, from defaults, what is picked for the env, a preset and the user; and whether they fit."""
+"""Resolves a run's settings from defaults, picks for the env, a preset and the user, and checks that they fit."""

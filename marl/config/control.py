@@ -1,8 +1,8 @@
-"""How agents are controlled, where the user does not say: by which algorithm, in which teams, with which actions."""
+"""Picks how agents are controlled: by which algorithm, in which teams, and with which form of actions."""
 
 from math import prod
-from typing import Any
 
+from marl.config.draft import Draft
 from marl.env.spec import GameSpec
 from marl.errors import fold
 from marl.learners.base import Learner
@@ -17,41 +17,37 @@ LARGEST_DEFAULT_JOINT = 512
 _BINS = 5
 
 
-def default_algorithm(game: GameSpec, probe: Probe, given: dict[str, Any]) -> str:
-    """PPO for continuous actions; otherwise DQN, on branches if joint actions are many."""
-    teams = spell_teams(game, parse(MappingSettings, given.get("mapping", {}), "mapping").teams)
-    bins = given["pipeline"].get("bins")
+def default_algorithm(draft: Draft, game: GameSpec, probe: Probe) -> str:
+    """PPO for continuous actions, and otherwise DQN, which is branching if joint actions are many."""
+    teams = spell_teams(game, parse(MappingSettings, draft.section("mapping"), "mapping").teams)
+    bins = draft["pipeline.bins"]
     if not bins and _has_continuous(game):
         return "mappo" if teams else "ppo"
     seats = [*teams.values(), *([agent] for agent in game.agent_spaces)]
-    dimensions = [
-        [size or bins for agent in seat for size in game.agent_spaces[agent].actions.dimensions] for seat in seats
-    ]
+    sizes = [[size or bins for agent in seat for size in game.agent_spaces[agent].actions.dimensions] for seat in seats]
     # A mask may forbid combinations, which only a joint action can respect.
     limit = MOST_ACTIONS if probe.has_masks and not teams else LARGEST_DEFAULT_JOINT
-    if "actions" in given["pipeline"]:
-        is_branched = given["pipeline"]["actions"] == "branches"
+    if draft.is_given("pipeline.actions"):
+        is_branched = draft["pipeline.actions"] == "branches"
     else:
-        is_branched = any(len(own) > 1 and prod(own) > limit for own in dimensions)
+        is_branched = any(len(own) > 1 and prod(own) > limit for own in sizes)
     return "branching" if is_branched else "central-dqn" if teams else "dqn"
 
 
-def default_actions(game: GameSpec, probe: Probe, algorithm: type[Learner]) -> dict[str, Any]:
-    """The pipeline's settings for actions."""
-    keeps_masks_whole = probe.has_masks and "joint" in algorithm.forms[1:]
+def pick_actions(draft: Draft, game: GameSpec, probe: Probe, algorithm: type[Learner]) -> None:
+    """Pick joint or branched actions, and the bins of continuous ones, to suit the algorithm."""
+    form = "auto" if probe.has_masks and "joint" in algorithm.forms[1:] else algorithm.forms[0]  # Keeps masks whole.
     needs_bins = _has_continuous(game) and not algorithm.takes_continuous
-    return {"actions": "auto" if keeps_masks_whole else algorithm.forms[0], "bins": _BINS * needs_bins}
+    draft.pick({"pipeline": {"actions": form, "bins": _BINS * needs_bins}})
 
 
-def default_teams(
-    game: GameSpec, algorithm: type[Learner], given: dict[str, Any], is_asked_for: bool
-) -> dict[str, Any]:
-    """The `given` mapping settings, with the teams written out. A team learner that `is_asked_for` forms its own."""
-    mapping = parse(MappingSettings, given, "mapping")
+def pick_teams(draft: Draft, game: GameSpec, algorithm: type[Learner]) -> None:
+    """Write out the teams and what they observe. A team algorithm that was asked for forms teams if none are given."""
+    mapping = parse(MappingSettings, draft.section("mapping"), "mapping")
     teams, fixed = spell_teams(game, mapping.teams), set(map(fold, mapping.fixed))
     teamed = {agent for members in teams.values() for agent in members}
     free = [agent for agent in game.agent_spaces if agent not in teamed and fold(agent) not in fixed]
-    if "teams" not in given and is_asked_for and algorithm.teams != "if given":
+    if draft.is_given("learner.algo") and not draft.is_given("mapping.teams") and algorithm.teams != "if given":
         if game.description.has_rivals:  # In one team, their rewards would cancel out.
             sides = [[agent for agent in side if agent in free] for side in game.description.groups(game.agents)]
             teams = {members[0]: members for members in sides if len(members) > 1}
@@ -61,12 +57,12 @@ def default_teams(
     if algorithm.teams == "decentralized":
         teams |= {agent: [agent] for agent in free}
     sees = mapping.team_sees
-    if algorithm.reads_state and "team_sees" not in given:
+    if algorithm.reads_state and not draft.is_given("mapping.team_sees"):
         overview = Overview.of(game)
         # A picture of the whole env is slow to draw and to read.
         is_useful = overview.state and all(leaf.kind != "picture" for leaf in overview.state)
         sees = "both" if is_useful and not overview.state_is_observations else "observations"
-    return given | {"teams": teams, "team_sees": sees}
+    draft.spell_out("mapping", {"teams": teams, "team_sees": sees})
 
 
 def _has_continuous(game: GameSpec) -> bool:

@@ -1,4 +1,4 @@
-"""Settings that learn, chosen from an env's spaces, a probe and the budget. Whatever the user gives wins."""
+"""Picks the network, the learner's settings and self-play from an env's spaces, a probe and the budget."""
 
 from dataclasses import dataclass
 from math import prod
@@ -8,13 +8,15 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.compute.hardware import has_native_bf16
+from marl.config.draft import Draft
 from marl.config.machine import Machine
 from marl.config.settings import RunSettings
 from marl.env.spec import GameSpec
 from marl.learners.base import LearnerSettings, Workload
 from marl.learners.registry import load_algorithm
 from marl.networks.settings import NetworkSettings
-from marl.pipeline.observation_spec import Input, ObservationSpec
+from marl.pipeline.observation_spec import Input
+from marl.pipeline.settings import PipelineSettings
 from marl.policies.player_spec import CONSOLE, RANDOM
 from marl.probing.probe import Probe
 from marl.selfplay.schedules import load_schedule
@@ -23,7 +25,7 @@ from marl.settings import carried_over, parse
 
 @dataclass(frozen=True)
 class _Scale:
-    """What suits a kind of env."""
+    """The budget and the sizes that suit one kind of observation."""
 
     budget: dict[str, float]
     steps_per_minute: int
@@ -42,79 +44,49 @@ _PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, learning_rate
 _LARGEST_BOARD = 24
 _LEAST_WORK_FOR_BF16 = 2**21  # Multiply-adds in one layer.
 _LONG_GAMES = 4  # More would hold up the end of a short run.
-DEFAULT_SCHEDULE = "pfsp"
+DEFAULT_SCHEDULE = "pfsp"  # It had the best mean Elo, though seeds differed more than schedules.
 
 
-def choose_defaults(
-    game: GameSpec,
-    views: list[ObservationSpec],
-    probe: Probe,
-    given: dict[str, Any],
-    run: RunSettings,
-    machine: Machine,
-) -> dict[str, Any]:
-    """The layer of settings that lies under `given`. `run` is its part outside any section."""
-    main = max((view.main_input for view in views), key=lambda shown: prod(shown.shape))
-    scale, algorithm = _scale(main, probe), load_algorithm(given["learner"]["algo"])
+def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, machine: Machine) -> None:
+    """Pick all that is still unset once the pipeline, algorithm and teams are known. `run` is the draft's top level."""
+    pipeline = parse(PipelineSettings, draft.section("pipeline"), "pipeline")
+    main = max((view.main_input for view in game.views(pipeline)), key=lambda shown: prod(shown.shape))
+    scale, algorithm = _scale(main, probe), load_algorithm(draft["learner.algo"])
     budget = {} if run.steps or run.minutes else scale.budget
-    steps = _expected_steps(run.model_copy(update=budget), scale)
-    rivalry = _Rivalry.of(game, given)
-    pipeline = views[0].pipeline
-    is_scaled = pipeline.reward_clip or "reward_scale" in given["pipeline"]
-    reward_scale = pipeline.reward_scale if is_scaled else _reward_scale(probe)
+    run = run.model_copy(update=budget)
+    steps = int(min(run.steps or np.inf, run.minutes * scale.steps_per_minute or np.inf))
+    has_rivals = _pick_opponents(draft, game)
+    draft.pick({"pipeline": {"reward_scale": pipeline.reward_scale if pipeline.reward_clip else _reward_scale(probe)}})
 
-    workload = _workload(game, views, probe, scale, steps, rivalry, reward_scale)
+    workload = _workload(draft, game, probe, scale, steps, has_rivals)
     adviser: Any = next(base for base in algorithm.__mro__ if "suggest" in vars(base))
     learner = carried_over(algorithm.suggest(workload), adviser.Settings, algorithm.Settings)
     network = {"filters": _filters(main), "global_pool": True, "layers": scale.layers} | algorithm.network_settings
-    settings = parse(algorithm.Settings, learner | given["learner"], "learner")
-    is_small = scale is _TINY or _is_small(
-        parse(NetworkSettings, network | given.get("network", {}), "network"), settings
-    )
+    settings = parse(algorithm.Settings, learner | draft.section("learner"), "learner")
+    draft.pick({"network": network})
+    is_small = scale is _TINY or _is_small(parse(NetworkSettings, draft.section("network"), "network"), settings)
     learner["precision"] = "bf16" if has_native_bf16(machine.device) and not is_small else "fp32"
     if run.init and "epsilon_high" in learner:
         learner["epsilon_start"] = learner["epsilon_high"] / 2
-    is_heavy = scale is _PICTURES and (
-        game.family.has_fast_path if algorithm.is_synchronous else _samples_a_step(settings) >= 8
-    )
-    return {
-        **budget,
-        "device": machine.device,
-        **machine.share_cores(algorithm, is_heavy, run.workers if "workers" in given else None),
-        "env": {"copies": int(np.clip(steps // 1000, 4, 32))},
-        "pipeline": {"reward_scale": reward_scale},
-        "network": network,
-        "learner": learner,
-        "selfplay": _selfplay(rivalry.schedule, steps, probe),
-        "evaluation": {"opponents": rivalry.opponents} | ({"games": _LONG_GAMES} if game.family.has_long_games else {}),
-    }
+    per_step = settings.batch_size * getattr(settings, "updates", 1) / getattr(settings, "update_every", np.inf)
+    is_heavy = scale is _PICTURES and (game.family.has_fast_path if algorithm.is_synchronous else per_step >= 8)
+    cores = machine.share_cores(algorithm, is_heavy, run.workers if draft.is_given("workers") else None)
+    draft.pick(budget | cores | {"device": machine.device, "env": {"copies": int(np.clip(steps // 1000, 4, 32))}})
+    draft.pick({"learner": learner, "selfplay": _payoff_table(draft["selfplay.schedule"], steps, probe)})
 
 
-@dataclass(frozen=True)
-class _Rivalry:
-    """Who is against whom."""
-
-    is_competitive: bool
-    """Whether the game itself is."""
-    schedule: str
-    has_rivals: bool
-    """Whether the run is judged against opponents."""
-    learners_meet: bool
-    opponents: list[str]
-
-    @classmethod
-    def of(cls, game: GameSpec, given: dict[str, Any]) -> _Rivalry:
-        competes, opponent = game.is_contest, given.get("selfplay", {}).get("opponent")
-        schedule = given.get("selfplay", {}).get("schedule", DEFAULT_SCHEDULE if competes and not opponent else "none")
-        has_fixed_players = any(given["mapping"].get(key) for key in ("fixed", "players"))
-        has_rivals = len(set(game.sides)) > 1 and bool(
-            competes or opponent or (schedule != "none" and game.description.kind != "cooperative")
-        )
-        # Against an opponent the run takes every seat, which it cannot if a fixed player has a role of its own.
-        fills_every_seat = not has_fixed_players or len({*game.seats.values()}) == 1
-        opponents = [opponent] if opponent else [RANDOM, CONSOLE] if game.family.has_console else [RANDOM]
-        learners_meet = has_rivals and not (has_fixed_players or opponent)
-        return cls(competes, schedule, has_rivals, learners_meet, opponents if has_rivals and fills_every_seat else [])
+def _pick_opponents(draft: Draft, game: GameSpec) -> bool:
+    """Pick the self-play schedule and how the run is evaluated. Returns whether its policies have rivals."""
+    opponent = draft["selfplay.opponent"]
+    draft.pick({"selfplay": {"schedule": DEFAULT_SCHEDULE if game.is_contest and not opponent else "none"}})
+    asks_for_rivals = opponent or (draft["selfplay.schedule"] != "none" and game.description.kind != "cooperative")
+    has_rivals = len(set(game.sides)) > 1 and bool(game.is_contest or asks_for_rivals)
+    # Against an opponent the run takes every seat, which it cannot if a fixed player has a role of its own.
+    fills_every_seat = not (draft["mapping.fixed"] or draft["mapping.players"]) or len({*game.seats.values()}) == 1
+    opponents = [opponent] if opponent else [RANDOM, CONSOLE] if game.family.has_console else [RANDOM]
+    games = {"games": _LONG_GAMES} if game.family.has_long_games else {}
+    draft.pick({"evaluation": games | {"opponents": opponents if has_rivals and fills_every_seat else []}})
+    return has_rivals
 
 
 def _is_small(network: NetworkSettings, learner: LearnerSettings) -> bool:
@@ -123,35 +95,25 @@ def _is_small(network: NetworkSettings, learner: LearnerSettings) -> bool:
     return work < _LEAST_WORK_FOR_BF16 and not (network.filters or network.encoder)
 
 
-def _samples_a_step(settings: LearnerSettings) -> float:
-    return settings.batch_size * getattr(settings, "updates", 1) / getattr(settings, "update_every", np.inf)
-
-
-def _selfplay(name: str, steps: int, probe: Probe) -> dict[str, Any]:
-    """A payoff table grows with the square of the snapshots, and gets about half as many steps as training."""
+def _payoff_table(name: str, steps: int, probe: Probe) -> dict[str, Any]:
+    """The size of a schedule's payoff table, which grows as the snapshots squared and gets half of training's steps."""
     schedule = load_schedule(name)
     if not (schedule and schedule.solves):
-        return {"schedule": name}
+        return {}
     snapshots = 20 if probe.episode_steps < 100 else 8
     games = int(np.clip(steps / 2 / snapshots**2 / probe.episode_steps, 1, 2000))
-    return {"schedule": name, "snapshots": snapshots, "payoff_games": games}
+    return {"snapshots": snapshots, "payoff_games": games}
 
 
-def _workload(
-    game: GameSpec,
-    views: list[ObservationSpec],
-    probe: Probe,
-    scale: _Scale,
-    steps: int,
-    rivalry: _Rivalry,
-    reward_scale: float,
-) -> Workload:
-    clip, agents = views[0].pipeline.reward_clip or np.inf, len(game.agent_spaces)
+def _workload(draft: Draft, game: GameSpec, probe: Probe, scale: _Scale, steps: int, has_rivals: bool) -> Workload:
+    pipeline = parse(PipelineSettings, draft.section("pipeline"), "pipeline")
+    views, reward_scale = game.views(pipeline), pipeline.reward_scale
+    clip, agents = pipeline.reward_clip or np.inf, len(game.agent_spaces)
     rewards = probe.rewards.clip(-clip, clip) * reward_scale
     own_turns = probe.turns / len(probe.returns) / agents
     pays_at_once = len(rewards) > 0.9 * probe.turns and 10 < own_turns <= 100
-    discount = _discount(game, rewards, own_turns, rivalry.is_competitive, pays_at_once)
-    if rivalry.is_competitive:
+    discount = _discount(game, rewards, own_turns, pays_at_once)
+    if game.is_contest:
         usual_value = np.abs(probe.returns).max() * reward_scale
     else:
         usual_value = np.abs(rewards).sum() / probe.turns / (1 - discount)
@@ -165,8 +127,9 @@ def _workload(
         own_turns=own_turns,
         step_bytes=max(view.frame_bytes for view in views) * (1 if game.family.has_fast_path else len(views)),
         largest_value=float(np.ceil(2 * max(np.abs(rewards).max(initial=1), usual_value))),
-        is_contest=rivalry.learners_meet,
-        is_puzzle=not rivalry.has_rivals and (scale is _TINY or (scale is _VECTORS and rewards.max(initial=0) <= 0)),
+        is_contest=has_rivals
+        and not (draft["mapping.fixed"] or draft["mapping.players"] or draft["selfplay.opponent"]),
+        is_puzzle=not has_rivals and (scale is _TINY or (scale is _VECTORS and rewards.max(initial=0) <= 0)),
         discount=discount,
         batch_size=batch_size,
         learning_rate=scale.learning_rate,
@@ -197,20 +160,17 @@ def _filters(main: Input) -> list[tuple[int, int, int]]:
     return [(16, 6, 3), (32, 3, 2), (32, 3, 1)] if side < 64 else [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
 
 
-def _expected_steps(run: RunSettings, scale: _Scale) -> int:
-    return int(min(run.steps or np.inf, run.minutes * scale.steps_per_minute or np.inf))
-
-
 def _reward_scale(probe: Probe) -> float:
     """A power of ten that brings large rewards near 1. Small ones may be step costs beside a prize not yet found."""
     size = np.abs(probe.rewards).mean() if len(probe.rewards) else 1
     return float(10.0 ** -max(np.round(np.log10(size)), 0))
 
 
-def _discount(game: GameSpec, rewards: Array, own_turns: float, is_contest: bool, pays_at_once: bool) -> float:
+def _discount(game: GameSpec, rewards: Array, own_turns: float, pays_at_once: bool) -> float:
     if pays_at_once and game.team_spaces:
-        return 0.88  # Teammates' later choices are noise in the return, and little is lost by looking less far.
-    if is_contest and game.is_board_game and len(np.unique(np.abs(rewards))) <= 1:
+        # Teammates' later choices are noise in the return: in simple_spread, vdn earns -10.2, and -14.2 at 0.99.
+        return 0.88
+    if game.is_contest and game.is_board_game and len(np.unique(np.abs(rewards))) <= 1:
         # Where a game is only won or lost, a late win is still a win, and a short horizon sharpens tactics.
         return round(float(np.clip(1 - 2 / own_turns, 0.8, 0.99)), 2)
     return 0.98 if (game.family.has_long_games or own_turns > 100) and len(game.agent_spaces) > 1 else 0.99

@@ -24,7 +24,7 @@ _MOST_WORKERS = 1024
 
 
 def feasible_spec(config: Config, game: GameSpec, step: int = 0) -> tuple[VectorSpec, Mapping, dict[str, PlayerSpec]]:
-    """The plan from `step` on, the mapping and the fixed players. Raises MarlError before much is allocated."""
+    """The vector spec from `step` on, the mapping and the fixed players. Raises MarlError before much is allocated."""
     mapping = Mapping(config.mapping, game)
     fixed = fixed_players(config, mapping)
     vector_spec = training_spec(config, game, mapping, fixed, step)
@@ -40,37 +40,29 @@ def _check_machine(config: Config, vector_spec: VectorSpec, mapping: Mapping) ->
         raise MarlError(f"the device is {config.device}, but {fault}. Use --device cpu.")
     if max(min(config.workers, vector_spec.copies), config.threads) > _MOST_WORKERS:
         raise MarlError(f"workers and threads can each be {_MOST_WORKERS:,} at most.")
-    learner, layers = config.learner, config.network.layers
-    inputs = max(sum(prod(shown.shape) * shown.repeats for shown in view.inputs) for view in vector_spec.views)
-    outputs = max(view.action_count for view in vector_spec.views)
+    learner, selfplay, layers, views = config.learner, config.selfplay, config.network.layers, vector_spec.views
+    inputs = max(sum(prod(shown.shape) * shown.repeats for shown in view.inputs) for view in views)
+    vectors = max(sum(prod(s.shape) * s.repeats for s in view.inputs if s.kind == "vector") for view in views)
+    outputs = max(view.action_count for view in views)
     outputs *= max(getattr(learner, "atoms", 1), 1) * getattr(learner, "heads", 1)
-    vectors = max(
-        sum(prod(s.shape) * s.repeats for s in view.inputs if s.kind == "vector") for view in vector_spec.views
-    )
     filters = [(1, 1, 1), *config.network.filters]
     weights = sum(before[0] * width * kernel**2 for before, (width, kernel, _) in pairwise(filters))
     weights += sum(before * after for before, after in pairwise([vectors + filters[-1][0], *layers, outputs]))
-    networks = len(mapping.policies) * (5 + _snapshots_kept(config))  # 5: also a gradient, two moments and a target.
-    per_copy = vector_spec.game.family.copy_bytes
+    snapshots = config.steps // selfplay.snapshot_every if selfplay.snapshot_every else selfplay.snapshots
+    # A policy has 5 sets of weights: its own, a gradient, Adam's two moments and a target.
+    networks = len(mapping.policies) * (5 + min(snapshots, selfplay.pool_size))
     needs = {
-        "env copies (env.copies)": vector_spec.copies * (per_copy + 4 * inputs * len(vector_spec.views)),
+        "env copies (env.copies)": vector_spec.copies * (vector_spec.game.family.copy_bytes + 4 * inputs * len(views)),
         "replay (learner.replay_steps, pipeline.resize)": memory_needed(config, vector_spec),
         "networks (network.layers, network.filters, selfplay.pool_size)": 4 * weights * networks,
         "a batch (learner.batch_size)": 8 * learner.batch_size * (inputs + sum(layers) + outputs),
     }
-    present = usable_memory()
-    if sum(needs.values()) > present:
+    if sum(needs.values()) > (present := usable_memory()):
         largest = max(needs, key=needs.__getitem__)
         raise MarlError(
             f"these settings need at least {sum(needs.values()) / 1e9:,.1f} GB of memory, and this machine has "
             f"{present / 1e9:.1f} GB. The most, {needs[largest] / 1e9:,.1f} GB, is for {largest}."
         )
-
-
-def _snapshots_kept(config: Config) -> int:
-    selfplay = config.selfplay
-    taken = config.steps // selfplay.snapshot_every if selfplay.snapshot_every else selfplay.snapshots
-    return min(taken, selfplay.pool_size)
 
 
 def _check_learner(config: Config, vector_spec: VectorSpec, mapping: Mapping) -> None:

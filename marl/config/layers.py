@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from marl.assignments import as_tables, merged
-from marl.config.settings import Config
+from marl.config.draft import Draft, SettingsTable
+from marl.config.settings import Config, Source
 from marl.env.catalog import EnvName, name_env, read_env, recipe_beside
 from marl.env.settings import EnvSettings
 from marl.errors import MarlError, choose, fold
@@ -18,31 +19,25 @@ from marl.settings import carried_over, respell
 from marl.store import code
 from marl.store.run_folder import RunFolder, read_settings
 
-type SettingsTable = dict[str, Any]
+type Layer = tuple[Source, SettingsTable]
 type Target = EnvName | EnvSettings
 
 PRESETS = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 PAPERS = ("nature-dqn", "pong-rainbow")
 """The presets that are the same on every machine."""
 _SHORTHANDS = {"env": "id", "selfplay": "schedule", "mapping": "mode", "learner": "algo", "game": "kind"}
-_SETTLERS: dict[tuple[str, str], Callable[[Any, Path], str]] = {
-    ("env", "id"): name_env,
-    ("env", "roms"): lambda value, folder: str(folder / Path(value).expanduser()),
-    ("learner", "algo"): name_algorithm,
-    ("learner", "transforms"): code.approve,
-    ("selfplay", "schedule"): name_schedule,
-    ("selfplay", "opponent"): name_player,
-    ("network", "encoder"): code.approve,
-    ("mapping", "function"): code.approve,
-    ("mapping", "fixed"): name_player,
-    ("mapping", "players"): name_player,
-    ("evaluation", "opponents"): name_player,
-    ("", "init"): name_player,
+_RESOLVERS: dict[Callable[[Any, Path], str], list[str]] = {
+    name_env: ["env.id"],
+    (lambda value, folder: str(folder / Path(value).expanduser())): ["env.roms"],
+    name_algorithm: ["learner.algo"],
+    name_schedule: ["selfplay.schedule"],
+    code.approve: ["learner.transforms", "network.encoder", "mapping.function"],
+    name_player: ["selfplay.opponent", "mapping.fixed", "mapping.players", "evaluation.opponents", "init"],
 }
 
 
 def target_layers(target: Target) -> tuple[SettingsTable, list[SettingsTable]]:
-    """The preset that TARGET names, if any, and else the user's own layers that it stands for."""
+    """The settings that a target stands for: a preset's, or else the user's own, as tables of which later ones win."""
     if isinstance(target, EnvSettings):  # It comes from a saved player, so it approves no code.
         return {}, [{"env": target.model_dump(include={"id", "kwargs", "spawns"})}]
     if callable(target):
@@ -61,15 +56,15 @@ def target_layers(target: Target) -> tuple[SettingsTable, list[SettingsTable]]:
 
 
 def preset_name(target: Target) -> str | None:
-    """The preset that TARGET spells, if it does."""
+    """The name of the preset that the target names, if any."""
     name = os.fspath(target) if isinstance(target, str | os.PathLike) else ""
     return next((preset for preset in PRESETS if fold(preset) == fold(name)), None)
 
 
 def file_layer(path: Path) -> SettingsTable:
-    """A TOML file. Its paths start from its folder. A run's config may be anybody's, so it approves no code."""
-    table, is_a_runs = read_settings(path := path.expanduser())
-    with code.approving(not is_a_runs):
+    """A TOML file's settings, with paths from its folder. A run's config may be anybody's, so it approves no code."""
+    table, is_from_a_run = read_settings(path := path.expanduser())
+    with code.approving(not is_from_a_run):
         return _layer(table, path.resolve().parent)
 
 
@@ -82,27 +77,21 @@ def option_layer(options: Mapping[str, Any], assignments: Iterable[str] | Mappin
     return reduce(merged, map(_layer, [*tables, *as_tables(assignments)]))
 
 
-def named_algorithm(layers: list[SettingsTable]) -> str | None:
-    """The last algorithm that any layer names."""
-    return next((layer["learner"]["algo"] for layer in reversed(layers) if "algo" in layer.get("learner", {})), None)
-
-
-def combine(layers: list[SettingsTable], algo: str | None) -> SettingsTable:
-    """One table in which later layers win. Until `algo` is known, it has no `learner` section."""
-    combined: SettingsTable = {}
-    for layer in layers:
-        if layer.keys() & {"steps", "minutes"}:  # A budget replaces the one before, whatever its unit.
-            combined |= {"steps": 0, "minutes": 0}
-        old_env, new_env = (table.get("env", {}).get("id") for table in (combined, layer))
-        if old_env and new_env and _family(old_env) != _family(new_env):
-            combined["env"] = combined["env"] | {"kwargs": {}}
+def combine(layers: list[Layer]) -> Draft:
+    """A draft in which later layers win. Of `learner` it has only `algo`, which decides what the rest means."""
+    draft = Draft()
+    for source, table in layers:
+        budget = {"steps": 0, "minutes": 0} if table.keys() & {"steps", "minutes"} else {}  # Whatever its old unit.
+        old_env, new_env = draft["env.id"], table.get("env", {}).get("id")
         if old_env and new_env and old_env != new_env:
-            combined.pop("game", None)
-        if "teams" in layer.get("mapping", {}) and "mapping" in combined:  # Teams are replaced, and not added to.
-            combined["mapping"] = combined["mapping"] | {"teams": {}}
-        learner = _learner_section(layer.get("learner", {}), algo) if algo else {}
-        combined = merged(combined, layer | {"learner": learner})
-    return combined
+            draft.drop("game", *draft.section("game"))
+            if _family(old_env) != _family(new_env):
+                draft.drop("env", "kwargs")
+        if "teams" in table.get("mapping", {}):  # Teams are replaced, and not added to.
+            draft.drop("mapping", "teams")
+        algo = {key: value for key, value in table.get("learner", {}).items() if key == "algo"}
+        draft.override(source, budget | table | {"learner": algo})
+    return draft
 
 
 def _family(env_id: str) -> str:
@@ -110,8 +99,8 @@ def _family(env_id: str) -> str:
     return env_id if code.is_reference(env_id) else env_id.partition("/")[0]
 
 
-def _learner_section(section: SettingsTable, algo: str) -> SettingsTable:
-    """`[learner]`, and over it `[learner.NAME]` for the algorithm's ancestors and itself."""
+def learner_section(section: SettingsTable, algo: str) -> SettingsTable:
+    """A layer's settings for `algo`: `[learner]`, and over it `[learner.NAME]` for its ancestors and itself."""
     learner, names = load_algorithm(algo), {fold(name): name for name in algorithm_names()}
     common = {key: value for key, value in section.items() if fold(key) not in names}
     tuned = {load_algorithm(names[fold(key)]): value for key, value in section.items() if fold(key) in names}
@@ -120,7 +109,7 @@ def _learner_section(section: SettingsTable, algo: str) -> SettingsTable:
     kept = carried_over(respell(author.Settings, common, "learner"), author.Settings, learner.Settings)
     for ancestor in (ancestor for ancestor in reversed(learner.__mro__) if ancestor in tuned):
         kept |= carried_over(tuned[ancestor], ancestor.Settings, learner.Settings)
-    return kept | {"algo": algo}
+    return {key: value for key, value in kept.items() if key != "algo"}
 
 
 def _spelled(table: Mapping[str, Any]) -> SettingsTable:
@@ -131,35 +120,29 @@ def _spelled(table: Mapping[str, Any]) -> SettingsTable:
     for section, key in _SHORTHANDS.items():
         if section in spelled and not isinstance(spelled[section], Mapping):
             spelled[section] = {key: spelled[section]}
-    learner = {
-        (fold(key) if fold(key) in ("algo", "transforms") else key): value
-        for key, value in spelled.pop("learner", {}).items()
-    }
+    learner = {fold(k) if fold(k) in ("algo", "transforms") else k: v for k, v in spelled.pop("learner", {}).items()}
     return respell(Config, spelled) | {"learner": learner}
 
 
 def _layer(table: Mapping[str, Any], folder: Path | None = None) -> SettingsTable:
-    """Settings in the user's own words: the code that they name is approved, and paths are made absolute."""
+    """A table as the user wrote it, normalized: the code that it names is approved, and paths are made absolute."""
     layer = _spelled(table)
-    for (section, key), settler in _SETTLERS.items():
-        settle = partial(_settle, settler, f"{section}.{key}".lstrip("."), folder or Path.cwd())
-        for home in (home for home in _homes(layer, section) if key in home):
-            if isinstance(home[key], Mapping) and key in ("fixed", "players"):
-                home[key] = {name: settle(item) for name, item in home[key].items()}
-            elif isinstance(home[key], list | tuple) and key in ("opponents", "transforms"):
-                home[key] = [settle(item) for item in home[key]]
+    tuned = [inner for inner in layer["learner"].values() if isinstance(inner, dict)]  # Each `[learner.NAME]`.
+    tables = {"": [layer], "learner": [layer["learner"], *tuned]}
+    for name, resolver in ((name, resolver) for resolver, names in _RESOLVERS.items() for name in names):
+        section, _, key = name.rpartition(".")
+        resolve = partial(_resolve_name, resolver, name, folder or Path.cwd())
+        for inner in (each for each in tables.get(section, [layer.get(section, {})]) if key in each):
+            if isinstance(inner[key], Mapping) and key in ("fixed", "players"):
+                inner[key] = {name: resolve(item) for name, item in inner[key].items()}
+            elif isinstance(inner[key], list | tuple) and key in ("opponents", "transforms"):
+                inner[key] = [resolve(item) for item in inner[key]]
             else:
-                home[key] = settle(home[key])
+                inner[key] = resolve(inner[key])
     return layer
 
 
-def _homes(layer: SettingsTable, section: str) -> list[SettingsTable]:
-    """The tables that hold a section's settings: for `learner`, each `[learner.NAME]` too."""
-    table = layer.get(section, {}) if section else layer
-    return [table, *(inner for inner in table.values() if section == "learner" and isinstance(inner, dict))]
-
-
-def _settle(settler: Callable[[Any, Path], str], key: str, folder: Path, value: Any) -> Any:
+def _resolve_name(resolver: Callable[[Any, Path], str], key: str, folder: Path, value: Any) -> Any:
     if not (callable(value) or isinstance(value, str | os.PathLike)):
         raise MarlError(f"bad setting '{key}': Input should be a name or a path (got {value!r}).")
-    return settler(value, folder) if value else value
+    return resolver(value, folder) if value else value

@@ -1,4 +1,4 @@
-"""All that a run needs in another process."""
+"""Bundles the code and players that a run needs in another process."""
 
 from marl.config.settings import Config
 from marl.learners.registry import load_algorithm
@@ -10,7 +10,7 @@ from marl.policies.player_spec import PlayerSpec
 
 
 def bundle_of(config: Config, fixed: dict[str, PlayerSpec], is_whole_run: bool) -> PlayerBundle:
-    """A rollout worker needs only those who play in training."""
+    """The bundle for a whole run, or for a rollout worker, which needs only the players that take part in training."""
     others = [name for name in (config.init, *config.evaluation.opponents) if name and is_whole_run]
     settings = config.model_dump(mode="json", exclude=set() if is_whole_run else {"evaluation"})
     design = name_of(getattr(load_algorithm(config.learner.algo), "Network", Network))

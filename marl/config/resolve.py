@@ -1,25 +1,15 @@
-"""From what the user asked for to a whole config: defaults, then preset, then files, then flags."""
+"""Resolves what the user asked for into a whole config. User settings win over a preset's, and those over picks."""
 
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from marl.assignments import merged
 from marl.compute.hardware import best_device
-from marl.config.control import default_actions, default_algorithm, default_teams
-from marl.config.defaults import choose_defaults
-from marl.config.layers import (
-    PAPERS,
-    SettingsTable,
-    Target,
-    combine,
-    file_layer,
-    named_algorithm,
-    option_layer,
-    preset_name,
-    target_layers,
-)
+from marl.config import defaults, layers
+from marl.config.control import default_algorithm, pick_actions, pick_teams
+from marl.config.draft import Draft, SettingsTable
+from marl.config.layers import Layer, Target
 from marl.config.machine import Machine
 from marl.config.settings import Config, RunSettings
 from marl.env.description import GameSettings
@@ -53,51 +43,54 @@ def resolve(
 
     `cores` are the run's own; by default, all. If it `grows`, a large machine gets more copies and larger batches.
     """
-    preset, own = target_layers(target)
-    own += [*([file_layer(Path(config))] if config else []), option_layer(options, set)]
-    given = combine([preset, *own], None)
-    run = parse(RunSettings, {key: value for key, value in given.items() if key in RunSettings.model_fields})
-    if "steps" in given and not (run.steps or run.minutes):
+    preset, own = layers.target_layers(target)
+    own += [*([layers.file_layer(Path(config))] if config else []), layers.option_layer(options, set)]
+    stack = _stack(preset, own)
+    draft = layers.combine(stack)
+    run = parse(RunSettings, {key: value for key, value in draft.table.items() if key in RunSettings.model_fields})
+    if draft.is_given("steps") and not (run.steps or run.minutes):
         raise MarlError("the budget is empty: give steps or minutes above 0.")
-    env = parse(EnvSettings, given.get("env", {}), "env")
-    source = find_player(name).lineup if (name := run.init or given.get("selfplay", {}).get("opponent")) else None
-    if run.init and not source:
-        raise MarlError(f"--init needs a trained policy, and '{run.init}' is not one.")
-    layers = [_fitted(preset, env), _inherited(source, env, given) if source else {}, *own]
-    named = named_algorithm(layers)
-    given = combine(layers, named)
 
-    wrappers = parse(PipelineSettings, {"wrappers": given.get("pipeline", {}).get("wrappers", [])}, "pipeline").wrappers
-    game = inspect_env(
-        parse(EnvSettings, given["env"], "env"), wrappers, parse(GameSettings, given.get("game", {}), "game")
-    )
-    given["game"] = game.description.settings(game.agents).model_dump()
-    wants_pictures = any(given.get("network", {}).get(key) for key in ("encoder", "filters"))
-    given["pipeline"] = default_pipeline(game, given.get("pipeline", {}), tries_points=not wants_pictures)
-    game.check(pipeline := parse(PipelineSettings, given["pipeline"], "pipeline"))
+    wrappers = parse(PipelineSettings, {"wrappers": draft.section("pipeline").get("wrappers", [])}, "pipeline").wrappers
+    env = parse(EnvSettings, draft.section("env"), "env")
+    game = inspect_env(env, wrappers, parse(GameSettings, draft.section("game"), "game"))
+    draft.spell_out("game", game.description.settings(game.agents).model_dump())
+
+    wants_pictures = draft["network.encoder"] or draft["network.filters"]
+    draft.pick({"pipeline": default_pipeline(game, draft.section("pipeline"), tries_points=not wants_pictures)})
+    game.check(pipeline := parse(PipelineSettings, draft.section("pipeline"), "pipeline"))
     probe = probe_env(game, pipeline)
 
-    algo = named or default_algorithm(game, probe, given)
-    algorithm = load_algorithm(algo)
-    given["learner"] = combine(layers, algo)["learner"]
-    given["pipeline"] = default_actions(game, probe, algorithm) | given["pipeline"]
-    given["mapping"] = mapping = default_teams(game, algorithm, given.get("mapping", {}), is_asked_for=bool(named))
-    game = form_teams(game, mapping["teams"], mapping["team_sees"], decentralized=algorithm.teams == "decentralized")
-    views = game.views(parse(PipelineSettings, given["pipeline"], "pipeline"))
-    machine = Machine(cores or usable_cores(), run.device if "device" in given else best_device(), cluster_cpus)
-    whole = Config.of(merged(choose_defaults(game, views, probe, given, run, machine), given))
-    return machine.fit(whole, combine(own, algo), grows and preset_name(target) not in PAPERS), game
+    if not draft.is_given("learner.algo"):
+        draft.pick({"learner": {"algo": default_algorithm(draft, game, probe)}})
+    for source, table in stack:
+        draft.override(source, {"learner": layers.learner_section(table.get("learner", {}), draft["learner.algo"])})
+    algorithm = load_algorithm(draft["learner.algo"])
+    pick_actions(draft, game, probe, algorithm)
+    pick_teams(draft, game, algorithm)
+    game = form_teams(game, draft["mapping.teams"], draft["mapping.team_sees"], algorithm.teams == "decentralized")
+
+    machine = Machine(cores or usable_cores(), run.device if draft.is_given("device") else best_device(), cluster_cpus)
+    defaults.pick_training(draft, game, probe, run, machine)
+    machine.fit(draft, grows and layers.preset_name(target) not in layers.PAPERS)
+    return Config.of(draft.table, draft.sources), game
 
 
-def _fitted(preset: SettingsTable, env: EnvSettings) -> SettingsTable:
-    """A preset that crops is cut to one game's screen, so on another env it keeps none of its way of seeing."""
+def _stack(preset: SettingsTable, own: list[SettingsTable]) -> list[Layer]:
+    """The layers, lowest first: the preset, a saved player's settings as a second preset, and the user's own."""
+    user: list[Layer] = [("user", table) for table in own]
+    asked = layers.combine([("preset", preset), *user])
+    env, name = parse(EnvSettings, asked.section("env"), "env"), asked["init"] or asked["selfplay.opponent"]
+    lineup = find_player(name).lineup if name else None
+    if asked["init"] and not lineup:
+        raise MarlError(f"--init needs a trained policy, and '{name}' is not one.")
     pipeline = preset.get("pipeline", {})
-    if "crop" not in pipeline or preset["env"]["id"] == env.id:
-        return preset
-    return preset | {"pipeline": {key: pipeline[key] for key in pipeline.keys() - PipelineSettings().sight().keys()}}
+    if "crop" in pipeline and preset["env"]["id"] != env.id:  # Its preprocessing is cut to one game's screen.
+        preset = preset | {"pipeline": {k: v for k, v in pipeline.items() if k not in PipelineSettings().sight()}}
+    return [("preset", preset), ("preset", _inherited(lineup, env, asked) if lineup else {}), *user]
 
 
-def _inherited(lineup: Lineup, env: EnvSettings, given: SettingsTable) -> SettingsTable:
+def _inherited(lineup: Lineup, env: EnvSettings, asked: Draft) -> SettingsTable:
     """The settings that a saved player's weights depend on, for a run that starts from it or must see as it does."""
     head, known = next(iter(lineup.networks.values())).head_settings, load_algorithm(lineup.algo).Settings.model_fields
     settings = {
@@ -116,6 +109,6 @@ def _inherited(lineup: Lineup, env: EnvSettings, given: SettingsTable) -> Settin
         groups: dict[str, list[str]] = {}
         for seat, name in lineup.seating.items():
             groups.setdefault((name or seat).partition("@")[0], []).append(seat)
-        if len(lineup.networks) > 1 and len(groups) > 1 and "mapping" not in given:
+        if len(lineup.networks) > 1 and len(groups) > 1 and not asked.section("mapping"):
             settings["mapping"]["groups"] = groups
     return settings

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 import tomli_w
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SerializeAsAny
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, PrivateAttr, SerializeAsAny
 
 from marl.env.description import GameSettings
 from marl.env.settings import EnvSettings
@@ -17,17 +17,19 @@ from marl.selfplay.settings import SelfPlaySettings
 from marl.settings import Count, Settings, Share, parse
 from marl.store.migrations import FORMATS
 
+type Source = Literal["default", "picked", "preset", "user"]
+
 
 class EvaluationSettings(Settings):
-    """Games in a worker beside training, and at its end. Nothing is trained on them or picked by them."""
+    """Evaluation games, played in a worker during training and at its end. They do not affect training."""
 
     opponents: list[str] = []
     """Players to measure strength against. With none, the policies' own return is measured."""
     games: NonNegativeInt = 8
     """Games against each opponent; 0 turns evaluation off. In Atari the default is 4."""
     max_steps: Count = 0
-    """Env steps after which such a game is stopped, and goes to whoever leads. 0 is for 1,000 in Atari, and elsewhere
-    for that or twice the longest episode that has ended in training."""
+    """Env steps after which an evaluation game is stopped, and goes to whoever leads. 0 means 1,000 in Atari, and
+    elsewhere 1,000 or twice the longest episode that has ended in training."""
     every_seconds: float = Field(10.0, ge=0)
     """The least time between evaluations."""
     time_share: float = Field(0.05, gt=0, le=1)
@@ -73,13 +75,13 @@ class RunSettings(Settings):
     threads: PositiveInt = 1
     """Threads for torch."""
     record: bool = True
-    """Record an update's kernels once and replay them, as a CUDA graph on a GPU. On a CPU the result is the same."""
+    """Capture an update's kernels once and rerun them, as a CUDA graph on a GPU. On a CPU the result is the same."""
     fragment_steps: PositiveInt = 16
     """With `--ray`, the env steps of each copy that a worker sends at once. PPO's fragments are its rollouts."""
 
 
 def dotted(config: dict[str, Any]) -> dict[str, Any]:
-    """A table of all settings, by dotted key."""
+    """The settings of a nested table, keyed as `section.key`."""
     sections = {f"{key}.": table for key, table in config.items() if isinstance(table, dict)}
     sections = {"": {key: value for key, value in config.items() if not isinstance(value, dict)}} | sections
     return {prefix + key: value for prefix, table in sections.items() for key, value in table.items()}
@@ -97,6 +99,11 @@ class Config(RunSettings):
     selfplay: SelfPlaySettings = SelfPlaySettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
+    _sources: dict[str, Source] = PrivateAttr({})
+
+    def keys_from(self, source: Source) -> list[str]:
+        """The dotted keys of the settings that came from `source`. A resumed run has no record of sources."""
+        return [key for key in dotted(self.model_dump()) if self._sources.get(key, "default") == source]
 
     def to_toml(self) -> bytes:
         """The text of config.toml."""
@@ -111,8 +118,10 @@ class Config(RunSettings):
         return tomli_w.dumps({"format": FORMATS["config"]} | self.model_dump(mode="json")).encode()
 
     @classmethod
-    def of(cls, table: dict[str, Any]) -> Config:
+    def of(cls, table: dict[str, Any], sources: dict[str, Source] | None = None) -> Config:
         """Validate a whole table of settings. The algorithm decides what the `learner` section holds."""
         learner = table.get("learner", {})
         model = load_algorithm(learner.get("algo", "")).Settings
-        return parse(cls, table | {"learner": parse(model, learner, "learner")})
+        config = parse(cls, table | {"learner": parse(model, learner, "learner")})
+        config._sources = sources or {}
+        return config

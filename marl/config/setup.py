@@ -1,4 +1,4 @@
-"""The vector of seats that a config asks for, and its description."""
+"""Builds what a config asks for (the game, fixed players and vector spec), and describes that setup."""
 
 from marl.arrays import derive_seed
 from marl.config.settings import Config
@@ -15,14 +15,14 @@ from marl.vector.spec import VectorSpec
 
 
 def teamed_game(config: Config) -> GameSpec:
-    """The env, with the config's teams."""
+    """The spec of the config's env, with its teams formed."""
     decentralized = load_algorithm(config.learner.algo).teams == "decentralized"
     game = inspect_env(config.env, config.pipeline.wrappers, config.game)
     return form_teams(game, config.mapping.teams, config.mapping.team_sees, decentralized)
 
 
 def fixed_players(config: Config, mapping: Mapping) -> dict[str, PlayerSpec]:
-    """The players that take part in training without learning, by the names that the dealer knows."""
+    """The players that take part in training without learning, by the names that the matchmaker knows."""
     opponent = {config.selfplay.opponent: config.selfplay.opponent} if config.selfplay.opponent else {}
     return {name: find_player(player) for name, player in (mapping.players | opponent).items()}
 
@@ -30,12 +30,12 @@ def fixed_players(config: Config, mapping: Mapping) -> dict[str, PlayerSpec]:
 def training_spec(
     config: Config, game: GameSpec, mapping: Mapping, fixed: dict[str, PlayerSpec], step: int = 0
 ) -> VectorSpec:
-    """The plan for envs that start at `step`. Its seeds depend on that, so that no episodes are played twice."""
+    """The vector spec for envs that start at `step`. Their seeds depend on it, so that no episode is played twice."""
     views = game.views(config.pipeline)
     if config.pipeline.bins and not (config.mapping.rotate or config.mapping.function):
         unbinned = game.views(config.pipeline.model_copy(update={"bins": 0, "actions": "auto"}))
         is_scripted = [name in fixed and fixed[name].is_scripted for name in mapping.names(0)]
-        views = [plain if is_so else view for view, plain, is_so in zip(views, unbinned, is_scripted, strict=True)]
+        views = [raw if scripted else view for view, raw, scripted in zip(views, unbinned, is_scripted, strict=True)]
     return VectorSpec(
         game,
         config.pipeline,
@@ -59,7 +59,7 @@ def memory_needed(config: Config, vector_spec: VectorSpec) -> int:
 
 
 def describe(config: Config, vector_spec: VectorSpec, mapping: Mapping, on_ray: bool = False) -> dict[str, str]:
-    """What was picked, by topic."""
+    """The run's setup as text, by topic. The last topics list the settings that came from each source."""
     game, network, selfplay = vector_spec.game, config.network, config.selfplay
     alike: dict[str, list[str]] = {}
     for agent, spaces in game.seats.items():
@@ -76,6 +76,7 @@ def describe(config: Config, vector_spec: VectorSpec, mapping: Mapping, on_ray: 
     share = 1 if schedule and schedule.solves else 1 - selfplay.latest_share
     pool = f", {share:.0%} of episodes against a pool of {selfplay.pool_size}" if schedule else ""
     has_one_live_seat = len({agent for agent, name in mapping.pairs if name in mapping.policies}) < 2
+    rivals = "none" if has_one_live_seat else selfplay.schedule + pool
     workers = f"rollout workers on Ray {max(config.workers, 1)}" if on_ray else f"env workers {config.workers}"
     budgets = {f"{config.steps:,} env steps": config.steps, f"{config.minutes:g} minutes": config.minutes}
     return {
@@ -88,11 +89,8 @@ def describe(config: Config, vector_spec: VectorSpec, mapping: Mapping, on_ray: 
         "replay": f"{memory_needed(config, vector_spec) / 1e6:,.0f} MB when full",
         "mapping": mapping.describe(),
         **({"teams": "; ".join(f"{team}: {', '.join(own)}" for team, own in game.teams.items())} if game.teams else {}),
-        "selfplay": f"against {selfplay.opponent}"
-        if selfplay.opponent
-        else "none"
-        if has_one_live_seat
-        else selfplay.schedule + pool,
+        "selfplay": f"against {selfplay.opponent}" if selfplay.opponent else rivals,
         "machine": f"{config.device}, {workers}, torch threads {config.threads}",
         "budget": " or ".join(text for text, is_set in budgets.items() if is_set) + f", seed {config.seed}",
+        **{source: ", ".join(keys) for source in ("user", "preset", "picked") if (keys := config.keys_from(source))},
     }

@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 def topics_table(topics: dict[str, str]) -> Table:
-    """Topics with their text, which is never read as markup."""
+    """A two-column table of topics and their text, which is never read as markup."""
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold")
     table.add_column(overflow="fold")
@@ -26,7 +26,7 @@ def topics_table(topics: dict[str, str]) -> Table:
 
 
 class Display:
-    """Shows speed, time left and strength."""
+    """Shows a run's setup, and then its speed, time left and evaluation results."""
 
     def __init__(self, topics: dict[str, str], quiet: bool) -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
@@ -42,7 +42,7 @@ class Display:
                 self._console.print(f"{topic:9}{text}", soft_wrap=True)
 
     def show(self, metrics: dict[str, Any], progress: float) -> None:
-        """Take in a record of the logs."""
+        """Update the display from one record of metrics."""
         if "eval/step" in metrics:
             self._latest = {key: value for key, value in metrics.items() if key.startswith("eval/")}
         if returns := [value for key, value in metrics.items() if key.startswith("return/")]:

@@ -1,4 +1,4 @@
-"""A trainer with a run folder: `train` and `resume`."""
+"""`marl.train` and `marl.resume`, which run a trainer and keep its run folder."""
 
 import os
 import re
@@ -84,7 +84,7 @@ def resume(
     quiet: bool = False,
     launched: float | None = None,
 ) -> Run:
-    """Go on with a run from its checkpoint, for the rest of its budget or for a new one.
+    """Continue a run from its checkpoint, for the rest of its budget or for a new one.
 
     Args:
         run: The run folder.
@@ -92,7 +92,7 @@ def resume(
         minutes: Minutes to train from now.
         device: `cpu`, `cuda` or `cuda:N`, in place of the run's own.
         workers: Env processes, in place of the run's own.
-        ray: As in `train`. A run does not remember it.
+        ray: `local`, `HOST:PORT` or `auto`, to play on Ray's rollout workers. A run does not remember this.
         trust: Import any code that the run names.
         quiet: Print nothing.
         launched: The `time.monotonic()` from which `minutes` counts. By default, this call.
