@@ -13,10 +13,9 @@ from marl.cli.export import export
 from marl.cli.match import match
 from marl.cli.play import play
 from marl.cli.report import report
-from marl.cli.resume import resume
 from marl.cli.sweep import sweep
 from marl.cli.tournament import tournament
-from marl.cli.train import train
+from marl.cli.train import resume, train
 
 app = typer.Typer(
     help="Multi-agent training for PettingZoo.",

@@ -1,7 +1,8 @@
-"""`marl train`."""
+"""`marl train` and `marl resume`."""
 
 import shlex
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -33,7 +34,7 @@ def train(
     as_json: common.Json = False,
 ) -> None:
     """Train agents and write a run folder. Settings that you leave out are picked to suit the env."""
-    report_run(
+    _report_run(
         lambda: marl.train(
             target,
             algo=algo,
@@ -57,7 +58,33 @@ def train(
     )
 
 
-def report_run(work: Callable[[], Run], as_json: bool) -> None:
+def resume(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    steps: Annotated[str | None, typer.Option(metavar="N", help="The new budget, counting steps already made.")] = None,
+    minutes: common.Minutes = None,
+    device: common.Device = None,
+    workers: common.Workers = None,
+    ray: common.Ray = None,
+    trust: common.Trust = False,
+    as_json: common.Json = False,
+) -> None:
+    """Continue a run, for the rest of its budget or for a new one."""
+    _report_run(
+        lambda: marl.resume(
+            run,
+            steps=steps,
+            minutes=minutes,
+            device=device,
+            workers=workers,
+            ray=ray,
+            trust=trust,
+            launched=common.LAUNCHED,
+        ),
+        as_json,
+    )
+
+
+def _report_run(work: Callable[[], Run], as_json: bool) -> None:
     """Train and print the result. After a signal, exit as the shell expects."""
     from marl.runs.supervisor import Interrupted
 
