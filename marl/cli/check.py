@@ -1,27 +1,24 @@
 """`marl check`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 import marl
 from marl.cli import common
+from marl.cli.train import with_train_flags
 
 if TYPE_CHECKING:
     from marl.checks.check import Checkup
 
 
-def check(
-    target: common.Target,
-    config: common.ConfigFile = None,
-    assignments: common.Assignments = None,
-    trust: common.Trust = False,
-    as_json: common.Json = False,
-) -> None:
-    """Say whether an env is fit to train on, and how it would be set up. Exits with 2 if it has faults."""
-    checkup = common.report(
-        lambda: marl.check(target, config=config, set=assignments or (), trust=trust), _describe, as_json
-    )
+@with_train_flags
+def check(as_json: bool, out: str | None, **flags: Any) -> None:
+    """Say whether an env is fit to train on, and how `marl train` would set it up with the same flags.
+
+    Writes no run, so --out has no effect. Exits with 2 if the env has faults.
+    """
+    checkup = common.report(lambda: marl.check(**flags), _describe, as_json)
     raise typer.Exit(2 if checkup.faults else 0)
 
 

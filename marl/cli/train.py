@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,48 +14,39 @@ if TYPE_CHECKING:
     from marl.runs.supervisor import Run
 
 
-def train(
-    target: common.Target,
-    algo: common.Algo = None,
-    selfplay: common.SelfPlay = None,
-    steps: common.Steps = None,
-    minutes: common.Minutes = None,
-    seed: Annotated[int | None, typer.Option(help="The source of all randomness.")] = None,
-    out: common.RunOut = None,
-    env: common.PresetEnv = None,
-    init: common.Init = None,
-    config: common.ConfigFile = None,
-    assignments: common.Assignments = None,
-    device: common.Device = None,
-    workers: common.Workers = None,
-    ray: common.Ray = None,
-    sample: common.Sample = None,
-    trust: common.Trust = False,
-    as_json: common.Json = False,
-) -> None:
+def with_train_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of `marl train`. It gets `as_json`, and the rest as `marl.train` names them."""
+
+    def read_flags(
+        context: typer.Context,
+        target: common.Target,
+        algo: common.Algo = None,
+        selfplay: common.SelfPlay = None,
+        steps: common.Steps = None,
+        minutes: common.Minutes = None,
+        seed: Annotated[int | None, typer.Option(help="The source of all randomness.")] = None,
+        out: common.RunOut = None,
+        env: common.PresetEnv = None,
+        init: common.Init = None,
+        config: common.ConfigFile = None,
+        assignments: common.Assignments = None,
+        device: common.Device = None,
+        workers: common.Workers = None,
+        ray: common.Ray = None,
+        sample: common.Sample = None,
+        trust: common.Trust = False,
+        as_json: common.Json = False,
+    ) -> None:
+        command(set=assignments or (), **{key: value for key, value in context.params.items() if key != "assignments"})
+
+    read_flags.__name__, read_flags.__doc__ = command.__name__, command.__doc__
+    return read_flags
+
+
+@with_train_flags
+def train(as_json: bool, **flags: Any) -> None:
     """Train agents and write a run folder. Settings that you leave out are picked to suit the env."""
-    _report_run(
-        lambda: marl.train(
-            target,
-            algo=algo,
-            selfplay=selfplay,
-            steps=steps,
-            minutes=minutes,
-            seed=seed,
-            out=out,
-            env=env,
-            init=init,
-            sample=sample,
-            config=config,
-            set=assignments or (),
-            device=device,
-            workers=workers,
-            ray=ray,
-            trust=trust,
-            launched=common.LAUNCHED,
-        ),
-        as_json,
-    )
+    _report_run(lambda: marl.train(launched=common.LAUNCHED, **flags), as_json)
 
 
 def resume(

@@ -55,3 +55,11 @@ def test_check_lists_the_sources():
     assert {"seed", "env.id"} <= set(setup["user"].split(", "))
     assert "learner.algo" in setup["picked"].split(", ")
     assert "preset" not in setup
+
+
+def test_check_takes_the_flags_of_train_and_writes_nothing():
+    flags = "--algo ppo --selfplay latest --steps 2k --seed 5 --workers 0 --device cpu --greedy --out run"
+    setup = cli_json("check", NIM, *flags.split(), "--set", "learner.epochs=3")["setup"]
+    assert (setup["budget"], setup["learner"][:4]) == ("2,000 env steps, seed 5", "ppo:")
+    assert {"sample", "device", "workers", "selfplay.schedule", "learner.epochs"} <= set(setup["user"].split(", "))
+    assert not Path("run").exists()
