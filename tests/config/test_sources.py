@@ -29,12 +29,12 @@ def test_a_presets_sizes_are_picked_anew_on_a_large_machine_unless_the_user_set_
 
 
 def test_a_presets_values_for_another_env_or_algorithm_are_not_its_source():
-    keys = ("env.kwargs", "learner.algo", "learner.atoms")
-    assert sources("pong-rainbow", *keys, env="ALE/Pong-v5", algo="dqn", pipeline={"frame_skip": 1}) == [
-        "default",
-        "user",
-        "default",
+    keys = ("env.kwargs", "learner.algo", "learner.noisy_share")
+    assert sources("pong-rainbow", *keys) == ["preset"] * 3
+    assert sources("nature-dqn", "env.kwargs", env={"id": "boxing"}, pipeline={"life_ends_return": False}) == [
+        "default"
     ]
+    assert sources("pong", "learner.algo", "learner.trace_decay", algo="ppo") == ["user", "default"]
     assert sources("pong", "pipeline.frame_skip", env="boxing") == ["picked"]
 
 
