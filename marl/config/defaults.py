@@ -9,8 +9,9 @@ import numpy as np
 from marl.arrays import Array
 from marl.compute.hardware import has_native_bf16
 from marl.config.draft import Draft
-from marl.config.machine import Machine
+from marl.config.machine import Machine, slow_step_seconds
 from marl.config.settings import RunSettings
+from marl.env.settings import EnvSettings
 from marl.env.spec import GameSpec
 from marl.learners.base import LearnerSettings, Workload
 from marl.learners.registry import load_algorithm
@@ -19,6 +20,7 @@ from marl.pipeline.observation_spec import Input
 from marl.pipeline.settings import PipelineSettings
 from marl.policies.player_spec import CONSOLE, RANDOM
 from marl.probing.probe import Probe
+from marl.processes.resources import usable_memory
 from marl.selfplay.schedules import load_schedule
 from marl.settings import carried_over, parse
 
@@ -43,6 +45,7 @@ _POINTS = _Scale({"minutes": 10}, 100_000, [256, 256], batch_size=128, learning_
 _PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, learning_rate=1e-3, reuse=2)
 _LARGEST_BOARD = 24
 _LEAST_WORK_FOR_BF16 = 2**21  # Multiply-adds in one layer.
+_SMALL_REPLAY_BYTES = 2**28
 _LONG_GAMES = 4  # More would hold up the end of a short run.
 DEFAULT_SCHEDULE = "pfsp"  # It had the best mean Elo, though seeds differed more than schedules.
 
@@ -54,13 +57,25 @@ def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, 
     scale, algorithm = _scale(main, probe), load_algorithm(draft["learner.algo"])
     budget = {} if run.steps or run.minutes else scale.budget
     run = run.model_copy(update=budget)
-    steps = int(min(run.steps or np.inf, run.minutes * scale.steps_per_minute or np.inf))
+    # Only a budget in minutes follows the measured speed, so that one in steps always gives the same weights.
+    step_seconds = slow_step_seconds(game, pipeline.frame_skip) if run.minutes else 0
+    rate, fewest_copies = float(scale.steps_per_minute), 4
+    if step_seconds:
+        workers = max(run.workers if draft.is_given("workers") else machine.workers_for_slow_env(run.minutes), 1)
+        rate, fewest_copies = min(rate, 60 * min(workers, machine.cores) / step_seconds), min(workers, 4)
+    steps = int(min(run.steps or np.inf, run.minutes * rate or np.inf))
+    draft.pick({"env": {"copies": int(np.clip(steps // 1000, fewest_copies, 32))}})
     has_rivals = _pick_opponents(draft, game)
     draft.pick({"pipeline": {"reward_scale": pipeline.reward_scale if pipeline.reward_clip else _reward_scale(probe)}})
 
     workload = _workload(draft, game, probe, scale, steps, has_rivals)
     adviser: Any = next(base for base in algorithm.__mro__ if "suggest" in vars(base))
     learner = carried_over(algorithm.suggest(workload), adviser.Settings, algorithm.Settings)
+    most = {"replay_steps": _most_replay_steps(workload)}
+    if step_seconds:  # Start-up takes much of a short run, so the first update must come early.
+        copies = parse(EnvSettings, draft.section("env"), "env").copies
+        most |= {"learning_starts": steps // 20, "rollout_steps": max(steps // copies // 16, 4)}
+    learner |= {key: min(learner[key], most[key]) for key in learner.keys() & most.keys()}
     network = {"filters": _filters(main), "global_pool": True, "layers": scale.layers} | algorithm.network_settings
     settings = parse(algorithm.Settings, learner | draft.section("learner"), "learner")
     draft.pick({"network": network})
@@ -71,7 +86,7 @@ def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, 
     per_step = settings.batch_size * getattr(settings, "updates", 1) / getattr(settings, "update_every", np.inf)
     is_heavy = scale is _PICTURES and (game.family.has_fast_path if algorithm.is_synchronous else per_step >= 8)
     cores = machine.share_cores(algorithm, is_heavy, run.workers if draft.is_given("workers") else None)
-    draft.pick(budget | cores | {"device": machine.device, "env": {"copies": int(np.clip(steps // 1000, 4, 32))}})
+    draft.pick(budget | cores | {"device": machine.device})
     draft.pick({"learner": learner, "selfplay": _payoff_table(draft["selfplay.schedule"], steps, probe)})
 
 
@@ -87,6 +102,13 @@ def _pick_opponents(draft: Draft, game: GameSpec) -> bool:
     games = {"games": _LONG_GAMES} if game.family.has_long_games else {}
     draft.pick({"evaluation": games | {"opponents": opponents if has_rivals and fills_every_seat else []}})
     return has_rivals
+
+
+def _most_replay_steps(workload: Workload) -> int:
+    """What the budget can fill and the memory can hold. A small replay is left alone, for a run that is extended."""
+    fillable = 2 * workload.steps  # An episode's last observation takes the room of a step.
+    most = min(max(fillable, _SMALL_REPLAY_BYTES // workload.step_bytes), usable_memory() // 3 // workload.step_bytes)
+    return max(most, 1)
 
 
 def _is_small(network: NetworkSettings, learner: LearnerSettings) -> bool:

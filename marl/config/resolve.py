@@ -72,7 +72,7 @@ def resolve(
 
     machine = Machine(cores or usable_cores(), run.device if draft.is_given("device") else best_device(), cluster_cpus)
     defaults.pick_training(draft, game, probe, run, machine)
-    machine.fit(draft, grows and layers.preset_name(target) not in layers.PAPERS)
+    machine.fit(draft, game, grows and layers.preset_name(target) not in layers.PAPERS)
     return Config.of(draft.table, draft.sources), game
 
 

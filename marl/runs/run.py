@@ -122,6 +122,8 @@ def resume(
             total_minutes = asked.minutes and asked.minutes + state["seconds"] / 60
             config = config.model_copy(update={"steps": asked.steps, "minutes": total_minutes})
         game = teamed_game(config)
+        workers = moved(then, config.device, workers, ray is not None, game).workers  # A slow env keeps more of them.
+        config = config.model_copy(update={"workers": workers})
         if policy := readable_policy(folder):  # An env that has changed is refused before anything else is read.
             for seat in (seat for seat in game.seats if policy.seating.get(seat, seat)):
                 PlayerSpec(os.fspath(run), policy).network(game, seat)
