@@ -1,4 +1,4 @@
-"""A trainer with a run folder: `train` and `resume`."""
+"""`marl.train` and `marl.resume`, which run a trainer and keep its run folder."""
 
 import os
 import re
@@ -84,7 +84,7 @@ def resume(
     quiet: bool = False,
     launched: float | None = None,
 ) -> Run:
-    """Go on with a run from its checkpoint, for the rest of its budget or for a new one.
+    """Continue a run from its checkpoint, for the rest of its budget or for a new one.
 
     Args:
         run: The run folder.
@@ -92,7 +92,7 @@ def resume(
         minutes: Minutes to train from now.
         device: `cpu`, `cuda` or `cuda:N`, in place of the run's own.
         workers: Env processes, in place of the run's own.
-        ray: As in `train`. A run does not remember it.
+        ray: `local`, `HOST:PORT` or `auto`, to play on Ray's rollout workers. A run does not remember this.
         trust: Import any code that the run names.
         quiet: Print nothing.
         launched: The `time.monotonic()` from which `minutes` counts. By default, this call.
@@ -122,6 +122,8 @@ def resume(
             total_minutes = asked.minutes and asked.minutes + state["seconds"] / 60
             config = config.model_copy(update={"steps": asked.steps, "minutes": total_minutes})
         game = teamed_game(config)
+        workers = moved(then, config.device, workers, ray is not None, game).workers  # A slow env keeps more of them.
+        config = config.model_copy(update={"workers": workers})
         if policy := readable_policy(folder):  # An env that has changed is refused before anything else is read.
             for seat in (seat for seat in game.seats if policy.seating.get(seat, seat)):
                 PlayerSpec(os.fspath(run), policy).network(game, seat)
