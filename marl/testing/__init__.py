@@ -1,5 +1,5 @@
 """Tests that any algorithm should pass, marl's own or yours."""
 
-from marl.testing.contract import LearnerContract
+from marl.testing.contract import LearnerContract, TeamLearnerContract
 
-__all__ = ["LearnerContract"]
+__all__ = ["LearnerContract", "TeamLearnerContract"]

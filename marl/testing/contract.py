@@ -1,4 +1,4 @@
-"""The contract of a learner."""
+"""The tests that every learner must pass: it learns, respects masks, repeats from a seed and survives saving."""
 
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,7 +10,7 @@ from marl.matches.players import load
 from marl.policies.lineup import Lineup
 from marl.runs.run import resume, train
 from marl.store.run_folder import RunFolder
-from marl.testing.lock import Lock
+from marl.testing.lock import Lock, TeamLock
 from marl.training.checkpoints import Saved
 from marl.training.trainer import Trainer
 
@@ -18,7 +18,7 @@ _SHORT_RUN = 400
 
 
 class LearnerContract:
-    """Subclass it in a pytest file, and set `algo`.
+    """Tests of one algorithm. Subclass this in a pytest file, and set `algo`.
 
     ```python
     class TestMine(marl.testing.LearnerContract):
@@ -29,13 +29,14 @@ class LearnerContract:
     algo: ClassVar[Any]
     """What `--algo` takes, or the learner class."""
     settings: ClassVar[dict[str, Any]] = {}
-    """Any settings that it needs, by dotted key."""
+    """Any settings that the algorithm needs, by dotted key."""
     steps: ClassVar[int] = 4000
-    """The env steps in which it must learn."""
+    """The env steps in which the algorithm must learn."""
+    _env: ClassVar[Any] = Lock
 
     def test_learns_a_small_env(self, tmp_path: Path) -> None:
-        """The saved policy opens the lock every time, where random play does once in 27."""
-        run = train(Lock, out=tmp_path / "run", quiet=True, **self._options(steps=self.steps))
+        """The saved policy opens the lock every time."""
+        run = train(self._env, out=tmp_path / "run", quiet=True, **self._options(steps=self.steps))
         mean = evaluate(run, episodes=100, workers=0).returns["agent_0"].mean
         assert mean == 1, f"the lock opened in {mean:.0%} of episodes"
 
@@ -57,7 +58,7 @@ class LearnerContract:
 
     def test_survives_save_and_load(self, tmp_path: Path) -> None:
         """The policy file has the trained weights, a checkpoint restores the learner, and training goes on."""
-        run = train(Lock, out=tmp_path / "run", quiet=True, **self._options(steps=_SHORT_RUN))
+        run = train(self._env, out=tmp_path / "run", quiet=True, **self._options(steps=_SHORT_RUN))
         assert _have_equal_weights(load(run), self._train_briefly(seed=0)), "the policy file has other weights"
 
         folder = RunFolder(run.path)
@@ -67,19 +68,33 @@ class LearnerContract:
             assert restored.updates == run.updates, "`restore` did not bring back the count of updates"
 
         resumed = resume(run, steps=2 * _SHORT_RUN, quiet=True)
-        assert resumed.updates["shared"] > run.updates["shared"] > 0, "the learner made no updates"
+        assert sum(resumed.updates.values()) > sum(run.updates.values()) > 0, "the learner made no updates"
 
     def _options(self, **options: Any) -> dict[str, Any]:
         settings = {"evaluation.games": 0} | self.settings
         return {"algo": type(self).algo, "workers": 0, "threads": 1, "device": "cpu", "set": settings} | options
 
     def _train_briefly(self, seed: int) -> Lineup:
-        with Trainer(Lock, **self._options(steps=_SHORT_RUN, seed=seed)) as trainer:
+        with Trainer(self._env, **self._options(steps=_SHORT_RUN, seed=seed)) as trainer:
             while not trainer.is_done:
                 trainer.step()
             return trainer.lineup()
 
 
+class TeamLearnerContract(LearnerContract):
+    """Tests of an algorithm for teams, on a game of two agents who must coordinate and have different masks."""
+
+    _env = TeamLock
+
+    def test_respects_masks(self) -> None:
+        """The lock raises on either member's masked action: in exploring, and in play that has not yet learned."""
+        lineup, env = self._train_briefly(seed=0), TeamLock()
+        for episode in range(30):
+            team, (observations, infos) = lineup.team(), env.reset(seed=episode)
+            while env.agents:
+                observations, *_, infos = env.step(team.act(observations, infos))
+
+
 def _have_equal_weights(a: Lineup, b: Lineup) -> bool:
-    ours, theirs = (lineup.networks["shared"].state_dict() for lineup in (a, b))
+    ours, theirs = (torch.nn.ModuleDict(lineup.networks).state_dict() for lineup in (a, b))
     return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)

@@ -1,41 +1,96 @@
-"""A small env whose right answer is known."""
+"""Small envs with action masks and a known optimal policy: one for a single agent, and one for a team."""
 
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from pettingzoo import ParallelEnv
 
-DIALS, DIGITS = 3, 4
+LENGTH, TEAM_LENGTH, DIGITS = 3, 2, 4
 
 
 class Lock(gymnasium.Env[Any, Any]):
     """Enter the digit shown, three times running. Only the last step pays: 1 if the lock opens.
 
-    On each step one wrong digit is masked, and entering it raises an error.
+    On each step one wrong digit is masked, and entering it raises an error. Random play opens the lock once in 27.
     """
 
     def __init__(self) -> None:
-        seen = spaces.MultiDiscrete([DIGITS, DIALS + 1, 2])
-        self.observation_space = spaces.Dict(observation=seen, action_mask=spaces.MultiBinary(DIGITS))
+        self.observation_space = _with_mask(spaces.MultiDiscrete([DIGITS, LENGTH + 1, 2]))
         self.action_space = spaces.Discrete(DIGITS)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        """Start at the first dial."""
+        """Start a new combination."""
         super().reset(seed=seed)
-        self._dial, self._all_right = 0, True
-        return self._show(), {}
+        self._entered, self._all_right = 0, True
+        return self._observe(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Enter a digit."""
-        if action == self._jammed:
-            raise ValueError(f"the action {action} was masked")
+        _check_legal(action, self._masked)
         self._all_right &= bool(action == self._digit)
-        self._dial += 1
-        is_last = self._dial == DIALS
-        return self._show(), float(is_last and self._all_right), is_last, False, {}
+        self._entered += 1
+        is_last = self._entered == LENGTH
+        return self._observe(), float(is_last and self._all_right), is_last, False, {}
 
-    def _show(self) -> dict[str, Any]:
-        self._digit, self._jammed = self.np_random.permutation(DIGITS)[:2]
-        mask = (np.arange(DIGITS) != self._jammed).astype(np.int8)
-        return {"observation": np.array([self._digit, self._dial, self._all_right]), "action_mask": mask}
+    def _observe(self) -> dict[str, Any]:
+        self._digit, self._masked = self.np_random.permutation(DIGITS)[:2].tolist()
+        return _observation([self._digit, self._entered, self._all_right], self._masked)
+
+
+class TeamLock(ParallelEnv):  # type: ignore[misc]
+    """Two agents are shown two digits and must enter one each, twice running. The last step pays 1 if they did.
+
+    Nothing says who takes which, so they must agree on a convention. Each agent has a different wrong digit masked,
+    and entering it raises an error. Random play opens the lock 4 times in 81.
+    """
+
+    def __init__(self) -> None:
+        self.metadata, self.possible_agents = {"name": "team_lock"}, ["agent_0", "agent_1"]
+        self._observations = _with_mask(spaces.MultiDiscrete([DIGITS, DIGITS, TEAM_LENGTH + 1, 2]))
+        self._actions, self._rng = spaces.Discrete[Any](DIGITS), np.random.default_rng()
+
+    def observation_space(self, agent: str) -> Any:
+        """The two digits, the steps so far, whether all were right, and the mask."""
+        return self._observations
+
+    def action_space(self, agent: str) -> Any:
+        """A digit."""
+        return self._actions
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        """Start a new combination."""
+        self._rng = self._rng if seed is None else np.random.default_rng(seed)
+        self.agents, self._entered, self._all_right = [*self.possible_agents], 0, True
+        return self._observe(), {agent: {} for agent in self.agents}
+
+    def step(self, actions: dict[str, Any]) -> tuple[Any, ...]:
+        """Enter both agents' digits."""
+        for agent, masked in self._masked.items():
+            _check_legal(actions[agent], masked)
+        self._all_right &= sorted(actions.values()) == self._digits
+        self._entered += 1
+        is_last = self._entered == TEAM_LENGTH
+        self.agents = [] if is_last else self.agents
+        outcome: tuple[Any, ...] = float(is_last and self._all_right), is_last, False, {}
+        return self._observe(), *(dict.fromkeys(self.possible_agents, value) for value in outcome)
+
+    def _observe(self) -> dict[str, Any]:
+        digits = self._rng.permutation(DIGITS).tolist()
+        self._digits, self._masked = sorted(digits[:2]), dict(zip(self.possible_agents, digits[2:], strict=True))
+        shown = [*self._digits, self._entered, self._all_right]
+        return {agent: _observation(shown, masked) for agent, masked in self._masked.items()}
+
+
+def _with_mask(space: spaces.Space[Any]) -> spaces.Dict:
+    return spaces.Dict(observation=space, action_mask=spaces.MultiBinary(DIGITS))
+
+
+def _observation(shown: list[Any], masked: int) -> dict[str, Any]:
+    return {"observation": np.array(shown), "action_mask": (np.arange(DIGITS) != masked).astype(np.int8)}
+
+
+def _check_legal(action: Any, masked: int) -> None:
+    if action == masked:
+        raise ValueError(f"the action {action} was masked")

@@ -14,7 +14,7 @@ from marl.learners import registry
 from marl.learners.dqn import DQN
 from marl.networks.network import Network
 from marl.replay.batch import Batch
-from marl.testing import LearnerContract
+from marl.testing import LearnerContract, TeamLearnerContract
 
 
 class TestDQN(LearnerContract):
@@ -34,20 +34,20 @@ class TestBootstrap(LearnerContract):
     algo = "bootstrap"
 
 
-class TestCentralDQN(LearnerContract):
+class TestCentralDQN(TeamLearnerContract):
     algo = "central-dqn"
 
 
-class TestBranching(LearnerContract):
+class TestBranching(TeamLearnerContract):
     algo = "branching"
     settings = {"learner.center_rewards": True, "learner.action_gap": 0.5}
 
 
-class TestVDN(LearnerContract):
+class TestVDN(TeamLearnerContract):
     algo = "vdn"
 
 
-class TestQMIX(LearnerContract):
+class TestQMIX(TeamLearnerContract):
     algo = "qmix"
 
 
@@ -56,8 +56,9 @@ class TestPPO(LearnerContract):
     steps = 8000
 
 
-class TestMAPPO(TestPPO):
+class TestMAPPO(TeamLearnerContract):
     algo = "mappo"
+    steps = 8000
 
 
 class TestAPO(TestPPO):

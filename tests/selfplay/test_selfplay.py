@@ -11,6 +11,8 @@ import toy_envs
 from helpers import KUHN, NIM, train, trainer
 
 import marl
+from marl.matches.conditions import PlayOptions, conditions_for
+from marl.matches.episodes import play_episodes
 from marl.matches.ratings import nash_mixture
 from marl.policies.player_spec import PlayerSpec
 from marl.policies.policy import GreedyPolicy
@@ -183,5 +185,11 @@ def test_the_nash_mixture_of_a_lopsided_game():
 
 
 def test_kuhn_poker_is_zero_sum_and_is_played_to_its_end():
-    returns = marl.match("random", "random", env=KUHN, games=2000, workers=0).by_seat["player_0"]
-    assert (returns.draws, returns.mean_margin) == (0, pytest.approx(2 * 0.125, abs=0.25))
+    conditions = conditions_for([], KUHN, PlayOptions.of(workers=0))
+    episodes = play_episodes(conditions, [PlayerSpec("random")] * 2, 2000)
+    assert all(sum(episode.returns) == 0 for episode in episodes)
+    # Random play: check-check 1/4, bet-fold 1/4, bet-call 1/4, check-bet-fold 1/8, check-bet-call 1/8.
+    expected = {(2, 1): 3 / 8, (2, -1): 1 / 8, (2, 2): 1 / 8, (2, -2): 1 / 8}
+    expected |= {(3, -1): 1 / 8, (3, 2): 1 / 16, (3, -2): 1 / 16}
+    endings = Counter((episode.steps, episode.returns[0]) for episode in episodes)
+    assert {ending: count / 2000 for ending, count in endings.items()} == pytest.approx(expected, abs=0.03)
