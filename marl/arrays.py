@@ -1,4 +1,4 @@
-"""What every layer shares about arrays: their type, their seeds and their memory."""
+"""Helpers that every layer shares: the array type, derived seeds, and allocator tuning."""
 
 import ctypes
 import platform
@@ -13,7 +13,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def derive_seed(seed: int, *purpose: str | int) -> int:
-    """An independent seed for one purpose. It is never 0, which the emulator takes to mean the clock."""
+    """An independent seed for one purpose. It is never 0, which the Atari emulator takes to mean the clock."""
     sequence = np.random.SeedSequence([seed, zlib.crc32(repr(purpose).encode())])
     return int(sequence.generate_state(1)[0]) % (2**31 - 1) + 1
 

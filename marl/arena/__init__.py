@@ -1,1 +1,1 @@
-"""Judging and watching players: tournaments, exploiting, human play, video, reports and export."""
+"""Evaluating and watching players: tournaments, sweeps, best responses, human play, video, reports and export."""

@@ -17,20 +17,20 @@ _POINTS = 100
 
 @dataclass(frozen=True)
 class Curve:
-    """A figure over env steps, with the half-widths of its intervals if it has those."""
+    """A metric over env steps, with the half-widths of its confidence intervals if it has any."""
 
     steps: Array
     values: Array
-    reach: Array | None = None
+    half_width: Array | None = None
 
-    def thinned(self) -> Curve:
-        """At most `_POINTS` means of neighbouring points."""
+    def downsampled(self) -> Curve:
+        """This curve with neighbouring points averaged, so that at most `_POINTS` remain."""
         parts = np.array_split(np.arange(len(self.steps)), min(len(self.steps), _POINTS))
         return Curve(*(np.array([column[part].mean() for part in parts]) for column in (self.steps, self.values)))
 
 
 def chart(title: str, groups: Mapping[str, Sequence[Curve]]) -> bytes:
-    """A line for each group. One of several seeds shows each faintly, and their mean with its 95% interval."""
+    """An SVG with a line for each group. Several seeds are drawn faintly, under their mean and its 95% interval."""
     with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
         figure = Figure(figsize=(5.6, 3.4), layout="constrained")
         axes, lines = figure.subplots(), []
@@ -39,8 +39,8 @@ def chart(title: str, groups: Mapping[str, Sequence[Curve]]) -> bytes:
             for seed in curves if len(curves) > 1 else ():
                 axes.plot(seed.steps, seed.values, color=colour, alpha=0.35, linewidth=0.8)
             lines += axes.plot(curve.steps, curve.values, color=colour, marker="." if len(curve.steps) < 30 else "")
-            if curve.reach is not None:
-                low, high = curve.values - curve.reach, curve.values + curve.reach
+            if curve.half_width is not None:
+                low, high = curve.values - curve.half_width, curve.values + curve.half_width
                 axes.fill_between(curve.steps, low, high, color=colour, alpha=0.12, linewidth=0)
         axes.set(title=title, xlabel="env steps")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -52,7 +52,7 @@ def chart(title: str, groups: Mapping[str, Sequence[Curve]]) -> bytes:
 
 
 def _mean(curves: Sequence[Curve]) -> Curve:
-    """Over the steps that all of them have reached."""
+    """The mean of some curves, over the steps that all of them cover."""
     first, last = max(curve.steps[0] for curve in curves), min(curve.steps[-1] for curve in curves)
     steps = np.linspace(first, max(first, last), _POINTS)
     values = np.array([np.interp(steps, curve.steps, curve.values) for curve in curves])

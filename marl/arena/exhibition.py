@@ -1,4 +1,4 @@
-"""One game of a match, watched frame by frame: for a video, or by a person who plays in it."""
+"""One game that is played frame by frame, for a video or with a person in it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -15,55 +15,55 @@ from marl.matches.pairings import Cast
 _BOARD_FRAME_RATE, _USUAL_FRAME_RATE = 2, 15
 
 
-class Leaving(BaseException):
-    """Raised from within a game to leave it, past any handler of the env's own."""
+class QuitGame(BaseException):
+    """Raised within a game to abandon it. It is no `Exception`, so that the env's own handlers let it through."""
 
 
 class Exhibition:
-    """The game is played by the same loop as any match, in an env that can be rendered."""
+    """One game in an env that can be rendered, played by the same loop as any match."""
 
     def __init__(self, conditions: Conditions, cast: Cast) -> None:
         spec, self._cleanup = conditions.game, ExitStack()
         with closing(make_env(spec.env, spec.wrappers)) as env:
-            about = getattr(env, "metadata", {})
-        mode = next((mode for mode in ("rgb_array", "ansi") if mode in about.get("render_modes", ())), None)
+            metadata = getattr(env, "metadata", {})
+        mode = next((mode for mode in ("rgb_array", "ansi") if mode in metadata.get("render_modes", ())), None)
         if mode and not spec.family.has_fast_path:
             spec = replace(spec, env=spec.env.model_copy(update={"kwargs": spec.env.kwargs | {"render_mode": mode}}))
-        usual_rate = _BOARD_FRAME_RATE if spec.is_board_game else about.get("render_fps") or _USUAL_FRAME_RATE
+        usual_rate = _BOARD_FRAME_RATE if spec.is_board_game else metadata.get("render_fps") or _USUAL_FRAME_RATE
         self.frame_rate: float = spec.family.frame_rate or usual_rate
         self.frames = 0
-        """How many have been played."""
+        """The number of frames played so far."""
         self._name, self._renders = f"the env {spec.env.id}", bool(mode)
-        own = replace(conditions, game=spec, workers=0, seed=derive_seed(conditions.seed, "exhibition"))
-        vector, self._steps = self._cleanup.enter_context(seated(own, [cast]))
-        self._copy = vector.local_copy()
+        conditions = replace(conditions, game=spec, workers=0, seed=derive_seed(conditions.seed, "exhibition"))
+        vector, self._steps = self._cleanup.enter_context(seated(conditions, [cast]))
+        self._sub_env = vector.local_copy()
 
     @property
     def scores(self) -> list[float]:
-        """The scoreboard where rewards do not tell who wins, and the returns elsewhere."""
-        return self._copy.scores
+        """Each agent's score so far: the scoreboard where rewards do not tell who wins, and otherwise its return."""
+        return self._sub_env.scores
 
     def render(self) -> Array | str | None:
-        """A colour picture, or else text, or None if the env gives neither."""
+        """The current frame as an RGB image, or else as text, or None if the env renders neither."""
         with user_code(self._name):
-            return self._copy.game.render() if self._renders else None
+            return self._sub_env.game.render() if self._renders else None
 
     def play(self, before_frame: Callable[[], dict[int, Any] | None]) -> bool:
-        """Play until the game ends or is left, and return whether it ended.
+        """Play until the game ends or `QuitGame` is raised, and return whether it ended.
 
         `before_frame` is called before each frame, and may give actions that replace those of some agents.
         """
 
         def on_frame(actions: Sequence[Any]) -> Sequence[Any]:
-            own = before_frame() or {}
+            overrides = before_frame() or {}
             self.frames += 1
-            return [own.get(agent, action) for agent, action in enumerate(actions)]
+            return [overrides.get(agent, action) for agent, action in enumerate(actions)]
 
-        self._copy.game.on_frame = on_frame
+        self._sub_env.game.on_frame = on_frame
         try:
             for _ in self._steps:
                 pass
-        except Leaving:
+        except QuitGame:
             return False
         return True
 

@@ -1,4 +1,4 @@
-"""A policy as an ONNX model."""
+"""Exports a policy as an ONNX model."""
 
 import logging
 import os
@@ -20,27 +20,27 @@ from marl.store.files import write_atomically
 
 @dataclass(frozen=True)
 class Export:
-    """An ONNX file, and what it takes."""
+    """An exported ONNX file and its inputs."""
 
     path: Path
     seat: str
-    """The agent or team whose policy it is."""
+    """The agent or team whose policy was exported."""
     inputs: dict[str, str]
-    """The type and shape of each, in order."""
+    """The dtype and shape of each input, in order."""
     samples: bool
-    """Whether it draws its actions."""
+    """Whether the model samples its actions, rather than taking the greedy ones."""
 
 
-class _Chooser(nn.Module):
+class _ExportedPolicy(nn.Module):
     def __init__(self, playing: Playing) -> None:
         super().__init__()
         self.playing = playing
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        *seen, legal = inputs
+        *observations, legal = inputs
         noise = torch.rand_like(legal.float()).clamp(SMALLEST_NOISE, 1 - SMALLEST_NOISE)
-        (actions, odds), tree = self.playing(seen, legal, noise), self.playing.network.view.codec.tree
-        return actions + tree.starts[0] if tree.kind == "number" else actions, odds
+        (actions, probabilities), tree = self.playing(observations, legal, noise), self.playing.network.view.codec.tree
+        return actions + tree.starts[0] if tree.kind == "number" else actions, probabilities
 
 
 def export(
@@ -55,7 +55,7 @@ def export(
 
     The model takes batches of the arrays in `Player.inputs()`, and gives `action`: the action itself for a Discrete
     space, and otherwise the joint index or the parts, as in `marl.flatten_actions`. It draws that action if the
-    policy samples, unless `sample` says otherwise. Its second output is the `probabilities` that it chose by.
+    policy samples, unless `sample` says otherwise. The second output is the action `probabilities`.
     """
     path, lineup = Path(out or "policy.onnx").expanduser(), load(player, trust=trust).sampling(sample)
     if not out and path.exists():
@@ -89,7 +89,7 @@ def _to_onnx(playing: Playing, arrays: list[Array], names: list[str], repeats: l
         undo.callback((log := logging.getLogger("torch.onnx")).setLevel, log.level)
         log.setLevel(logging.ERROR)
         program = torch.onnx.export(
-            _Chooser(playing).eval(),
+            _ExportedPolicy(playing).eval(),
             tuple(torch.from_numpy(array.copy()) for array in arrays),
             input_names=names,
             output_names=["action", "probabilities"],

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from marl.arena.exhibition import Exhibition, Leaving
+from marl.arena.exhibition import Exhibition, QuitGame
 from marl.arena.window import Window
 from marl.assignments import Assignments
 from marl.env.catalog import EnvName
@@ -30,10 +30,10 @@ _MOST_MOVES_LISTED = 100
 
 @dataclass(frozen=True)
 class Played:
-    """How a person's game went."""
+    """The result of a game that a person played."""
 
     agent: str
-    """The one that the person played."""
+    """The agent that the person played."""
     scores: dict[str, float]
     """By agent: the scoreboard where rewards do not tell who wins, and the returns elsewhere."""
     finished: bool
@@ -54,7 +54,7 @@ def play(
     """Play one game against `player`, as `agent` (by default the first) and any others of its side.
 
     In Atari games, the arrow keys are the joystick and the space bar is its button. Elsewhere, type each move in the
-    window or the terminal. Escape leaves. Without a `seed`, each game is another.
+    window or the terminal. Escape leaves. Without a `seed`, each game is different.
     """
     seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
     with code.trusting(trust), ExitStack() as cleanup:
@@ -62,11 +62,13 @@ def play(
         conditions = conditions_for(
             [player_spec], env, PlayOptions.of(seed=seed, max_steps=max_steps, sticky_actions=0, sample=sample, set=set)
         )
-        spec, session = conditions.game, _Session(conditions.game)
-        person = PlayerSpec("you", function=session.ask)
-        casts = {way.own[0]: way.cast for way in pairings(spec, person, player_spec) if len(way.own) == 1}
-        own = [spec.agents[number] for number, side in enumerate(spec.sides) if side in casts]
-        agent = choose("agent for you to play", agent or own[0], own)
+        spec, human = conditions.game, _HumanPlayer(conditions.game)
+        person = PlayerSpec("you", function=human.ask)
+        casts = {
+            pairing.own[0]: pairing.cast for pairing in pairings(spec, person, player_spec) if len(pairing.own) == 1
+        }
+        playable = [spec.agents[number] for number, side in enumerate(spec.sides) if side in casts]
+        agent = choose("agent for you to play", agent or playable[0], playable)
         cast = casts[spec.sides[spec.agents.index(agent)]]
         game = cleanup.enter_context(closing(Exhibition(conditions, cast)))
         window = Window.open() if isinstance(game.render(), np.ndarray) else None
@@ -74,13 +76,11 @@ def play(
             cleanup.callback(window.close)
         if spec.family.joystick_codes and not window:
             raise MarlError("this game needs a window, and there is no display to open one on.")
-        finished = session.run(
-            game, window, f"you are {agent}", [seat for seat, own in enumerate(cast) if own is person]
-        )
+        finished = human.run(game, window, f"you are {agent}", [seat for seat, who in enumerate(cast) if who is person])
         return Played(agent, dict(zip(spec.agents, game.scores, strict=True)), finished, game.frames)
 
 
-class _Session:
+class _HumanPlayer:
     """The person's side of a game: a joystick that is read on every frame, or else a move that is typed each turn."""
 
     def __init__(self, spec: GameSpec) -> None:
@@ -104,7 +104,7 @@ class _Session:
             return {}
         self._show(f"{self._title}. Arrows move, space fires, Esc leaves.", self._game.frame_rate)
         if not self._window.is_open:
-            raise Leaving
+            raise QuitGame
         return dict.fromkeys(agents, self._window.joystick(self._joystick_codes))
 
     def _show(self, caption: str, frame_rate: float) -> None:
@@ -121,9 +121,8 @@ class _Session:
             return spaces.actions.noop()
         codec = ActionCodec(spaces.actions)
         legal = codec.legal(find_mask(observation, info))
-        moves = (
-            [codec.decode(int(move)) for move in np.flatnonzero(legal)[:_MOST_MOVES_LISTED]] if codec.is_index else []
-        )
+        listed = np.flatnonzero(legal)[:_MOST_MOVES_LISTED].tolist() if codec.is_index else []
+        moves = [codec.decode(move) for move in listed]
         hint = f"one of {', '.join(map(str, moves))}" if moves else spaces.actions.describe()
         if not self._window:
             picture = self._game.render()
@@ -135,7 +134,7 @@ class _Session:
                 if codec.allows(legal, action):
                     return codec.decode(action.tolist())
             print(f"{line.strip()!r} is not a legal move. Type {hint}:", file=sys.stderr)
-        raise Leaving
+        raise QuitGame
 
     def _next_line(self, hint: str) -> str | None:
         window, picture = self._window, self._game.render()

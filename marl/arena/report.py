@@ -22,7 +22,7 @@ from marl.matches.best import default_games, is_rated, varied_games, whole_polic
 from marl.matches.conditions import SHORT_GAME, PlayOptions, conditions_for
 from marl.matches.episodes import own_cast
 from marl.matches.pairings import pairings
-from marl.matches.players import find_player, one_by_one
+from marl.matches.players import find_player, one_by_one, short_names
 from marl.matches.strength import measure_strength
 from marl.policies.player_spec import CONSOLE, RANDOM, PlayerSpec
 from marl.processes.worker import reusing_workers
@@ -46,7 +46,7 @@ _TITLES = {
 
 @dataclass(frozen=True)
 class Report:
-    """Where the page is."""
+    """A written report: its file, and the runs that it covers."""
 
     path: Path
     runs: list[str]
@@ -65,7 +65,7 @@ class _Run:
     settings: dict[str, Any]
     records: list[dict[str, Any]]
     evaluations: list[dict[str, Any]] = field(default_factory=list)
-    """Of snapshots, beside those in the records."""
+    """Evaluations of snapshots that were made for this report, in addition to those in `records`."""
     clip: str = ""
     clip_caption: str = ""
 
@@ -97,7 +97,7 @@ def report(
         contests: list[dict[str, Any]] = []
         for env_runs in by_env.values() if options.games != 0 else ():
             with noting(notes, "ratings"):
-                contests += filter(None, [_contest(options, env_runs)])
+                contests += filter(None, [_ratings_section(options, env_runs)])
             for run in env_runs:
                 _fill_curves(run, notes)
             for run, *_ in _seed_groups(env_runs).values():
@@ -108,7 +108,7 @@ def report(
 
 
 def write_page(path: Path, groups: dict[str, list[Path]], notes: list[str], **parts: Any) -> None:
-    """A page about named groups of runs that differ only in their seed, with no ratings or clips."""
+    """Write a page about named groups of runs that differ only in their seed, with no ratings or clips."""
     shown = {label: _read(runs) for label, runs in groups.items()}
     for run in (run for runs in shown.values() for run in runs):
         _fill_curves(run, notes)
@@ -116,7 +116,7 @@ def write_page(path: Path, groups: dict[str, list[Path]], notes: list[str], **pa
 
 
 def _fill_curves(run: _Run, notes: list[str]) -> None:
-    """A short run is evaluated only once or twice while it trains, so its snapshots are evaluated now."""
+    """Evaluate the snapshots of a run whose log has too few evaluations for a curve."""
     settings, logged = run.settings, {record["eval/step"] for record in run.records if "eval/step" in record}
     if len(logged) >= _FEWEST_EVALUATIONS or not settings["evaluation.games"]:
         return
@@ -125,18 +125,17 @@ def _fill_curves(run: _Run, notes: list[str]) -> None:
         options = PlayOptions.of(workers=0, sticky_actions=settings["pipeline.sticky_actions"])
         conditions = conditions_for(players[-1:], None, options)
         longest = max(record.get("episode_steps", 0) for record in [{}, *run.records])
-        usual_steps = SHORT_GAME if conditions.game.family.has_long_games else max(int(2 * longest), SHORT_GAME)
+        is_long = conditions.game.family.has_long_games
+        usual_steps = SHORT_GAME if is_long else max(int(2 * longest), SHORT_GAME)
         conditions = replace(conditions, max_steps=settings["evaluation.max_steps"] or usual_steps)
-        for player in _spread(
-            players, _FEWEST_EVALUATIONS if conditions.game.family.has_long_games else _RATED_PLAYERS
-        ):
+        for player in _evenly_spaced(players, _FEWEST_EVALUATIONS if is_long else _RATED_PLAYERS):
             if player.lineup and player.lineup.step not in logged:
                 opponents, games = settings["evaluation.opponents"], settings["evaluation.games"]
                 run.evaluations.append(measure_strength(conditions, player, opponents, games, find_player))
 
 
-def _spread[Item](items: list[Item], count: int) -> list[Item]:
-    """At most `count` evenly spread items, the last among them."""
+def _evenly_spaced[Item](items: list[Item], count: int) -> list[Item]:
+    """At most `count` evenly spaced items, always including the last."""
     return [items[int(place)] for place in np.linspace(len(items) - 1, 0, min(count, len(items))).round()[::-1]]
 
 
@@ -152,14 +151,12 @@ def _render(path: Path, groups: dict[str, list[_Run]], **parts: Any) -> None:
 
 
 def _read(paths: list[Any]) -> list[_Run]:
-    """Each is known by its folder's name, with as many parents as it takes to tell them apart."""
+    """Open the runs, and name each by its folder."""
     if not paths:
         raise MarlError("name one or more run folders.")
     folders = {folder.path.resolve(): folder for folder in (RunFolder.open(Path(path)) for path in paths)}
-    depth = 1
-    while len(names := {"/".join(path.parts[-depth:]): folder for path, folder in folders.items()}) < len(folders):
-        depth += 1
-    return [_Run(name, own, dotted(own.settings()), list(own.records())) for name, own in names.items()]
+    names = short_names(folders)
+    return [_Run(names[path], run, dotted(run.settings()), list(run.records())) for path, run in folders.items()]
 
 
 def _seed_groups(runs: list[_Run]) -> dict[str, list[_Run]]:
@@ -171,22 +168,25 @@ def _seed_groups(runs: list[_Run]) -> dict[str, list[_Run]]:
 
 def _learning_curves(groups: dict[str, list[_Run]]) -> dict[str, str]:
     charts: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))
+    records = (record for group in groups.values() for run in group for record in run.records + run.evaluations)
+    keys = {key for record in records for key in record if key.startswith("eval/score/")}
+    opponents = short_names(key.removeprefix("eval/score/") for key in keys)
     for label, group in groups.items():
         for run in group:
-            for title, points in _series(run.records + run.evaluations).items():
-                charts[title][label].append(Curve(*np.array(sorted(points)).T).thinned())
+            for title, points in _series(run.records + run.evaluations, opponents).items():
+                charts[title][label].append(Curve(*np.array(sorted(points)).T).downsampled())
     order = [title for start in _TITLES.values() for title in charts if title.startswith(start)]
     return {title: _inline(chart(title, charts[title]), "image/svg+xml") for title in dict.fromkeys(order)}
 
 
-def _series(records: list[dict[str, Any]]) -> dict[str, list[tuple[float, float]]]:
-    """Returns and losses are averaged over agents and policies."""
+def _series(records: list[dict[str, Any]], opponents: dict[str, str]) -> dict[str, list[tuple[float, float]]]:
+    """The (step, value) points of each chart, by title. Returns and losses are averaged over agents and policies."""
     series = defaultdict(list)
     for record in records:
         by_title = defaultdict(list)
         for key, value in record.items():
             if start := next((start for start in _TITLES if key.startswith(start)), None):
-                opponent = Path(key.removeprefix(start)).name if start.endswith("/") else ""
+                opponent = opponents.get(key.removeprefix(start), "") if start.endswith("/") else ""
                 by_title[_TITLES[start] + opponent, start.startswith("eval/")].append(value)
         for (title, is_evaluation), values in by_title.items():
             series[title].append((record["eval/step" if is_evaluation else "step"], fmean(values)))
@@ -195,31 +195,31 @@ def _series(records: list[dict[str, Any]]) -> dict[str, list[tuple[float, float]
 
 @contextmanager
 def noting(notes: list[str], what: str) -> Iterator[None]:
-    """A run whose env cannot be played here still has its curves and settings."""
+    """Turn a MarlError within the block into a note, so that one part that fails does not lose the whole page."""
     try:
         yield
     except MarlError as error:
         notes.append(f"No {what}: {error}")
 
 
-def _contest(options: _Options, runs: list[_Run]) -> dict[str, Any] | None:
-    """Evenly spread snapshots of all these runs meet in one round robin, so their ratings can be compared."""
+def _ratings_section(options: _Options, runs: list[_Run]) -> dict[str, Any] | None:
+    """The ratings section of the page. Snapshots of all the runs meet in one round robin, so ratings compare."""
     by_run: dict[str, list[PlayerSpec]] = {}
     for run in runs:
-        lineups = _spread(list(whole_policies(run.folder).values()), max(_RATED_PLAYERS // len(runs), 2))
+        lineups = _evenly_spaced(list(whole_policies(run.folder).values()), max(_RATED_PLAYERS // len(runs), 2))
         if not lineups[-1].fixed:
             by_run[run.name] = [
-                PlayerSpec(run.name if own.mixture else f"{run.name}@{own.step}", own) for own in lineups
+                PlayerSpec(run.name if one.mixture else f"{run.name}@{one.step}", one) for one in lineups
             ]
-    players = [*(player for own in by_run.values() for player in own), PlayerSpec(RANDOM)]
+    players = [*(player for snapshots in by_run.values() for player in snapshots), PlayerSpec(RANDOM)]
     if not (by_run and (conditions := conditions_for(players, None, options)).game.is_contest):
         return None
     games = options.games or default_games(conditions)
     results = Results.of(conditions.game, [player.name for player in players], varied_games(conditions, players, games))
     ratings = {rating.player: (rating.elo, rating.interval[1] - rating.elo) for rating in results.ratings}
     curves = {
-        name: [Curve(*np.array([(one.lineup.step, *ratings[one.name]) for one in own if one.lineup]).T)]
-        for name, own in by_run.items()
+        name: [Curve(*np.array([(one.lineup.step, *ratings[one.name]) for one in snapshots if one.lineup]).T)]
+        for name, snapshots in by_run.items()
     }
     picture = _inline(chart("Elo rating, with its 95% interval", curves), "image/svg+xml")
     return {"env": conditions.game.env.describe(), "games": games, "results": results, "chart": picture}

@@ -21,22 +21,22 @@ from marl.store.files import write_atomically
 
 @dataclass(frozen=True)
 class Rating:
-    """How one player stands."""
+    """One player's rating in a tournament."""
 
     player: str
     elo: float
-    """Its Bradley-Terry rating on the Elo scale, on which the players' mean is 0."""
+    """The Bradley-Terry rating on the Elo scale, on which the players' mean is 0."""
     interval: tuple[float, float]
-    """At 95%."""
+    """The 95% confidence interval of `elo`."""
     score: float
-    """Over all its games. A draw counts half."""
+    """The player's mean score over all its games. A draw counts half."""
     nash: float
-    """Its odds in the mixture that no player here can beat."""
+    """The player's probability in the Nash mixture, which no player of the tournament beats on average."""
 
 
 @dataclass(frozen=True)
 class Results:
-    """All that a round robin says."""
+    """The payoffs, ratings and counts of a round robin."""
 
     env: str
     env_kwargs: dict[str, Any]
@@ -47,14 +47,14 @@ class Results:
     cross_play: list[list[float]] | None
     """Outside a contest: the mean return of each row's player when it plays with each column's."""
     returns: dict[str, Return]
-    """Outside a contest: each player's own, over its games with the others."""
+    """Outside a contest: each player's mean return over its games with the others."""
     ratings: list[Rating]
-    """In a contest, the best first."""
+    """In a contest: the players' ratings, the best first."""
     cycles: list[list[str]]
-    """Rings of players who each beat the next, beyond doubt."""
+    """Non-transitive cycles: players who each beat the next by a significant margin."""
     games: int
     distinct_games: int
-    """Those that are not repeats within their pair. If there are few, the intervals say less than they seem to."""
+    """The games that are not repeats within their pair. If there are few, the intervals are too narrow."""
     capped: int
     """Games that were cut off by `max_steps` or a frame cap."""
     env_steps: int
@@ -63,13 +63,13 @@ class Results:
 
     @classmethod
     def of(cls, game: GameSpec, players: list[str], outcomes: Sequence[Outcome], path: Path | None = None) -> Results:
-        """Sum up the games, in which every pair has met."""
+        """Summarize the games of a round robin in which every pair has met."""
         return cls(
             game.env.id,
             game.env.kwargs,
             game.description.kind,
             players,
-            **(_rate if game.is_contest else _cross)(players, outcomes),
+            **(_rate if game.is_contest else _cross_play)(players, outcomes),
             games=len(outcomes),
             distinct_games=round(distinct_share(outcomes) * len(outcomes)),
             capped=sum(outcome.is_cut for outcome in outcomes),
@@ -86,8 +86,8 @@ class Results:
             returns = ([player, own.mean, *(own.interval or ("", ""))] for player, own in self.returns.items())
             write_csv(folder / "returns.csv", [["player", "return", "low", "high"], *returns])
             return
-        rings = {player: number for number, ring in enumerate(self.cycles, start=1) for player in ring}
-        rows = ([r.player, r.elo, *r.interval, r.score, r.nash, rings.get(r.player, "")] for r in self.ratings)
+        cycle_of = {player: number for number, cycle in enumerate(self.cycles, start=1) for player in cycle}
+        rows = ([r.player, r.elo, *r.interval, r.score, r.nash, cycle_of.get(r.player, "")] for r in self.ratings)
         write_csv(folder / "ratings.csv", [["player", "elo", "low", "high", "score", "nash", "cycle"], *rows])
 
 
@@ -97,19 +97,19 @@ def _rate(players: list[str], outcomes: Sequence[Outcome]) -> dict[str, Any]:
     scores = points.sum(axis=1) / games.sum(axis=1)
     columns = np.column_stack([*ratings.bradley_terry(points, games), scores, ratings.nash_mixture(payoffs)])
     rated = [
-        Rating(player, elo, (elo - reach, elo + reach), score, nash)
-        for player, (elo, reach, score, nash) in zip(players, columns.tolist(), strict=True)
+        Rating(player, elo, (elo - half_width, elo + half_width), score, nash)
+        for player, (elo, half_width, score, nash) in zip(players, columns.tolist(), strict=True)
     ]
     return {
         "payoffs": payoffs.tolist(),
         "cross_play": None,
         "returns": {},
         "ratings": sorted(rated, key=lambda rating: -rating.elo),
-        "cycles": [[players[player] for player in ring] for ring in ratings.cycles(points, games)],
+        "cycles": [[players[player] for player in cycle] for cycle in ratings.cycles(points, games)],
     }
 
 
-def _cross(players: list[str], outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def _cross_play(players: list[str], outcomes: Sequence[Outcome]) -> dict[str, Any]:
     earned: list[list[list[float]]] = [[[] for _ in players] for _ in players]
     for outcome in outcomes:
         assert outcome.return_a is not None
@@ -125,14 +125,14 @@ def _cross(players: list[str], outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 
 def write_csv(path: Path, rows: Iterable[list[Any]]) -> None:
-    """Write a table in which text stays text."""
+    """Write a CSV file whose text cells a spreadsheet will not run as formulas."""
     text = io.StringIO()
     csv.writer(text).writerows(map(_cell, row) for row in rows)
     write_atomically(path, text.getvalue().encode())
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would run a name that starts like a formula."""
+    """A value for CSV: floats are rounded, and text that starts like a formula is escaped."""
     if isinstance(value, float):
         return round(value, 4)
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

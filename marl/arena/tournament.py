@@ -1,4 +1,4 @@
-"""A round robin that is written down as it goes, and so can be resumed."""
+"""`marl tournament`: a round robin that logs each game as it ends, and so can be resumed."""
 
 import json
 import os
@@ -53,14 +53,15 @@ def tournament(
     """Let every pair of players meet, swapping sides. Outside a contest, each also plays with itself.
 
     Args:
-        *players: As in `marl.match`, one by one or in a list. A run folder stands for all its snapshots.
+        *players: Any that `marl.match` takes, one by one or in a list. A run folder stands for all its snapshots.
         env: The env to play. By default, that of the trained players.
         games: Games for each pair.
         out: The folder for the games and the results; by default a new one in `runs/`. If it holds this same
             tournament, only the games that are missing are played.
-        seed: As in `marl.match`, and so are `sticky_actions`, `openings`, `max_steps`, `sample`, `set` and `trust`.
+        seed: See `marl.match`, as for `sticky_actions`,
+            `openings`, `max_steps`, `sample`, `set` and `trust`.
         workers: Processes that play games. By default, one for each core, or for each of Ray's CPUs.
-        ray: Play on Ray, as in `marl.train`.
+        ray: Play on Ray: `local`, `auto` or the `HOST:PORT` of a cluster.
         quiet: Print nothing.
     """
     options = _Options.of(
@@ -98,7 +99,7 @@ def _expanded(name: str) -> Iterator[str]:
 
 
 def _identity(conditions: Conditions, player_specs: list[PlayerSpec]) -> dict[str, Any]:
-    """What must be the same for old games to count."""
+    """The players, env and options that must be unchanged for a tournament to be resumed."""
     rules = conditions.seed, conditions.max_steps, conditions.random_steps, conditions.pipeline.sticky_actions
     env = conditions.game.env.model_dump(mode="json", include={"id", "kwargs"})
     players = [[player.name, _digest(player)] for player in player_specs]
@@ -117,7 +118,7 @@ def _digest(player: PlayerSpec) -> int:
 
 def _open(out: str | os.PathLike[str] | None, identity: dict[str, Any]) -> Path:
     folder, found = claim(out, "tournament", "tournament", {"format": FORMAT} | identity)
-    if found["format"] == 1:  # Nobody sampled, and it did not tell the kind of game. `_play` picks the games that hold.
+    if found["format"] == 1:  # It had no sampling and no kind of game. `_play` keeps the games that are still valid.
         found |= {"sampling": [], "game": identity["game"]}
     if differences := [key for key in identity if found.get(key) != identity[key]]:
         raise MarlError(f"{folder} holds a tournament with other {' and '.join(differences)}. Choose another --out.")
@@ -140,8 +141,10 @@ def _play(
     with writing(log):
         file = log.open("ab", buffering=0)
     with file:
-        fresh = (round_robin_on_ray if on_ray else round_robin)(conditions, players, games, played)
-        for outcome in track(fresh, "", total - len(outcomes), auto_refresh=False, console=console, transient=True):
+        new_outcomes = (round_robin_on_ray if on_ray else round_robin)(conditions, players, games, played)
+        for outcome in track(
+            new_outcomes, "", total - len(outcomes), auto_refresh=False, console=console, transient=True
+        ):
             outcomes.append(outcome)
             with writing(log):
                 file.write(f"\n{json.dumps(astuple(outcome))}".encode())

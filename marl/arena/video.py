@@ -1,4 +1,4 @@
-"""Films a game as MP4 or GIF."""
+"""Records a game as an MP4 or GIF video."""
 
 import os
 import tempfile
@@ -9,7 +9,7 @@ from typing import Any
 import imageio_ffmpeg
 import numpy as np
 
-from marl.arena.exhibition import Exhibition, Leaving
+from marl.arena.exhibition import Exhibition, QuitGame
 from marl.arrays import Array
 from marl.env.catalog import EnvName
 from marl.errors import MarlError
@@ -43,7 +43,7 @@ def record(
     trust: bool = False,
     **options: Any,
 ) -> Path:
-    """Film one game of `a` against `b`, or of a run in its own seats, as `.mp4` or as `.gif` (its first 30 seconds).
+    """Record one game of `a` against `b`, or of a run in its own seats, as `.mp4` or as `.gif` (its first 30 seconds).
 
     `options` are `seed`, `sticky_actions`, `openings`, `max_steps`, `sample` and `set`, as in `marl.match`.
     """
@@ -53,17 +53,14 @@ def record(
     with code.trusting(trust):
         players = [find_player(name_player(player)) for player in (a, b) if player is not None]
         conditions = conditions_for(players, env, PlayOptions.of(**options))
-        cast = (
-            own_cast(conditions.game, players[0], find_player)
-            if b is None
-            else pairings(conditions.game, *players)[0].cast
-        )
+        game = conditions.game
+        cast = own_cast(game, players[0], find_player) if b is None else pairings(game, *players)[0].cast
         write_atomically(path, film(conditions, cast, path.suffix.lower()))
     return path
 
 
 def film(conditions: Conditions, cast: Cast, suffix: str, seconds: float = np.inf) -> bytes:
-    """The file of a game, up to `seconds` long."""
+    """The bytes of a video of one game, up to `seconds` long."""
     env_id, is_gif = conditions.game.env.id, suffix == ".gif"
     with closing(Exhibition(conditions, cast)) as game, tempfile.TemporaryDirectory() as folder:
         stride = max(round(game.frame_rate / _GIF_FRAME_RATE), 1) if is_gif else 1
@@ -73,19 +70,19 @@ def film(conditions: Conditions, cast: Cast, suffix: str, seconds: float = np.in
             str(file), (width, height), fps=game.frame_rate / stride, ffmpeg_log_level="error", **_FORMATS[suffix]
         )
 
-        def shoot() -> None:
+        def write_frame() -> None:
             writer.send(np.ascontiguousarray(_picture(game, env_id), np.uint8))
 
         def before_frame() -> None:
             if game.frames % stride == 0:
-                shoot()
+                write_frame()
             if game.frames >= last_frame:
-                raise Leaving
+                raise QuitGame
 
         with closing(writer):
             writer.send(None)
             if game.play(before_frame):
-                shoot()
+                write_frame()
         return file.read_bytes()
 
 

@@ -12,30 +12,30 @@ _UP, _RIGHT, _LEFT, _DOWN, _FIRE = "URLDF"
 _KEYS = {pygame.K_UP: _UP, pygame.K_RIGHT: _RIGHT, pygame.K_LEFT: _LEFT, pygame.K_DOWN: _DOWN, pygame.K_SPACE: _FIRE}
 _MOVES = ["U", "R", "L", "D", "UR", "UL", "DR", "DL"]
 _JOYSTICK = [set(held) for held in ("", "F", *_MOVES, *(move + "F" for move in _MOVES))]
-"""What is held for each of the emulator's codes."""
+"""The keys that are held for each joystick code."""
 _LARGEST_SIDE = 900
 
 
 class Window:
-    """Shows pictures, and keeps track of the keyboard."""
+    """A pygame window that shows frames and keeps track of the keyboard."""
 
     def __init__(self) -> None:
         self.is_open, self.typed = True, ""
         self.lines: list[str] = []
-        """Those that have been typed and entered."""
+        """The lines that have been typed and entered."""
         self._held: set[str] = set()
         self._tapped: set[str] = set()
         self._next_frame = 0.0
 
     @classmethod
     def open(cls) -> Window | None:
-        """None where there is no screen."""
+        """A new window, or None if there is no display."""
         try:
             pygame.display.init()
         except pygame.error:
             return None
-        is_continuous = pygame.display.get_driver() not in ("offscreen", "dummy") or os.environ.get("SDL_VIDEODRIVER")
-        return cls() if is_continuous else None
+        has_display = pygame.display.get_driver() not in ("offscreen", "dummy") or os.environ.get("SDL_VIDEODRIVER")
+        return cls() if has_display else None
 
     def show(self, picture: Array, caption: str, frame_rate: float) -> None:
         """Draw a frame when it is due, and read the keyboard."""
@@ -56,9 +56,9 @@ class Window:
             self._handle(event)
 
     def joystick(self, codes: Sequence[int]) -> int:
-        """Which of the emulator's `codes` does the most of what the keys ask, and nothing else."""
+        """The action whose joystick code covers the most of the held keys, and no other key."""
         held = self._held | self._tapped
-        if not any(_UP in _JOYSTICK[code] for code in codes):  # A paddle turns, and in Pong that moves it up and down.
+        if not any(_UP in _JOYSTICK[code] for code in codes):  # A paddle controller has only left and right.
             held = {{_UP: _RIGHT, _DOWN: _LEFT}.get(key, key) for key in held}
         return max(range(len(codes)), key=lambda at: len(_JOYSTICK[codes[at]]) if _JOYSTICK[codes[at]] <= held else -1)
 

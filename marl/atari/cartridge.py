@@ -26,7 +26,7 @@ _COOPERATIVE = ("entombed", 3)
 
 @dataclass(frozen=True)
 class Cartridge:
-    """How a stock PettingZoo env has set up its emulator."""
+    """The ROM, mode and spaces of a stock PettingZoo Atari env."""
 
     rom: str
     mode: int
@@ -58,17 +58,16 @@ class Cartridge:
 
     @property
     def console_switch(self) -> tuple[int, int] | None:
-        """An address and a value that hand those seats to the cartridge after each reset, where no mode does."""
+        """A RAM address and value that give the console its seats after each reset, in games with no mode for it."""
         return _CONSOLE_SWITCHES.get(self.title)
 
     @property
     def kind(self) -> Kind:
-        """What kind of game it is."""
-        return (
-            "cooperative" if (self.title, self.mode) == _COOPERATIVE else "mixed" if self.title in _MIXED else "contest"
-        )
+        """Whether the game is a contest, cooperative or mixed."""
+        is_cooperative = (self.title, self.mode) == _COOPERATIVE
+        return "cooperative" if is_cooperative else "mixed" if self.title in _MIXED else "contest"
 
     @property
     def sides(self) -> list[int]:
-        """Each player's side. Four play Pong's games in pairs."""
+        """Each player's side. Four-player Pong is played in pairs."""
         return [player % 2 if self.title == "pong" else player for player in range(self.players)]

@@ -1,6 +1,6 @@
-"""Atari games as a family of envs: the only way in which the rest of marl meets them."""
+"""The `Family` of Atari games, which is all that the rest of marl knows about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from marl.atari.cartridge import Cartridge
@@ -21,24 +21,20 @@ class Atari(Family):
     """A game on an Atari emulator, for one player or several."""
 
     cartridge: Cartridge | None = None
-    """How PettingZoo has set the emulator up; None in a game of one."""
+    """How PettingZoo has set the emulator up; None in a single-agent env."""
 
     @classmethod
     def of(cls, env: Any, is_stock: bool, has_sticky_wrapper: bool) -> Atari | None:
-        """The family of an env that has an emulator inside. It `is_stock` if it is PettingZoo's own, unwrapped."""
+        """The family of an env with an emulator inside, or None. `is_stock` means PettingZoo's own, unwrapped."""
         if (emulator := getattr(env.unwrapped, "ale", None)) is None:
             return None
         cartridge = Cartridge.inside(env)
         sticks = has_sticky_wrapper or emulator.getFloat("repeat_action_probability") > 0
-        shared: dict[str, Any] = {
-            "has_lives": True,
-            "has_long_games": True,
-            "has_sticky_actions": sticks,
-            "copy_bytes": 10**6,
-        }
+        family = cls(has_lives=True, has_long_games=True, has_sticky_actions=sticks, copy_bytes=10**6)
         if not cartridge:
-            return cls(**shared)
-        return cls(
+            return family
+        return replace(
+            family,
             description=Description(cartridge.kind, cartridge.sides, cartridge.kind != "cooperative", "a known env"),
             has_fast_path=is_stock,
             has_console=is_stock and cartridge.console_mode is not None,
@@ -47,7 +43,6 @@ class Atari(Family):
             joystick_codes=cartridge.joystick_codes,
             frame_rate=60,
             cartridge=cartridge,
-            **shared,
         )
 
     def new_game(self, pipeline: PipelineSettings, *, gray: bool, console: bool) -> Game:

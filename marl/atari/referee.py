@@ -1,6 +1,6 @@
-"""Who wins the Atari games whose rewards do not tell.
+"""Scores the Atari games whose rewards do not tell who wins.
 
-Five cartridges fine a player who stalls a reward of -1, again and again, while the scoreboard stands still. Flag
+In five games a player who stalls is fined: it gets a reward of -1 repeatedly, while the score stays the same. Flag
 Capture's rewards are read from the wrong place. So these games are scored from the cartridge's own memory.
 """
 
@@ -16,17 +16,17 @@ from marl.env.games import AgentStep
 @dataclass(frozen=True)
 class _Rules:
     scoreboard: Callable[[bytes], tuple[float, float]]
-    """From the RAM to the score of the even seats, and that of the odd ones."""
+    """Reads the score of the even seats and that of the odd seats from RAM."""
     fines_to_forfeit: float = inf
-    """On one turn or serve. Outside Pong it is about twice what random play was seen to collect, or more."""
+    """The fines on one turn or serve that lose the game. Outside Pong, at least about twice what random play gets."""
     position: slice = slice(0)
     """The RAM, beside the scoreboard, whose change shows that the game has moved on."""
     winning_score: float = inf
-    """Where the cartridge does not end the game by itself."""
+    """The score that ends the game, where the cartridge does not end it by itself."""
 
 
-def _in_decimal(*addresses: int) -> Callable[[bytes], Any]:
-    """Each half of a byte is a digit."""
+def _bcd(*addresses: int) -> Callable[[bytes], Any]:
+    """A reader of scores that are stored as binary-coded decimal."""
     return lambda ram: tuple(ram[address] // 16 * 10 + ram[address] % 16 for address in addresses)
 
 
@@ -42,10 +42,10 @@ def _men_and_kings(ram: bytes) -> tuple[float, float]:
 _RULES = {
     "pong": _Rules(lambda ram: (ram[14], ram[13]), fines_to_forfeit=5),  # 10 seconds
     "tennis": _Rules(_games_and_points, fines_to_forfeit=40),  # 2 minutes
-    "double_dunk": _Rules(_in_decimal(118, 119), fines_to_forfeit=30, position=slice(9, 10)),  # 1 minute
-    "othello": _Rules(_in_decimal(78, 80), fines_to_forfeit=60),  # 10 minutes
+    "double_dunk": _Rules(_bcd(118, 119), fines_to_forfeit=30, position=slice(9, 10)),  # 1 minute
+    "othello": _Rules(_bcd(78, 80), fines_to_forfeit=60),  # 10 minutes
     "video_checkers": _Rules(_men_and_kings, fines_to_forfeit=60, position=slice(35)),  # 10 minutes
-    "flag_capture": _Rules(_in_decimal(106, 107), winning_score=15),
+    "flag_capture": _Rules(_bcd(106, 107), winning_score=15),
 }
 
 
@@ -54,7 +54,7 @@ class Referee:
 
     def __init__(self, rules: _Rules, emulator: Any, players: int) -> None:
         self._rules, self._emulator, self._players = rules, emulator, players
-        self._fines, self._situation = [0, 0], self._look()
+        self._fines, self._situation = [0, 0], self._read_ram()
 
     @classmethod
     def of(cls, cartridge: Cartridge | None, emulator: Any) -> Referee | None:
@@ -64,8 +64,8 @@ class Referee:
 
     @property
     def scores(self) -> list[float]:
-        """Each player's, on the scoreboard now."""
-        board = self._look()[0]
+        """Each player's current score on the scoreboard."""
+        board = self._read_ram()[0]
         return [float(board[player % 2]) for player in range(self._players)]
 
     @property
@@ -83,13 +83,13 @@ class Referee:
         """Follow one env step."""
         if not any(reward for _, _, reward, *_ in agent_steps):
             return
-        before, self._situation = self._situation, self._look()
+        before, self._situation = self._situation, self._read_ram()
         if self._situation != before:
             self._fines = [0, 0]
             return
         for side in {player % 2 for player, _, reward, *_ in agent_steps if reward < 0}:
             self._fines[side] += 1
 
-    def _look(self) -> tuple[tuple[float, float], bytes]:
+    def _read_ram(self) -> tuple[tuple[float, float], bytes]:
         ram = self._emulator.getRAM().tobytes()
         return self._rules.scoreboard(ram), ram[self._rules.position]

@@ -12,7 +12,7 @@ _MOST_CHANGED_WORDS = 600
 
 
 class Screen:
-    """The screen, or the RAM, as one of the emulator's own functions gives it."""
+    """A buffer that one of the emulator's C functions fills with the screen or the RAM."""
 
     def __init__(self, handle: int, shape: tuple[int, ...], function: Any) -> None:
         self.pixels = np.zeros(shape, np.uint8)
@@ -28,7 +28,7 @@ class Screen:
 
 
 class GrayScreen(Screen):
-    """Converts only what has changed, since the palette screen is ten times cheaper to fetch than the grey one."""
+    """A grayscale screen that converts only changed pixels, since palette indices are ten times cheaper to fetch."""
 
     def __init__(self, handle: int, shape: tuple[int, ...]) -> None:
         super().__init__(handle, (*shape[:2], 1), ale_lib.getScreenGrayscale)

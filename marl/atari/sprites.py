@@ -19,7 +19,7 @@ _MOST_EDGES = 0.16  # Busier scenery is a board or a maze, which has to be seen.
 
 
 def sprite_pipeline(game: GameSpec, corners: bool) -> dict[str, Any]:
-    """The settings that show the game's sprites as points; none if it is another kind of game."""
+    """Pipeline settings that show the game's sprites as points; empty if the game is not sprites on scenery."""
     height, width, _ = game.agent_spaces[game.agents[0]].leaves[0].grid
     steps: dict[str, Any] = {"grayscale": True, "resize": [height // 2, width // 2], "interpolation": "nearest"}
     screens = _sample_screens(game, PipelineSettings(frame_skip=_FRAMES_APART, max_pool=True, **steps))[1:]
@@ -41,7 +41,7 @@ def sprite_pipeline(game: GameSpec, corners: bool) -> dict[str, Any]:
 
 
 def _field_of_play(screens: Array) -> tuple[int, int]:
-    """The rows between any bands that change only near the top or the bottom edge, which are scores and clocks."""
+    """The first and last rows of the playing field, without the scores and clocks near the top and bottom edges."""
     height = screens.shape[1]
     changes = (screens != screens[0]).any(axis=(0, 2, 3))
     bands = np.flatnonzero(np.diff(changes, prepend=False, append=False)).reshape(-1, 2).tolist()

@@ -1,17 +1,18 @@
 """`marl eval`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import marl
-from marl.cli import common
+from marl.cli import arguments, common
 
 if TYPE_CHECKING:
     from marl.matches.evaluation import Evaluation
 
 
 def evaluate(
+    context: typer.Context,
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder, RUN@STEP or a policy file.")],
     env: common.Env = None,
     episodes: Annotated[str, typer.Option(metavar="N", help="Episodes to play.")] = "20",
@@ -28,10 +29,9 @@ def evaluate(
     """Play a run's policies, and give each agent's return, or its reward a step if no episode ends."""
 
     def work() -> Evaluation:
-        shared: dict[str, Any] = {"env": env, "seed": seed, "max_steps": max_steps, "sample": sample, "trust": trust}
         if video:
-            marl.record(run, out=video, set=assignments or (), **shared)
-        return marl.evaluate(run, episodes=episodes, epsilon=epsilon, set=assignments or (), workers=workers, **shared)
+            marl.record(run, out=video, **arguments(context, "run", "video", "episodes", "epsilon", "workers"))
+        return marl.evaluate(**arguments(context, "video"))
 
     common.report(work, _describe, as_json)
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def export(
     player: Annotated[str, typer.Argument(metavar="PLAYER", help="A run folder, RUN@STEP or a policy file.")],
     out: Annotated[Path | None, typer.Option(help="The ONNX file. By default, policy.onnx.")] = None,
-    agent: Annotated[str | None, typer.Option(help="The agent or team whose policy it is to be.")] = None,
+    agent: Annotated[str | None, typer.Option(help="The agent or team whose policy to export.")] = None,
     sample: common.Sample = None,
     trust: common.Trust = False,
     as_json: common.Json = False,

@@ -1,11 +1,11 @@
 """`marl match`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import marl
-from marl.cli import common
+from marl.cli import arguments, common
 
 if TYPE_CHECKING:
     from marl.matches.match import MatchResult, Tally
@@ -13,8 +13,9 @@ if TYPE_CHECKING:
 
 
 def match(
+    context: typer.Context,
     a: Annotated[str, typer.Argument(metavar="A", help=common.PLAYER_HELP)],
-    b: Annotated[str, typer.Argument(metavar="B", help="The same.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The other player, named in the same way.")],
     env: common.Env = None,
     games: Annotated[
         str | None, typer.Option(metavar="N", help="Games in all, shared between the seats. By default, 20.")
@@ -36,24 +37,15 @@ def match(
     """Play A against B, swapping seats. Results are from A's side."""
 
     def work() -> MatchResult:
-        shared: dict[str, Any] = {
-            "env": env,
-            "seed": seed,
-            "sticky_actions": sticky_actions,
-            "max_steps": max_steps,
-            "openings": openings,
-            "sample": sample,
-            "set": assignments or (),
-        }
         if video:  # First, since this is the more likely to be refused.
-            marl.record(a, b, out=video, trust=trust, **shared)
-        return marl.match(a, b, games=games, until_clear=until_clear, workers=workers, trust=trust, **shared)
+            marl.record(out=video, **arguments(context, "video", "games", "until_clear", "workers"))
+        return marl.match(**arguments(context, "video"))
 
     common.report(work, describe_match, as_json)
 
 
 def describe_match(result: MatchResult) -> str:
-    """The result in a few lines."""
+    """A match's result, in a few lines."""
     env = common.name_env(result.env, result.env_kwargs)
     if result.cross_play:
         players = [result.a, result.b]
@@ -74,7 +66,7 @@ def describe_match(result: MatchResult) -> str:
 
 
 def describe_capped(games: int) -> str:
-    """What became of games that a limit ended."""
+    """A line that says how games that hit a length limit were scored."""
     return f"{games:,} were cut off by --max-steps or a frame cap: drawn in Atari, and elsewhere scored as they stood."
 
 

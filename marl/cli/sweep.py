@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import marl
-from marl.cli import common
+from marl.cli import arguments, common
 
 if TYPE_CHECKING:
     from marl.arena.sweeps.sweep import Sweep
 
 
 def sweep(
+    context: typer.Context,
     target: common.Target,
     grid: Annotated[
         list[str] | None, typer.Option(metavar="KEY=A,B", help="A setting, and the values to try. May be repeated.")
@@ -37,31 +38,7 @@ def sweep(
     as_json: common.Json = False,
 ) -> None:
     """Train a grid of settings and seeds, and compare them with intervals over the seeds."""
-    common.report(
-        lambda: marl.sweep(
-            target,
-            grid or (),
-            seeds=seeds,
-            out=out,
-            parallel=parallel,
-            games=games,
-            algo=algo,
-            selfplay=selfplay,
-            steps=steps,
-            minutes=minutes,
-            env=env,
-            init=init,
-            sample=sample,
-            config=config,
-            set=assignments or (),
-            device=device,
-            workers=workers,
-            ray=ray,
-            trust=trust,
-        ),
-        _describe,
-        as_json,
-    )
+    common.report(lambda: marl.sweep(grid=grid or (), **arguments(context, "grid")), _describe, as_json)
 
 
 def _describe(result: Sweep) -> str:

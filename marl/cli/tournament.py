@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import marl
-from marl.cli import common
+from marl.cli import arguments, common
 from marl.cli.match import describe_capped, describe_cross_play
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def tournament(
+    context: typer.Context,
     players: Annotated[
         list[str], typer.Argument(metavar="PLAYER...", help="A run folder stands for all its snapshots.")
     ],
@@ -38,23 +39,9 @@ def tournament(
         from marl.processes.worker import reusing_workers
 
         # The workers import torch while this process does.
-        helpers = 0 if ray else min(usable_cores() if workers is None else workers, usable_cores()) - 1
-        with reusing_workers(helpers, preload="marl.matches.round_robin"):
-            return marl.tournament(
-                players,
-                env=env,
-                games=games,
-                out=out,
-                seed=seed,
-                sticky_actions=sticky_actions,
-                openings=openings,
-                max_steps=max_steps,
-                sample=sample,
-                set=assignments or (),
-                workers=workers,
-                ray=ray,
-                trust=trust,
-            )
+        worker_count = 0 if ray else min(usable_cores() if workers is None else workers, usable_cores()) - 1
+        with reusing_workers(worker_count, preload="marl.matches.round_robin"):
+            return marl.tournament(players, **arguments(context, "players"))
 
     common.report(work, _describe, as_json)
 
@@ -82,5 +69,5 @@ def _ranking(results: Results) -> list[str]:
         payoffs = "".join("   -" if other == row else f"{100 * results.payoffs[row][other]:4.0f}" for other in order)
         lines.append(f"{rank:2}. {rating.player:{width}} {figures}  {payoffs}")
     lines.append("On the right is each row's score against each other rank, in percent.")
-    lines += [f"A cycle: {' beats '.join([*ring, ring[0]])}." for ring in results.cycles] or ["No cycles were found."]
+    lines += [f"A ring: {' beats '.join([*ring, ring[0]])}." for ring in results.cycles] or ["No cycles were found."]
     return lines

@@ -25,7 +25,7 @@ from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
 
 _FINALISTS = 4
-_SHORTEST_OPENED_GAME = 5
+_MIN_STEPS_FOR_OPENINGS = 5
 _ROUGH_GAME_STEPS = 1500
 
 
@@ -63,7 +63,7 @@ def whole_policies(run: RunFolder) -> dict[Path, Lineup]:
 
 
 def _choose(players: list[PlayerSpec], find: Callable[[str], PlayerSpec]) -> int:
-    """A heat among all, and then a longer final among the leaders. Later policies win ties."""
+    """The index of the best player, by a short round of all and a longer one of the leaders. Later ones win ties."""
     lineup = players[-1].lineup
     assert lineup
     conditions = conditions_for(players, None, PlayOptions.of())
@@ -80,21 +80,21 @@ def is_rated(conditions: Conditions, lineup: Lineup) -> bool:
 
 
 def default_games(conditions: Conditions) -> int:
-    """For each pair of snapshots, for a rough rating. One Atari game is long, and says much."""
+    """The games that each pair of snapshots plays for a rough rating. Long games say more, so fewer are played."""
     return 2 if conditions.game.family.has_long_games else 40
 
 
 def varied_games(
     conditions: Conditions, players: list[PlayerSpec], games: int, play: Callable[..., Iterator[Outcome]] = round_robin
 ) -> list[Outcome]:
-    """A round robin for rough ratings. If pairs only replay one game, and it can spare two moves, those are random.
+    """A round robin for rough ratings. If most games are repeats, it is played again with two random opening moves.
 
-    Players who stall can drag an Atari game out to its cap, so there it is stopped early, and goes to whoever leads.
+    In a family with long games, where stalling can drag one out, each is stopped early and goes to whoever leads.
     """
     if conditions.game.family.has_long_games:
         conditions = replace(conditions, max_steps=min(conditions.max_steps, _ROUGH_GAME_STEPS))
     outcomes = list(play(conditions, players, games))
-    if distinct_share(outcomes) <= 0.5 and fmean(outcome.steps for outcome in outcomes) >= _SHORTEST_OPENED_GAME:
+    if distinct_share(outcomes) <= 0.5 and fmean(outcome.steps for outcome in outcomes) >= _MIN_STEPS_FOR_OPENINGS:
         outcomes = list(play(replace(conditions, random_steps=2), players, games))
     return [
         replace(outcome, result=(1 + float(np.sign(outcome.margin))) / 2)
@@ -109,12 +109,11 @@ def _ratings(conditions: Conditions, players: list[PlayerSpec], games: int) -> A
 
 
 def _returns(find: Callable[[str], PlayerSpec], conditions: Conditions, players: list[PlayerSpec], games: int) -> Array:
-    """Where a run's policies are not rivals, their own return decides."""
+    """Each player's mean return in its own seats, for runs whose policies are not rated against each other."""
     means = []
     for player in players:
         cast = own_cast(conditions.game, player, find)
-        own = [agent for agent, its in enumerate(cast) if its is player]
-        means.append(
-            fmean(episode.returns[agent] for episode in play_episodes(conditions, cast, games) for agent in own)
-        )
+        own = [agent for agent, who in enumerate(cast) if who is player]
+        episodes = play_episodes(conditions, cast, games)
+        means.append(fmean(episode.returns[agent] for episode in episodes for agent in own))
     return np.array(means)

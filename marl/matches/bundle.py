@@ -1,4 +1,4 @@
-"""What a run needs of this process on another machine: the user's code, and the trained players."""
+"""Packs the user's code and trained players for a process on another machine."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,14 +20,14 @@ class PlayerBundle:
 
     @classmethod
     def of(cls, settings: Any, players: Iterable[PlayerSpec]) -> PlayerBundle:
-        """`settings` is any nesting of dicts and lists whose texts may name code."""
+        """Pack the players, and the code named by strings in `settings`, any nesting of dicts and lists."""
         players = list(players)
         states = {player.name: player.lineup.state() for player in players if player.lineup}
         return cls(CodeBundle.of(settings, [player.code for player in players]), states)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """Within the block, the same names stand for the same code and players as where the parcel was packed."""
+        """Within the block, the same names stand for the same code and players as where the bundle was packed."""
         with self.code.opened():
-            players.lend({name: Lineup.of(state) for name, state in self.lineups.items()})
+            players.register({name: Lineup.of(state) for name, state in self.lineups.items()})
             yield

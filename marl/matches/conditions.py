@@ -1,4 +1,4 @@
-"""The game that some players are to meet in."""
+"""The env, pipeline and options under which players meet."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from marl.settings import Count, PositiveCount, Settings, parse, respell
 MOST_STEPS = 27_000
 """The default cap on an episode: half an hour of Atari at a frame skip of 4."""
 SHORT_GAME = 1000
-"""The least cap on an episode that is played only to follow progress."""
+"""The lowest cap on an episode that is played only to follow training progress."""
 Games = Annotated[PositiveCount, Field(le=10**7)]
 
 
@@ -49,17 +49,17 @@ class Conditions:
     """What all episodes of a match or an evaluation have in common."""
 
     game: GameSpec
-    """With a seat for each of the env's agents. Players who control a team bring their own."""
+    """The game, with a seat for each of the env's agents. `Seating` merges the seats of a player that is a team."""
     pipeline: PipelineSettings
-    """Gives the frame skip and sticky actions. Each trained player still sees through its own pipeline."""
+    """The source of frame skip and sticky actions. Each trained player still observes through its own pipeline."""
     seed: int
     workers: int | None = 0
-    """None for one on each core, where the games take long enough to repay starting them."""
+    """The number of env workers; None for one a core, if the games take long enough to repay starting them."""
     max_steps: int = MOST_STEPS
     random_steps: int = 0
     epsilon: float = 0.0
     sample: bool | None = None
-    """Whether trained players draw their actions; None for as each one's file says."""
+    """Whether trained players sample their actions; None to follow each one's policy file."""
 
 
 class _Changes(Settings):
@@ -72,7 +72,7 @@ class _Changes(Settings):
 def conditions_for(
     players: Sequence[PlayerSpec], env: EnvName | EnvSettings | None, options: PlayOptions
 ) -> Conditions:
-    """The game named by `env`, or else the one that the trained entrants agree on, in whatever order they come."""
+    """The conditions for a game in `env`, or else in the env that the trained players agree on, in any order."""
     trained = {player.name: player.lineup for player in players if player.lineup}
     trained = dict(sorted(trained.items(), key=lambda item: _precedence(item[1])))
     lineups = list(trained.values())
@@ -100,7 +100,7 @@ def conditions_for(
 
 
 def _precedence(lineup: Lineup) -> tuple[Any, ...]:
-    """Whose rules count where trained players differ in ways that can be bridged."""
+    """A sort key that decides whose pipeline and env are used where trained players differ."""
     return lineup.pipeline.frame_skip, lineup.env.describe(), lineup.pipeline.describe()
 
 
@@ -118,5 +118,5 @@ def _agreed_env(trained: dict[str, Lineup]) -> EnvSettings:
 
 
 def _rules(env: EnvSettings) -> str:
-    """An env with its arguments, but for the length of its episodes."""
+    """A description of an env and its arguments, leaving out the episode length."""
     return env.model_copy(update={"kwargs": {k: v for k, v in env.kwargs.items() if k != "max_cycles"}}).describe()

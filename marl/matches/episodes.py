@@ -1,4 +1,4 @@
-"""Plays episodes with given casts."""
+"""Plays episodes for evaluation. A cast is the list of players, one for each of the env's agents."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -32,7 +32,7 @@ _USUAL_EPISODE_STEPS, _SECONDS_WORTH_WORKERS = 200, 1.0
 
 @dataclass(frozen=True)
 class Seating:
-    """The seats that a cast needs."""
+    """The seats and observation specs that a cast of players needs."""
 
     game: GameSpec
     views: list[ObservationSpec]
@@ -40,7 +40,7 @@ class Seating:
 
     @classmethod
     def of(cls, conditions: Conditions, cast: Cast) -> Seating:
-        """Raises MarlError, with the reason, for a cast that cannot play."""
+        """The seating for a cast. Raises MarlError, with the reason, if the cast cannot play."""
         game = _with_teams(conditions.game, cast)
         views = game.views(conditions.pipeline.model_copy(update={"bins": 0, "actions": "auto"}))
         for seat, (name, leader) in enumerate(zip(game.seats, game.leaders, strict=True)):
@@ -56,13 +56,13 @@ class Seating:
 
     @property
     def kind(self) -> tuple[Any, ...]:
-        """Casts whose seatings are of one kind can play in one vector."""
-        sights = ((view.spaces, repr(view.pipeline.sight()), view.codec.sizes) for view in self.views)
-        return self.console, tuple(self.game.leaders), *sights
+        """A key that is equal for seatings that can share one vector env."""
+        observations = ((view.spaces, repr(view.pipeline.sight()), view.codec.sizes) for view in self.views)
+        return self.console, tuple(self.game.leaders), *observations
 
 
 def _with_teams(game: GameSpec, cast: Cast) -> GameSpec:
-    """`game` with one seat for each team that an entrant controls as one."""
+    """The game with one seat for each team that a player controls centrally."""
     teams, team_spaces = dict(game.teams), {}
     for player in {id(player): player for player in cast}.values():
         own = {agent for agent, its in zip(game.agents, cast, strict=True) if its is player}
@@ -83,10 +83,10 @@ def _with_teams(game: GameSpec, cast: Cast) -> GameSpec:
 
 
 class _CastMatchmaker:
-    """Deals the casts in order, and draws each mixture anew for each episode."""
+    """Assigns the casts to episodes in order, and samples each mixture anew for each episode."""
 
     def __init__(self, game: GameSpec, casts: Sequence[Cast], seed: int, sample: bool | None) -> None:
-        # With policies of its own, whose generators follow this seed whatever the entrants have played before.
+        # Fresh policies, so that their generators follow this seed whatever the players have played before.
         own = {id(player): player.sampling(sample) for cast in casts for player in cast}
         self._casts = enumerate([own[id(player)] for player in cast] for cast in casts)
         self._game, self._rng = game, np.random.default_rng(derive_seed(seed, "draws"))
@@ -108,7 +108,7 @@ class _CastMatchmaker:
 def play_casts(
     conditions: Conditions, casts: Sequence[Cast], first_come: bool = False
 ) -> Iterator[tuple[int, Episode]]:
-    """Play one episode for each of some casts whose seatings are of one kind. Yields each with its cast's number."""
+    """Play one episode with each cast, and yield it with the cast's index. All must have one `Seating.kind`."""
     with seated(conditions, casts, first_come) as (_, steps):
         for finished in steps:
             yield from finished
@@ -118,9 +118,9 @@ def play_casts(
 def seated(
     conditions: Conditions, casts: Sequence[Cast], first_come: bool = False
 ) -> Iterator[tuple[VectorEnv, Iterator[list[tuple[int, Episode]]]]]:
-    """The envs for `play_casts`, and an iterator that plays a step at a time and gives the episodes that it ends."""
+    """Open a vector env for the casts. Gives it, and an iterator that plays a step and yields finished episodes."""
     seating = Seating.of(conditions, casts[0])
-    # Copies of such games are slow to set up, which repays for a single game each, or for many.
+    # Such envs are slow to create, so half as many are used where each would play only one or two games.
     are_few_long_games = seating.game.family.has_long_games and _MOST_COPIES < len(casts) <= 2 * _MOST_COPIES
     vector_spec = VectorSpec(
         seating.game,
@@ -150,14 +150,8 @@ def seated(
 
     with ExitStack() as undo, closing(VectorEnv(vector_spec, workers)) as vector:
         use_threads(1, undo)
-        yield (
-            vector,
-            steps(
-                EnvRunner(
-                    vector, TrajectoryBuffer.of(vector_spec), matchmaker, conditions.random_steps, conditions.epsilon
-                )
-            ),
-        )
+        buffer = TrajectoryBuffer.of(vector_spec)
+        yield vector, steps(EnvRunner(vector, buffer, matchmaker, conditions.random_steps, conditions.epsilon))
 
 
 def _workers_for(conditions: Conditions, episodes: int) -> int:
@@ -173,7 +167,7 @@ def play_episodes(conditions: Conditions, cast: Cast, count: int) -> list[Episod
 
 
 def play_pairings(conditions: Conditions, pairings: Sequence[Pairing]) -> list[Played]:
-    """One game for each pairing, in their order."""
+    """Play one game for each pairing, and return them in the same order."""
     kinds = {id(own): Seating.of(conditions, own.cast).kind for own in {id(own): own for own in pairings}.values()}
     played: dict[int, Played] = {}
     for turn, kind in enumerate(dict.fromkeys(kinds.values())):
@@ -185,7 +179,7 @@ def play_pairings(conditions: Conditions, pairings: Sequence[Pairing]) -> list[P
 
 
 def own_cast(game: GameSpec, player_spec: PlayerSpec, find: Callable[[str], PlayerSpec]) -> Cast:
-    """A trained entrant in its own seats, beside the fixed players that it was trained with."""
+    """The cast that a trained player was trained in: its own seats, and any fixed players in theirs."""
     if not player_spec.lineup:
         raise MarlError(f"'{player_spec.name}' is not a trained policy, so it needs an opponent.")
     fixed = player_spec.lineup.fixed

@@ -1,4 +1,4 @@
-"""The return of a run's own policies."""
+"""`marl eval`: the returns of a run's policies in the seats that they were trained in."""
 
 import os
 from dataclasses import dataclass, replace
@@ -28,9 +28,9 @@ class Evaluation:
     """Episodes that were cut off after `max_steps`, whose returns are only those so far."""
     mean_steps: float
     returns: dict[str, Return]
-    """By agent."""
+    """Each agent's mean return."""
     reward_per_step: dict[str, Return] | None
-    """By agent, if every episode was cut off, as in an env that never ends."""
+    """Each agent's mean reward for a step, if every episode was cut off, as in an env that never ends."""
 
 
 class _Options(PlayOptions):

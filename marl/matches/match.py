@@ -1,4 +1,4 @@
-"""Two players head to head."""
+"""`marl match`: two players head to head."""
 
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -19,7 +19,6 @@ from marl.matches.episodes import play_pairings
 from marl.matches.pairings import pairings
 from marl.matches.players import PlayerName, find_player, name_player
 from marl.matches.scoring import Played, Return
-from marl.matches.sequential import running_interval
 from marl.policies.player_spec import PlayerSpec
 from marl.processes.worker import reusing_workers
 from marl.store import code
@@ -42,7 +41,7 @@ class Tally:
 
     @staticmethod
     def of(games: list[Played]) -> Tally:
-        """Count games."""
+        """Count the wins, draws and losses of some games."""
         results = [game.result for game in games]
         return Tally(
             games=len(games),
@@ -71,13 +70,13 @@ class MatchResult(Tally):
     cross_play: list[list[float]] | None
     """Outside a contest: the mean return of A, and then of B, when it plays with A and with B."""
     distinct_games: int
-    """Different sequences of play. If there are few, the games say less than their number suggests."""
+    """The number of different sequences of play. If it is low, the intervals are too narrow."""
     capped: int
     """Games that were cut off by `max_steps` or a frame cap. Atari's are drawn, and others count as they stood."""
     forfeits: dict[str, int]
     """Games that `a` and `b` each lost by stalling."""
     by_seat: dict[str, Tally]
-    """By the first agent of each side that A played."""
+    """A tally for each side that A played, by the side's first agent."""
 
 
 class _Options(PlayOptions):
@@ -104,15 +103,15 @@ def match(
 
     Args:
         a: A run folder, `RUN@STEP`, `RUN#policy`, a policy file, `random`, `console`, or a scripted function.
-        b: The same.
+        b: The other player, named in the same way.
         env: The env to play. By default, the one that the trained players agree on, with their arguments.
         games: Games in all: by default 20, or with `until_clear` at most 2,000.
-        until_clear: Stop once it is clear who is better. The interval then allows for having looked along the way.
-        seed: Every game gets its own randomness from it.
+        until_clear: Stop once it is clear who is better. The interval is then a confidence sequence.
+        seed: The seed from which each game's own is derived.
         sticky_actions: By default 0.25 in Atari games, and as in training elsewhere.
         openings: Env steps at the start of each game that are played at random.
         max_steps: Env steps after which a game is stopped. By default, 27,000.
-        sample: Whether trained players draw their actions or take the best. By default, as each one's file says.
+        sample: Whether trained players sample their actions or are greedy. By default, as each one's file says.
         set: Settings of the env and the game, as `{"env.kwargs.size": 9}` or `["game.kind=contest"]`.
         workers: Processes that step the envs. By default, one for each core, unless the match is short.
         trust: Import any code that the players name.
@@ -168,20 +167,22 @@ def match(
 
 
 def play_match(conditions: Conditions, a: PlayerSpec, b: PlayerSpec, games: int) -> list[Played]:
-    """The games of a match from A's side, going round the pairings."""
+    """Play the games of a match, cycling through the pairings, and return them from A's side."""
     return play_pairings(conditions, list(islice(cycle(pairings(conditions.game, a, b)), games)))
 
 
 def _play_until_clear(
     conditions: Conditions, a: PlayerSpec, b: PlayerSpec, most_games: int
 ) -> tuple[list[Played], tuple[float, float]]:
-    """A round is one game of each pairing. Whole batches of rounds are played out, so short games are not favoured."""
+    """Play until one player is clearly better. Batches are played to their end, so short games are not favoured."""
     size = len(pairings(conditions.game, a, b))
     played: list[Played] = []
     while True:
         done = len(played) // size
         rounds = max(min(max(_FIRST_ROUNDS, done // 2), most_games // size - done), 1)
         played += play_match(replace(conditions, seed=derive_seed(conditions.seed, done)), a, b, rounds * size)
-        low, high = running_interval(np.reshape([own.result for own in played], (-1, size)).mean(axis=1).tolist())
+        low, high = scoring.running_interval(
+            np.reshape([own.result for own in played], (-1, size)).mean(axis=1).tolist()
+        )
         if low > 0.5 or high < 0.5 or len(played) + size > most_games:
             return played, (low, high)

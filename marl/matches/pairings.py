@@ -10,18 +10,18 @@ from marl.policies.player_spec import CONSOLE, PlayerSpec
 from marl.vector.sub_env import Episode
 
 type Cast = Sequence[PlayerSpec]
-"""Who plays each of the env's agents."""
+"""The player for each of the env's agents."""
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """One way for the players A and B to sit."""
+    """One assignment of the players A and B to the sides."""
 
     own: tuple[int, ...]
     """A's sides. B has the rest."""
     cast: Cast
     is_mirrored: bool
-    """Whether the next or the last pairing has them in each other's places."""
+    """Whether another pairing has A and B in each other's places."""
 
     def played(self, episode: Episode) -> Played:
         """An episode of this pairing, from A's side."""
@@ -29,7 +29,7 @@ class Pairing:
 
 
 def pairings(game: GameSpec, a: PlayerSpec, b: PlayerSpec) -> list[Pairing]:
-    """For each side in turn: A alone on it among B's, and then B alone on it among A's. The console never moves."""
+    """The pairings of a match: for each side, A alone on it and then B alone on it. The console never moves."""
     sides = sorted(set(game.sides))
     if len(sides) < 2:
         raise MarlError(f"{game.env.id} has one agent or side, so there can be no match. Use `marl eval`.")

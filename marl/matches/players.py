@@ -17,28 +17,38 @@ from marl.store.run_folder import RunFolder
 type PlayerName = str | os.PathLike[str] | Callable[..., Any]
 PRETRAINED = Path(__file__).with_name("pretrained")
 _SHIPPED = "pretrained:"
-_lent: dict[str, Lineup] = {}
+_registered: dict[str, Lineup] = {}
 
 
 def find_player(name: str) -> PlayerSpec:
-    """The player with a name that `name_player` has settled."""
-    return PlayerSpec(name, None if name in (RANDOM, CONSOLE) or _is_script(name) else _lent.get(name) or load(name))
+    """The player for a name that `name_player` returned."""
+    return PlayerSpec(
+        name, None if name in (RANDOM, CONSOLE) or _is_script(name) else _registered.get(name) or load(name)
+    )
 
 
-def lend(lineups: dict[str, Lineup]) -> None:
-    """Let these names stand for players whose files are on another machine."""
-    _lent.update(lineups)
+def register(lineups: dict[str, Lineup]) -> None:
+    """Register trained players by name, where their files are on another machine."""
+    _registered.update(lineups)
 
 
 def one_by_one(given: Iterable[Any]) -> list[Any]:
-    """Arguments that are each a name, a path or a function, or a collection of them."""
+    """Flatten arguments that are each a name, a path or a function, or a collection of them."""
     return [
         one for some in given for one in (some if isinstance(some, Iterable) and not isinstance(some, str) else [some])
     ]
 
 
+def short_names[Name: (str, Path)](names: Iterable[Name]) -> dict[Name, str]:
+    """A label for each run or player: the end of its path, with as many parents as it takes to tell all apart."""
+    parts, depth = {name: Path(name).parts for name in names}, 1
+    while len({path[-depth:] for path in parts.values()}) < len(set(parts.values())):
+        depth += 1
+    return {name: Path(*path[-depth:]).as_posix() for name, path in parts.items()}
+
+
 def name_player(player: PlayerName, folder: Path | None = None) -> str:
-    """The name to keep for a player that the user gave, from `folder` if it holds the file that says so."""
+    """The name to store for a player that the user gave. Relative paths start from `folder`, if one is given."""
     if callable(player):
         return code.approve(player)
     name = os.fspath(player)
@@ -56,11 +66,11 @@ def load(player: str | os.PathLike[str], *, trust: bool = False) -> Lineup:
 
     Code that it names is imported only if you have named that code before, or with `trust=True`.
     """
-    path, moment, policy = _split(os.fspath(player))
-    if moment and not path.is_dir():
-        raise MarlError(f"'@{moment}' picks a snapshot of a run folder, and {path} is a file.")
+    path, snapshot, policy = _split(os.fspath(player))
+    if snapshot and not path.is_dir():
+        raise MarlError(f"'@{snapshot}' picks a snapshot of a run folder, and {path} is a file.")
     with code.trusting(trust):
-        lineup = replace(Lineup.read(_file_in(RunFolder.open(path), moment) if path.is_dir() else path), trust=trust)
+        lineup = replace(Lineup.read(_file_in(RunFolder.open(path), snapshot) if path.is_dir() else path), trust=trust)
     return lineup.only(policy) if policy else lineup
 
 
@@ -69,26 +79,26 @@ def _is_script(name: str) -> bool:
 
 
 def _split(name: str) -> tuple[Path, str, str]:
-    """The path is the longest start of `name` that exists, since folders can have @ and # in their names."""
+    """Split PATH@STEP#POLICY. The path is the longest prefix that exists, since folder names may have @ and #."""
     if fold(name).startswith(_SHIPPED):
         shipped = {_SHIPPED + file.stem: file for file in PRETRAINED.glob("*.safetensors")}
         return shipped[choose("player", name, shipped)], "", ""
     for end in reversed([index for index, letter in enumerate(name + "#") if letter in "@#" and index]):
         if (path := Path(name[:end]).expanduser()).exists():
-            moment, _, policy = name[end:].partition("#")
-            return path, moment.removeprefix("@"), policy
+            snapshot, _, policy = name[end:].partition("#")
+            return path, snapshot.removeprefix("@"), policy
     neighbours = [str(folder) for folder in Path(name).parent.glob("*") if RunFolder(folder).about.is_file()]
     raise unknown("player", name, [RANDOM, CONSOLE, *neighbours])
 
 
-def _file_in(run: RunFolder, moment: str) -> Path:
-    if fold(moment) in ("", "latest", "best"):
+def _file_in(run: RunFolder, snapshot: str) -> Path:
+    if fold(snapshot) in ("", "latest", "best"):
         if not run.policy.exists():
             raise MarlError(f"{run.path} has no checkpoint yet.")
-        return best_policy(run, find_player) if fold(moment) == "best" else run.policy
+        return best_policy(run, find_player) if fold(snapshot) == "best" else run.policy
     steps = run.snapshot_steps()
     try:
-        return run.snapshot(steps[steps.index(read_count(moment))])
+        return run.snapshot(steps[steps.index(read_count(snapshot))])
     except ValueError:
         listed = ", ".join(map(str, ["latest", "best", *steps]))
-        raise MarlError(f"{run.path} has no snapshot '{moment}'. It has: {listed}.") from None
+        raise MarlError(f"{run.path} has no snapshot '{snapshot}'. It has: {listed}.") from None

@@ -1,4 +1,4 @@
-"""What a table of results says: ratings, the Nash mixture, and cycles."""
+"""Statistics of a payoff table: Bradley-Terry ratings, the Nash mixture, and non-transitive cycles."""
 
 from math import log
 from statistics import NormalDist
@@ -10,19 +10,19 @@ from marl.arrays import Array
 from marl.matches.scoring import score_interval
 
 ELO = 400 / log(10)
-_IMAGINED_DRAWS = 1.0
+_PRIOR_DRAWS = 1.0
 
 
 def bradley_terry(points: Array, games: Array) -> tuple[Array, Array]:
     """Ratings on the Elo scale with a mean of 0, and the half-widths of their 95% intervals.
 
-    `points[a, b]` is what a earned in its `games[a, b]` against b. Each player is also given one imagined draw, spread
+    `points[a, b]` is what a earned in its `games[a, b]` against b. Each player is also given a prior of one draw, split
     over its opponents, which keeps the rating of one who never lost finite. Intervals are from the likelihood's
     curvature. Real draws lower the true variance, so with draws they err on the wide side.
     """
     count = len(points)
-    imagined = (1 - np.eye(count)) * _IMAGINED_DRAWS / (count - 1)
-    points, games = points + imagined / 2, games + imagined
+    prior = (1 - np.eye(count)) * _PRIOR_DRAWS / (count - 1)
+    points, games = points + prior / 2, games + prior
     strengths = np.zeros(count)
     for _ in range(200):  # Newton's method.
         chances = scipy.special.expit(strengths[:, None] - strengths)
@@ -36,7 +36,7 @@ def bradley_terry(points: Array, games: Array) -> tuple[Array, Array]:
 
 
 def nash_mixture(payoffs: Array) -> Array:
-    """The odds of each row that make sure of the most, whichever column is played. Equal rows share theirs."""
+    """The row player's maximin mixed strategy, by linear programming. Equal rows share their probability."""
     distinct, twins, counts = np.unique(payoffs, axis=0, return_inverse=True, return_counts=True)
     rows, columns = distinct.shape
     solution = scipy.optimize.linprog(
@@ -47,26 +47,26 @@ def nash_mixture(payoffs: Array) -> Array:
         b_eq=[1],
         bounds=[*[(0, None)] * rows, (None, None)],
     )
-    odds = (np.where(solution.x[:rows] > 1e-9, solution.x[:rows], 0) / counts)[twins]
-    return odds / odds.sum()
+    weights = (np.where(solution.x[:rows] > 1e-9, solution.x[:rows], 0) / counts)[twins]
+    return weights / weights.sum()
 
 
 def cycles(points: Array, games: Array) -> list[list[int]]:
-    """Rings of players who each beat the next, beyond doubt: the shortest ring through each player in one.
+    """Cycles of players who each beat the next significantly: the shortest cycle through each player that is in one.
 
-    Three players need 95% for each step. More have more rings to find by chance, and so need more.
+    Each win is tested at 95% among three players, and more strictly among more, who have more cycles by chance.
     """
-    risk = 0.05 / max(len(points) - 2, 1)
+    alpha = 0.05 / max(len(points) - 2, 1)
     beats = np.zeros(points.shape)
     for a, b in zip(*np.nonzero(games), strict=True):
-        beats[a, b] = score_interval(points[a, b] / games[a, b], games[a, b], risk)[0] > 0.5
+        beats[a, b] = score_interval(points[a, b] / games[a, b], games[a, b], alpha)[0] > 0.5
     distances, before = scipy.sparse.csgraph.shortest_path(beats, unweighted=True, return_predecessors=True)
-    rings: list[list[int]] = []
+    found: list[list[int]] = []
     for first in range(len(beats)):
         lengths = np.where(beats[:, first], distances[first], np.inf)
-        if np.isfinite(lengths.min()) and not any(first in ring for ring in rings):
-            ring = [int(lengths.argmin())]
-            while ring[0] != first:
-                ring.insert(0, int(before[first, ring[0]]))
-            rings.append(ring)
-    return rings
+        if np.isfinite(lengths.min()) and not any(first in cycle for cycle in found):
+            cycle = [int(lengths.argmin())]
+            while cycle[0] != first:
+                cycle.insert(0, int(before[first, cycle[0]]))
+            found.append(cycle)
+    return found

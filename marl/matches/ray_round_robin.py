@@ -17,7 +17,7 @@ from marl.processes.ray_jobs import on_ray
 def round_robin_on_ray(
     conditions: Conditions, players: Sequence[PlayerSpec], games: int, played: Collection[Key] = ()
 ) -> Iterator[Outcome]:
-    """The games that `round_robin` plays with as many workers. Ray plays the share of a lost worker again."""
+    """Play a round robin on Ray, with the games of a local one of as many workers. Lost work is played again."""
     import ray
 
     bundle, names = ray.put(PlayerBundle.of(conditions.game.env.id, players)), [player.name for player in players]

@@ -20,7 +20,7 @@ from marl.processes.resources import usable_cores
 
 _TILE = 4
 type Key = tuple[int, int, int]
-"""Of a game: its players A and B, and its number among their games."""
+"""A game's identity: the indices of its players A and B, and its number among their games."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Outcome:
     a: int
     b: int
     game: int
-    """Its number among the games of this pair."""
+    """The game's number among those of this pair."""
     result: float
     margin: float
     steps: int
@@ -50,39 +50,39 @@ class _ScheduledGame:
 def round_robin(
     conditions: Conditions, players: Sequence[PlayerSpec], games: int, played: Container[Key] = ()
 ) -> Iterator[Outcome]:
-    """`games` games for each pair, but for the (a, b, game) that are already `played`. They come as they end."""
+    """Play `games` games for each pair, except those already `played`, and yield each as it ends."""
     shares = share_out(conditions, players, games, played)
     code = [conditions.game.env.id, *(player.code for player in players)]
     return here_and_in_workers("a tournament worker", [partial(play_share, conditions, own) for own in shares], code)
 
 
 def pairs_of(conditions: Conditions, players: int) -> list[tuple[int, int]]:
-    """Who meets. Outside a contest, each player also plays with itself."""
+    """The pairs of player indices that meet. Outside a contest, each player also plays with itself."""
     return list((combinations if conditions.game.is_contest else combinations_with_replacement)(range(players), 2))
 
 
 def share_out(
     conditions: Conditions, players: Sequence[PlayerSpec], games: int, played: Container[Key]
 ) -> list[list[list[_ScheduledGame]]]:
-    """The games of each worker who has any, in batches that can be played in one vector."""
+    """Divide the games among workers. Each worker's share is in batches that can be played in one vector env."""
     by_kind: dict[Any, list[_ScheduledGame]] = defaultdict(list)
     # Tile by tile, so that few players are in play at a time and their batches are large. Later players are often
     # stronger and their games longer, so they go first, and nobody waits for them at the end.
     for a, b in sorted(pairs_of(conditions, len(players)), key=_tile, reverse=True):
-        ways, kinds = _meeting(conditions, players[a], players[b])
+        options, kinds = _pairings_and_kinds(conditions, players[a], players[b])
         # An odd game out, and sides that too few games leave out, must not favour whoever was named first.
-        offset = a + b if len(ways) <= 2 else derive_seed(conditions.seed, "pairing", a, b)
+        offset = a + b if len(options) <= 2 else derive_seed(conditions.seed, "pairing", a, b)
         for game in (game for game in range(games) if (a, b, game) not in played):
-            turn = (2 * (game // 2 + offset // 2) + (game + offset) % 2) % len(ways)
-            by_kind[kinds[turn]].append(_ScheduledGame((a, b, game), ways[turn]))
+            turn = (2 * (game // 2 + offset // 2) + (game + offset) % 2) % len(options)
+            by_kind[kinds[turn]].append(_ScheduledGame((a, b, game), options[turn]))
     count = usable_cores() if conditions.workers is None else max(conditions.workers, 1)
     split = (_split(own, count, games) for own in by_kind.values())
     return [list(share) for share in zip(*split, strict=True) if any(share)]
 
 
 def _split(scheduled: list[_ScheduledGame], count: int, games: int) -> list[list[_ScheduledGame]]:
-    """Shares for `count` processes. Parts of every pair's games take the most nearly equal time, but where those would
-    be small batches and there are enough tiles, each process gets whole tiles."""
+    """Divide games among `count` processes. Splitting every pair's games balances the load best, but where that gives
+    small batches and there are enough tiles of the pair matrix, each process gets whole tiles."""
     tiles = [list(tile) for _, tile in groupby(scheduled, lambda scheduled_game: _tile(scheduled_game.key))]
     if games >= 4 * count or len(tiles) < 4 * count:
         tiles = [scheduled[first : first + 2] for first in range(0, len(scheduled), 2)]
@@ -99,14 +99,14 @@ def _tile(pair: tuple[int, ...]) -> tuple[int, int]:
 def check_pairs(conditions: Conditions, players: Sequence[PlayerSpec]) -> None:
     """Refuse a pair that cannot meet."""
     for a, b in combinations(players, 2):
-        _meeting(conditions, a, b)
+        _pairings_and_kinds(conditions, a, b)
 
 
-def _meeting(conditions: Conditions, a: PlayerSpec, b: PlayerSpec) -> tuple[list[Pairing], list[Any]]:
-    """The ways for the pair to sit, and the kind of seating of each."""
+def _pairings_and_kinds(conditions: Conditions, a: PlayerSpec, b: PlayerSpec) -> tuple[list[Pairing], list[Any]]:
+    """The pairings of two players, and the `Seating.kind` of each."""
     try:
-        ways = pairings(conditions.game, a, b)
-        return ways, [Seating.of(conditions, way.cast).kind for way in ways]
+        options = pairings(conditions.game, a, b)
+        return options, [Seating.of(conditions, pairing.cast).kind for pairing in options]
     except MarlError as error:
         raise MarlError(f"{a.name} and {b.name} cannot meet: {error}") from None
 

@@ -1,4 +1,4 @@
-"""A quick measure of a run's policies, for its progress and its curves, and the choice of whether they sample."""
+"""Evaluation during training, and the choice between sampling and greedy play at its end."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,13 +13,13 @@ from marl.matches.match import play_match
 from marl.policies.player_spec import PlayerSpec
 
 _FIRST_EPISODES, _MOST_EPISODES = 8, 256
-_SURE = 2.5  # In standard errors.
+_SIGNIFICANT = 2.5  # In standard errors.
 
 
 def measure_strength(
     conditions: Conditions, run: PlayerSpec, opponents: Sequence[str], games: int, find: Callable[[str], PlayerSpec]
 ) -> dict[str, float]:
-    """Figures for the logs: in a contest the score and margin against each opponent, and otherwise the return."""
+    """Metrics for the logs: in a contest the score and margin against each opponent, and otherwise the return."""
     assert run.lineup
     figures = {"eval/step": float(run.lineup.step)}
     matches = {name: play_match(replace(conditions, epsilon=0), run, find(name), games) for name in opponents}
@@ -40,7 +40,7 @@ def measure_strength(
 
 
 def should_sample(conditions: Conditions, run: PlayerSpec, find: Callable[[str], PlayerSpec], budget: int) -> bool:
-    """Whether a run's policies should draw their actions. Both ways play the same episodes, in about `budget` steps.
+    """Whether a run's policies should sample their actions. Both ways play the same episodes, in about `budget` steps.
 
     Among rivals nothing is played: a distribution is sampled, since a pure strategy could be exploited, unless the
     game is known to hide nothing. A Q-learner samples only where its epsilon is shown to help.
@@ -58,15 +58,13 @@ def should_sample(conditions: Conditions, run: PlayerSpec, find: Callable[[str],
     while True:
         spent = 0
         for sample, earned in returns.items():
-            way = replace(
-                conditions, seed=derive_seed(conditions.seed, len(earned)), max_steps=max_steps, sample=sample
-            )
-            episodes = play_episodes(way, cast, count)
+            seed = derive_seed(conditions.seed, len(earned))
+            episodes = play_episodes(replace(conditions, seed=seed, max_steps=max_steps, sample=sample), cast, count)
             earned += [fmean(episode.returns[agent] for agent in own) for episode in episodes]
             spent, is_cut = spent + sum(e.steps for e in episodes), is_cut or any(e.is_cut for e in episodes)
         gain = fmean(returns[True]) - fmean(returns[False])
-        doubt = _SURE * sqrt(sum(map(variance, returns.values())) / len(returns[True]))
+        threshold = _SIGNIFICANT * sqrt(sum(map(variance, returns.values())) / len(returns[True]))
         budget, cost_of_next, count = budget - spent, spent * len(returns[True]) // count, len(returns[True])
-        if abs(gain) >= doubt or cost_of_next > budget or 2 * count > _MOST_EPISODES:
+        if abs(gain) >= threshold or cost_of_next > budget or 2 * count > _MOST_EPISODES:
             # A tie in episodes that were cut off says nothing of what came later.
-            return gain > 0 or (gain == 0 and is_cut) if is_stochastic else gain > doubt
+            return gain > 0 or (gain == 0 and is_cut) if is_stochastic else gain > threshold

@@ -28,19 +28,19 @@ _REGISTRIES: list[dict[str, Any]] = [gymnasium.registry, pettingzoo.aec_registry
 
 @dataclass(frozen=True)
 class CodeBundle:
-    """Only code that this user trusts is packed, and only that is trusted where the bundle is opened."""
+    """The user's code in a form that can be sent. Only trusted code is packed, and the receiver trusts only that."""
 
     version: str
     references: list[str]
     objects: bytes
     """The functions and classes that were passed from Python, and the envs' entries in the registries, pickled."""
     sources: dict[str, bytes]
-    """By path: the modules that have been imported and are not installed, if any code is named at all."""
+    """The source of each imported module that is not installed, by path. Empty if no code is named."""
     search_path: list[str]
 
     @classmethod
     def of(cls, *settings: Any) -> CodeBundle:
-        """`settings` are any nestings of dicts and lists whose texts may name code or a registered env."""
+        """Pack the code and registered envs named by strings in `settings`, any nestings of dicts and lists."""
         texts, references = dict.fromkeys(code.texts_in(settings)), []
         for text in filter(code.is_reference, texts):
             with suppress(MarlError):  # If it is needed after all, loading it there fails with the same message.
@@ -119,9 +119,5 @@ def _is_users(path: str) -> bool:
 
 @cache
 def _library_folders() -> tuple[str, ...]:
-    return (
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        sysconfig.get_path("stdlib"),
-        f"{Path(__file__).parents[1]}{os.sep}",
-    )
+    package = f"{Path(__file__).parents[1]}{os.sep}"
+    return *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"), package

@@ -11,7 +11,7 @@ from marl.processes.worker import Job, Mark, Worker, ready
 
 
 def in_workers(name: str, jobs: Sequence[Job], at_once: int) -> Generator[tuple[int, Any]]:
-    """Each job's results as they come, with its number. A job that fails gives a MarlError as its last.
+    """Run jobs in workers, and yield each result with its job's index. A failed job's last result is a MarlError.
 
     Each job opens the code that it needs. If this process stops or dies, a job that trains saves its run.
     """
@@ -38,14 +38,14 @@ def in_workers(name: str, jobs: Sequence[Job], at_once: int) -> Generator[tuple[
 
 
 def here_and_in_workers(name: str, jobs: Sequence[Job], code: Any) -> Iterator[Any]:
-    """The results of jobs that all run at once: the first in this process, and each other in a worker.
+    """Run all jobs at once, the first in this process and the others in workers, and yield their results.
 
     A job whose worker has not started it by the time that this process is free is run here, so small jobs never wait
-    for a worker's imports. So is one that cannot be sent. `code` is as `CodeBundle.of` takes it.
+    for a worker's imports. So is one that cannot be sent. `code` names the user's code that they need.
     """
     unstarted: dict[Worker, Job] = {}
     running: list[Worker] = []
-    own = deque(jobs)
+    local = deque(jobs)
 
     def collect(seconds: float) -> Iterator[Any]:
         while running and (answering := ready(running, seconds)):
@@ -63,19 +63,19 @@ def here_and_in_workers(name: str, jobs: Sequence[Job], code: Any) -> Iterator[A
 
     with ExitStack() as cleanup:
         with suppress(UnsendableError):
-            bundle = CodeBundle.of(code if len(own) > 1 else ())
-            while len(own) > 1:
+            bundle = CodeBundle.of(code if len(local) > 1 else ())
+            while len(local) > 1:
                 cleanup.callback((worker := Worker.acquire()).close)
-                worker.start(name, own[-1], bundle)
-                unstarted[worker] = own.pop()
+                worker.start(name, local[-1], bundle)
+                unstarted[worker] = local.pop()
                 running.append(worker)
-        while own or running:
-            for result in own.popleft()() if own else ():
+        while local or running:
+            for result in local.popleft()() if local else ():
                 yield result
                 yield from collect(seconds=0)
-            yield from collect(seconds=0 if own or unstarted else 1)
-            if unstarted and not own:
+            yield from collect(seconds=0 if local or unstarted else 1)
+            if unstarted and not local:
                 worker, job = unstarted.popitem()
                 worker.kill()
                 running[:] = [other for other in running if other is not worker]
-                own.append(job)
+                local.append(job)

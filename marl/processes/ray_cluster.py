@@ -18,7 +18,7 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 @contextmanager
 def connected(address: str | None) -> Iterator[int | None]:
-    """Within the block, Ray is there at `local`, `auto` or `HOST:PORT`. Gives its CPUs, or with no address None.
+    """Connect to Ray at `local`, `auto` or `HOST:PORT` for the block, and give its CPU count; None with no address.
 
     A connection that the program has already made is used, and left open.
     """
@@ -68,7 +68,7 @@ def _connect(address: str, undo: ExitStack) -> None:
 
 
 def _answering_host(address: str) -> str:
-    """Ray itself would go on trying for minutes."""
+    """The host of `address`, once it has accepted a connection. Ray itself would retry a dead one for minutes."""
     host, _, port = address.rpartition(":")
     if not (host and port.isdigit() and int(port) < 2**16) or "/" in host:
         raise MarlError(f"--ray takes local, auto, or the HOST:PORT of a cluster's head, and got '{address}'.")

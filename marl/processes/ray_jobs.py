@@ -7,11 +7,11 @@ from marl.errors import MachineError, MarlError
 from marl.processes.worker import Job
 
 ATTEMPTS = 4
-"""How often in a row a piece of work on Ray is begun, if its process or node is lost."""
+"""How many times in a row a task on Ray is attempted, if its process or node is lost."""
 
 
 def on_ray(jobs: Sequence[Job], cpus: float = 1, gpus: float = 0) -> Generator[tuple[int, Any]]:
-    """Each job's results as they come, with its number. A job that fails gives a MarlError as its last."""
+    """Run jobs on Ray, and yield each result with its job's index. A failed job's last result is a MarlError."""
     import ray
 
     sizes = [
@@ -38,7 +38,7 @@ def on_ray(jobs: Sequence[Job], cpus: float = 1, gpus: float = 0) -> Generator[t
 
 
 def lost(error: Exception) -> MachineError:
-    """The error for work that Ray could not bring to its end."""
+    """The error for a task that Ray could not finish in `ATTEMPTS` attempts."""
     return MachineError(f"a Ray worker failed, and so did those in its place: {str(error).strip()}")
 
 

@@ -13,7 +13,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ECHO_SECONDS = 1.0  # `timeout` and `make` pass on a signal that the whole process group has just had.
 _SECONDS_TO_WARN, _SECONDS_TO_GIVE_UP = 20.0, 3.0
 _SLOWDOWN = 3  # A slow env is not a stuck one, so a wait must also be this many times its longest so far.
-_SECONDS_BETWEEN_LOOKS = 0.5
+_POLL_SECONDS = 0.5
 
 _waits: dict[int, tuple[str, float]] = {}
 """What each thread is waiting for, and since when."""
@@ -26,7 +26,7 @@ class Stuck(KeyboardInterrupt):
 
 
 class StopRequest:
-    """Within the block, the first signal only sets `signal`, for the loop to stop at the end of its step.
+    """Defers Ctrl-C and SIGTERM: the first signal only sets `signal`, so that the loop can finish its step.
 
     If an env keeps that step from ending, `Stuck` is raised. A second signal interrupts at once.
     """
@@ -52,15 +52,15 @@ class StopRequest:
         is_first, now = not self.signal, time.monotonic()
         if is_first:
             self.signal, self._noted = number, now
-        if complaint := _overdue(threading.get_ident(), _SECONDS_TO_GIVE_UP):
-            raise Stuck(complaint)
+        if message := _overdue(threading.get_ident(), _SECONDS_TO_GIVE_UP):
+            raise Stuck(message)
         if now - self._noted > _ECHO_SECONDS:
             raise KeyboardInterrupt
 
 
 @contextmanager
 def waiting_for(what: str) -> Iterator[None]:
-    """Within the block, this thread depends on `what`, such as an env's step. If that takes too long, it is named."""
+    """Tell the watchdog that this thread waits for `what`, such as an env's step, which it names if that hangs."""
     global _watchdog
     if not _watchdog.is_alive():
         _watchdog = threading.Thread(target=_watch, name="marl watchdog", daemon=True)
@@ -83,7 +83,7 @@ def signal_main_thread(number: int) -> None:
 
 
 def _overdue(thread: int, patience: float) -> str | None:
-    """A complaint about what the thread waits for, if that has taken longer than `patience` and than is usual."""
+    """A message if the thread's wait has lasted longer than `patience` and than usual; otherwise None."""
     what, since = _waits.get(thread, ("", time.monotonic()))
     seconds = time.monotonic() - since
     is_overdue = seconds > max(patience, _SLOWDOWN * _longest_waits[what])
@@ -93,11 +93,11 @@ def _overdue(thread: int, patience: float) -> str | None:
 def _watch() -> None:
     named = set()
     while True:
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        time.sleep(_POLL_SECONDS)
         stop = StopRequest.active
         if stop and stop.signal and _overdue(threading.main_thread().ident or 0, _SECONDS_TO_GIVE_UP):
             signal_main_thread(stop.signal)
         for thread, wait in list(_waits.items()):
-            if wait not in named and (complaint := _overdue(thread, _SECONDS_TO_WARN)):
+            if wait not in named and (message := _overdue(thread, _SECONDS_TO_WARN)):
                 named.add(wait)
-                logging.getLogger("marl").warning("marl: %s Ctrl-C stops%s.", complaint, " and saves" if stop else "")
+                logging.getLogger("marl").warning("marl: %s Ctrl-C stops%s.", message, " and saves" if stop else "")

@@ -51,7 +51,7 @@ class Worker:
     """A child process on one thread. A MarlError in its job is raised by `receive`."""
 
     def __init__(self, preload: str = __name__) -> None:
-        """The process imports the module `preload` while it waits for a job."""
+        """Start the process, which imports the module `preload` while it waits for a job."""
         self._name, self._is_busy = "a worker", False
         self._pipe, theirs = multiprocessing.Pipe()
         their_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
@@ -69,13 +69,13 @@ class Worker:
         return idle.pop() if (idle := _idle.get()) else cls()
 
     def start(self, name: str, job: Job, bundle: CodeBundle) -> None:
-        """Have a job run, with the user's code that it needs. `name` is what messages call the worker."""
+        """Start a job in the worker, with the user's code that it needs. `name` is what messages call the worker."""
         self._name = name
         self.send((job.func.__module__, bundle, pack(job)))
         self._is_busy = True
 
     def send(self, request: Any) -> None:
-        """Add to the job's `requests`. If the worker is gone, `receive` says why."""
+        """Send a request, which the job reads from `requests()`. If the worker is gone, `receive` says why."""
         with suppress(OSError):
             self._pipe.send_bytes(pickle.dumps(request))
 
@@ -138,7 +138,7 @@ class Worker:
 
 
 def ready(workers: list[Worker], seconds: float) -> list[Worker]:
-    """Those of `workers` that have sent something or ended, after waiting up to `seconds` for the first."""
+    """The workers that have sent something or ended, after waiting up to `seconds` for the first."""
     pipes = wait([worker._pipe for worker in workers], seconds)
     return [worker for worker in workers if worker._pipe in pipes or not (pipes or worker._process.is_alive())]
 
@@ -166,7 +166,7 @@ def requests() -> Iterator[Any]:
 
 @contextmanager
 def _clean_start() -> Iterator[None]:
-    """What a process that starts within the block inherits. loky passes on this one's state, and has no options."""
+    """Give a process started within the block a clean path, environment and signal mask. loky has no options."""
     from unittest.mock import patch
 
     # A file in the current folder or beside an env must not stand in for a library. A bundle adds them back later.
@@ -175,7 +175,7 @@ def _clean_start() -> Iterator[None]:
     with _launch_lock, ExitStack() as undo:
         undo.enter_context(patch.object(sys, "path", [folder for folder in sys.path if folder not in users]))
         undo.enter_context(patch.dict(os.environ, {_SAFE_PATH: "1"}))
-        # A Pool's processes may have no children, lest those be orphaned. Workers see to that themselves.
+        # A daemon, such as a Pool's process, may have no children. Workers end with their parent, so it is safe.
         undo.callback(setattr, me, "daemon", me.daemon)
         me.daemon = False
         if hasattr(signal, "pthread_sigmask"):  # Held back until the worker is ready to ignore them.

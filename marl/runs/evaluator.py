@@ -24,7 +24,7 @@ _STEPS_PER_TRIAL_STEP, _FEWEST_TRIAL_STEPS = 20, 2000
 
 @dataclass(frozen=True)
 class _Evaluation:
-    """All that one evaluation needs."""
+    """The inputs of one evaluation, as they are sent to the worker."""
 
     settings: EvaluationSettings
     conditions: Conditions
@@ -42,7 +42,7 @@ class Evaluator:
         self._others |= {name: find_player(name) for name in self._settings.opponents}
         self._worker: Worker | None = None
         self._bundle: CodeBundle | None = None
-        """Packed now, so that the worker runs the user's files as they were at the launch."""
+        """The user's code, packed at launch so that later edits do not reach the worker."""
         self._is_under_way, self._started = False, 0.0
         self._next = time.monotonic() + self._settings.every_seconds if self._settings.games else inf
         self.cost = 0.0
@@ -52,7 +52,7 @@ class Evaluator:
             self._bundle = CodeBundle.of(trainer.config.env.id, [player.code for player in players])
 
     def poll(self) -> dict[str, float]:
-        """The figures of an evaluation that has just ended, if one has. Starts the next when it is due."""
+        """The metrics of an evaluation that has just ended, if one has. Starts the next when it is due."""
         try:
             if not self._is_under_way and time.monotonic() >= self._next:
                 if not self._bundle:
@@ -67,29 +67,27 @@ class Evaluator:
                 if not isinstance(answer, Mark):
                     self._is_under_way = False
                     self._worker.receive()
-                    return self._take(*answer)
+                    return self._schedule_next(*answer)
         except UnsendableError:
             self.close()
             self._bundle = None
         return {}
 
     def final_lineup(self) -> Lineup:
-        """The policies as they are now, sampling or greedy as plays better, unless the settings say which."""
+        """The current policies, set to sample or be greedy, whichever plays better, unless `sample` says which."""
         self.close()
         lineup = self._trainer.lineup()
         if self._trainer.config.sample != "auto":
             return lineup
-        own, budget = (
-            self._evaluation(lineup),
-            max(lineup.step // _STEPS_PER_TRIAL_STEP, min(lineup.step, _FEWEST_TRIAL_STEPS)),
-        )
-        return lineup.sampling(should_sample(own.conditions, own.run, own.others.__getitem__, budget))
+        trial = self._evaluation(lineup)
+        budget = max(lineup.step // _STEPS_PER_TRIAL_STEP, min(lineup.step, _FEWEST_TRIAL_STEPS))
+        return lineup.sampling(should_sample(trial.conditions, trial.run, trial.others.__getitem__, budget))
 
     def evaluate_here(self, lineup: Lineup) -> dict[str, float]:
-        """The figures of `lineup`, in place of any evaluation under way."""
+        """Evaluate `lineup` in this process, and cancel any evaluation under way."""
         self.close()
         self._started = time.monotonic()
-        return self._take(*next(_play(self._evaluation(lineup)))) if self._settings.games else {}
+        return self._schedule_next(*next(_play(self._evaluation(lineup)))) if self._settings.games else {}
 
     def close(self) -> None:
         """End the worker."""
@@ -103,23 +101,23 @@ class Evaluator:
         conditions = self._trainer.policy_set.conditions(seed)
         return _Evaluation(self._settings, conditions, PlayerSpec("the run", lineup), self._others)
 
-    def _take(self, figures: dict[str, float], cost: float) -> dict[str, float]:
+    def _schedule_next(self, metrics: dict[str, float], cost: float) -> dict[str, float]:
         self.cost = cost
         self._next = self._started + max(self._settings.every_seconds, cost / self._settings.time_share)
-        return figures
+        return metrics
 
 
 def _new_worker() -> Worker:
     worker = Worker(preload=__name__)
-    worker.lower_priority(12)  # It comes after the env workers, too.
+    worker.lower_priority(12)  # Lower than that of the env workers, too.
     return worker
 
 
 def _play(evaluation: _Evaluation) -> Iterator[tuple[dict[str, float], float]]:
-    """Gives the figures, and the processor seconds that they took."""
+    """Run one evaluation, and yield its metrics and the processor seconds that it took."""
     settings, began = evaluation.settings, time.thread_time()
     conditions = replace(evaluation.conditions, epsilon=settings.epsilon)
-    figures = measure_strength(
+    metrics = measure_strength(
         conditions, evaluation.run, settings.opponents, settings.games, evaluation.others.__getitem__
     )
-    yield figures, time.thread_time() - began
+    yield metrics, time.thread_time() - began

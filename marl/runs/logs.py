@@ -1,4 +1,4 @@
-"""metrics.jsonl and TensorBoard, which hold the same figures."""
+"""metrics.jsonl and TensorBoard, which hold the same metrics."""
 
 import json
 import time
@@ -38,7 +38,7 @@ class Logs:
             self._add(step=step, summary=Summary(value=values))
 
     def close(self) -> None:
-        """Close both."""
+        """Close both log files."""
         for file in (self._lines, self._events):
             with suppress(OSError):  # A write that failed has been reported.
                 file.close()

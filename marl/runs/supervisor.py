@@ -23,17 +23,17 @@ _LAST_EVALUATION_SHARE = 0.05
 
 @dataclass(frozen=True)
 class Run:
-    """Where a run is, and how far it got. It can be passed wherever a run folder's path can."""
+    """The result of training: the run's folder and progress. It can be passed wherever a run folder's path can."""
 
     path: Path
     step: int
     seconds: float
-    """Since the first step."""
+    """The wall time since the first step."""
     updates: dict[str, int]
-    """By policy."""
+    """The number of updates of each policy."""
     finished: bool
     evaluation: dict[str, float]
-    """The last figures that evaluation gave."""
+    """The latest evaluation metrics."""
     notes: list[str] = field(default_factory=list)
     """Why a resumed run will differ from an unbroken one, or went on from an older checkpoint."""
 
@@ -60,7 +60,7 @@ class Supervisor:
         self._trainer, self._folder, self._evaluator, self._stop = trainer, folder, evaluator, stop
         self._checkpoints, self._is_new = Checkpoints(folder, saved), not saved
         self._snapshots: set[str] = set()
-        """Those that this launch has written, which alone it may delete."""
+        """The snapshots that this launch has written, which are the only ones that it may delete."""
         self._origin, policy = folder.origin(), readable_policy(folder)
         self._policy_step = policy.step if policy else 0
         self._evaluation: dict[str, float] = {}
@@ -68,13 +68,12 @@ class Supervisor:
         self._logged_step = trainer.clock.step
 
     def run(self, quiet: bool) -> Run:
-        """Train."""
+        """Train, and return the run. Raises `Interrupted` if a signal stopped it."""
         trainer, folder, stuck = self._trainer, self._folder, ""
         if self._is_new:
             self._checkpoint(finished=False)  # From here on, a missing checkpoint means that somebody removed it.
-        topics = describe(trainer.config, trainer.vector_spec, trainer.mapping, trainer.on_ray) | {
-            "run": str(folder.path)
-        }
+        topics = describe(trainer.config, trainer.vector_spec, trainer.mapping, trainer.on_ray)
+        topics["run"] = str(folder.path)
         topics |= {"note": " ".join(trainer.notes)} if trainer.notes else {}
         with closing(Logs(folder, trainer.clock.step)) as self._logs, closing(Display(topics, quiet)) as self._display:
             try:
@@ -103,14 +102,14 @@ class Supervisor:
         return run
 
     def _train(self) -> bool:
-        """Returns whether the budget was spent."""
+        """Step the trainer until the budget is spent (True) or a signal arrives (False)."""
         trainer, evaluator, budget = self._trainer, self._evaluator, self._trainer.budget
         first_step = trainer.clock.step + trainer.config.env.copies
         while True:
             trainer.step()
             if trainer.new_snapshots:
                 self._save_snapshots()
-            if trainer.is_done or budget.seconds_to_deadline < self._time_to_leave():
+            if trainer.is_done or budget.seconds_to_deadline < self._reserved_seconds():
                 return True
             if self._stop.signal:
                 return False
@@ -119,8 +118,8 @@ class Supervisor:
             if budget.seconds - self._saved_at >= trainer.config.checkpoint.every_seconds:
                 self._save(finished=False)
 
-    def _time_to_leave(self) -> float:
-        """For the last evaluation, within a budget in minutes."""
+    def _reserved_seconds(self) -> float:
+        """The time to keep for the final evaluation, within a budget in minutes."""
         return min(self._evaluator.cost, _LAST_EVALUATION_SHARE * self._trainer.budget.seconds)
 
     def _log(self, metrics: dict[str, Any], finished: bool = False) -> None:
@@ -151,7 +150,7 @@ class Supervisor:
             self._save_policy(self._trainer.lineup())
 
     def _save_policy(self, lineup: Lineup, is_final: bool = False) -> None:
-        """A run that has gone back to an older checkpoint keeps its newer policy file until it has caught up."""
+        """Write the policy file. After a fall back to an older checkpoint, the newer file stays until it is passed."""
         folder, twin = self._folder, self._folder.snapshot(lineup.step)
         if lineup.step < self._policy_step:
             if not is_final:

@@ -37,18 +37,18 @@ class PayoffTable:
         }
 
     def odds(self, names: Sequence[str], side: int) -> Array:
-        """The snapshots' odds in the Nash mixture of one side."""
+        """The snapshots' probabilities in the Nash mixture of one side."""
         return np.array([self._mixtures[side == 0].get(name, 0.0) for name in names])
 
     def state(self) -> list[Any]:
-        """The entries."""
+        """The table's entries, for a checkpoint."""
         return [[*pair, margin] for pair, margin in self._margins.items()]
 
     def restore(self, state: list[Any]) -> None:
-        """Take up the entries. `solve` then gives the mixtures."""
+        """Restore the entries from a checkpoint. `solve` then gives the mixtures."""
         self._margins = {(a, b): margin for a, b, margin in state}
 
     def _play(self, a: PlayerSpec, b: PlayerSpec) -> float:
-        """Every pair gets the same seeds, and so the same deals, which takes most of the luck out of comparing them."""
+        """The mean margin of `a` against `b`. All pairs play the same seeds, which lowers the variance between them."""
         cast = [b if side else a for side in self._conditions.game.sides]
         return fmean(Played(episode, (0,)).margin for episode in play_episodes(self._conditions, cast, self._games))

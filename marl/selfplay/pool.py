@@ -14,7 +14,7 @@ from marl.selfplay.payoffs import PayoffTable
 from marl.selfplay.schedules import Standings, load_schedule
 from marl.selfplay.settings import SelfPlaySettings
 
-_MEMORY = 0.95  # The learner keeps changing, so old results fade with each new game.
+_RESULT_DECAY = 0.95  # The learner keeps changing, so old results fade with each new game.
 
 
 @dataclass
@@ -27,18 +27,18 @@ class Rival:
 
     @property
     def step(self) -> int:
-        """When the snapshot was taken."""
+        """The env step at which the snapshot was taken."""
         assert self.snapshot.lineup
         return self.snapshot.lineup.step
 
     @property
     def win_rate(self) -> float:
-        """The policy's score, with one imagined draw so that an unplayed snapshot is at a half."""
+        """The policy's score, with a prior of one draw so that an unplayed snapshot is at a half."""
         return (self.points + 0.5) / (self.games + 1)
 
 
 class Pool:
-    """Draws opponents.
+    """The snapshots that each trainable policy may meet, from which its opponents are sampled.
 
     A draw serves several episodes in a row. Each episode still meets a snapshot with the schedule's odds, but few
     different ones are in play at a time, so acting stays batched however large the pool is.
@@ -51,15 +51,15 @@ class Pool:
         self.schedule = load_schedule(settings.schedule)
         self.payoffs = payoffs if self.schedule and self.schedule.solves else None
         self.rivals: dict[str, list[Rival]] = {policy: [] for policy in policies}
-        """For each policy, oldest first."""
+        """Each policy's pool, oldest snapshot first."""
         self._latest_share = 0.0 if self.payoffs else settings.latest_share
         self._episodes_per_draw = max(ceil(copies * (1 - self._latest_share) / settings.at_once), 1)
         self._drawn: dict[str, tuple[str, int]] = {}
-        """The name of a snapshot, and the episodes that it has left to serve."""
+        """For each policy and side: the snapshot last drawn, and the episodes that it has left to serve."""
 
     @property
     def snapshots(self) -> dict[str, PlayerSpec]:
-        """Those that are in any policy's pool, by name."""
+        """The snapshots that are in any policy's pool, by name."""
         return {rival.snapshot.name: rival.snapshot for rivals in self.rivals.values() for rival in rivals}
 
     def add(self, snapshot: PlayerSpec) -> None:
@@ -91,10 +91,10 @@ class Pool:
     def record(self, policy: str, snapshot: str, points: float) -> None:
         """Add a game in which the policy earned 1, 0.5 or 0."""
         if rival := self._find(policy, snapshot):
-            rival.points, rival.games = rival.points * _MEMORY + points, rival.games * _MEMORY + 1
+            rival.points, rival.games = rival.points * _RESULT_DECAY + points, rival.games * _RESULT_DECAY + 1
 
     def state(self) -> dict[str, Any]:
-        """The results and the generator. The snapshots themselves are policy files in the run folder."""
+        """The results, payoffs and generator, for a checkpoint. The snapshots are policy files in the run folder."""
         results = {
             policy: [[rival.snapshot.name, rival.points, rival.games] for rival in rivals]
             for policy, rivals in self.rivals.items()
@@ -103,7 +103,7 @@ class Pool:
         return {"results": results, "drawn": self._drawn, "payoffs": payoffs, "rng": self.rng.bit_generator.state}
 
     def restore(self, state: dict[str, Any], read_snapshot: Callable[[str], PlayerSpec | None]) -> None:
-        """Take up `state`, without the snapshots that have been deleted."""
+        """Restore a checkpoint's `state`, without the snapshots that have been deleted."""
         for policy, results in state["results"].items():
             for name, points, games in results:
                 if snapshot := read_snapshot(name):
@@ -114,7 +114,7 @@ class Pool:
             self.payoffs.solve(list(self.snapshots.values()))
 
     def follow(self, state: dict[str, Any], snapshots: Mapping[str, PlayerSpec]) -> None:
-        """Take up another pool's snapshots and results, but go on with own draws."""
+        """Copy another pool's snapshots and results, but keep this pool's draws and generator."""
         is_outdated = self.payoffs and self.snapshots.keys() != snapshots.keys()
         own = {"drawn": {} if is_outdated else self._drawn, "rng": self.rng.bit_generator.state}
         for rivals in self.rivals.values():
@@ -139,7 +139,7 @@ class Pool:
         return odds / odds.sum()
 
     def _least_useful(self, rivals: list[Rival]) -> int:
-        """Never the newest. Others are worth their Nash odds, or else how hard they are and the time they stand for."""
+        """The index of the snapshot to drop, never the newest: by Nash weight, then difficulty and time covered."""
         steps = np.array([0, *(rival.step for rival in rivals)])
         worth = (steps[2:] - steps[:-2]) / steps[-1] * [1 - rival.win_rate for rival in rivals[:-1]]
         for side in (0, 1) if self.payoffs else ():

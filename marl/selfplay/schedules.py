@@ -1,4 +1,4 @@
-"""Opponent schedules: from how the learner stands against each snapshot to the odds of meeting it."""
+"""Opponent sampling: schedules that weight each snapshot by the learner's results against it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,20 +14,20 @@ from marl.store import code
 
 @dataclass(frozen=True)
 class Standings:
-    """Each array has a value for each snapshot in the pool, oldest first."""
+    """The learner's results against the pool. Each array has a value for each snapshot, oldest first."""
 
     steps: Array
-    """The env step at which it was taken."""
+    """The env step at which each snapshot was taken."""
     win_rates: Array
-    """The learner's recent score against it, from 0 to 1. Draws count half, and so does not having played."""
+    """The learner's recent score against each snapshot, from 0 to 1. A draw or an unplayed snapshot counts half."""
     games: Array
-    """How many games that score is worth."""
+    """The effective number of games behind each win rate, after decay."""
     nash: Array | None
-    """Its odds in the Nash mixture of the other side, if the schedule `solves`."""
+    """Each snapshot's probability in the Nash mixture of the other side, if the schedule `solves`."""
 
 
 class Schedule(ABC):
-    """Subclass it and write `odds` for a schedule of your own."""
+    """A rule for sampling opponents from the pool. Subclass it and write `odds` for one of your own."""
 
     has_exploiters: ClassVar[bool] = False
     solves: ClassVar[bool] = False
@@ -35,14 +35,14 @@ class Schedule(ABC):
 
     @abstractmethod
     def odds(self, standings: Standings) -> Array:
-        """How likely each snapshot is to be drawn. They need not add up to 1."""
+        """The sampling weight of each snapshot. The weights need not add up to 1."""
 
 
 class Uniform(Schedule):
-    """Every snapshot alike."""
+    """Fictitious self-play: samples uniformly from the pool."""
 
     def odds(self, standings: Standings) -> Array:
-        """Even."""
+        """Gives every snapshot the same weight."""
         return np.ones_like(standings.win_rates)
 
 
@@ -50,7 +50,7 @@ class PFSP(Schedule):
     """Prioritized fictitious self-play (Vinyals et al. 2019)."""
 
     def odds(self, standings: Standings) -> Array:
-        """The weighting that favours hard opponents."""
+        """Gives each snapshot the weight (1 - win rate)², which favours hard opponents."""
         return (1 - standings.win_rates) ** 2
 
 
@@ -66,7 +66,7 @@ class PSRO(Schedule):
     solves = True
 
     def odds(self, standings: Standings) -> Array:
-        """The Nash mixture."""
+        """Gives each snapshot its probability in the Nash mixture."""
         assert standings.nash is not None
         return standings.nash
 
@@ -82,7 +82,7 @@ BUILT_IN: dict[str, type[Schedule] | None] = {
 
 
 def name_schedule(schedule: Any, folder: Path) -> str:
-    """The name to keep for a schedule that the user gave. Its code is approved."""
+    """The name to store for a schedule that the user gave. Its code becomes trusted."""
     if isinstance(schedule, str) and not code.is_reference(schedule):
         return choose("selfplay.schedule", schedule, BUILT_IN)
     return code.approve(schedule, folder)

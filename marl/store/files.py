@@ -13,7 +13,7 @@ from marl.errors import MachineError, MarlError
 
 
 def write_atomically(path: Path, content: bytes, keep_as: Path | None = None) -> None:
-    """Replace `path` in one step, so that a crash or a full disk leaves the old file whole. It moves to `keep_as`."""
+    """Replace `path` in one step, so that a crash leaves the old file whole. That file moves to any `keep_as`."""
     with writing(path):
         draft = path.parent / f".{path.name}.draft"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -31,7 +31,7 @@ def write_atomically(path: Path, content: bytes, keep_as: Path | None = None) ->
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Report a failure of the disk within the block as one to write `path`."""
+    """Turn an OSError within the block into a MachineError that names `path`."""
     try:
         yield
     except OSError as error:
@@ -40,7 +40,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def sole_writer(folder: Path, activity: str) -> Iterator[None]:
-    """Be the only one to write in a folder. On a local disk, the lock dies with its process."""
+    """Hold a folder's exclusive lock for the block. On a local disk, the lock dies with its process."""
     with writing(folder):
         try:
             lock = filelock.FileLock(folder / ".lock", blocking=False).acquire()

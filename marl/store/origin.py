@@ -21,17 +21,17 @@ class Origin:
 
     folder: str
     digests: dict[str, str]
-    """Of each file of code, by path."""
+    """The digest of each file of code, by path."""
 
     @classmethod
     def of(cls, folder: Path, settings: Any) -> Origin:
-        """For a run in `folder` with these settings, which are any nesting of dicts and lists."""
+        """The origin of a run in `folder` with these settings, which are any nesting of dicts and lists."""
         files = {_path_in(text) for text in code.texts_in(settings) if Path(text).is_absolute()}
         digests = {file: code.remember(Path(file)) for file in sorted(files) if file.endswith(".py")}
         return cls(str(folder.resolve()) if files else "", {file: own for file, own in digests.items() if own})
 
     def found_from(self, folder: Path, settings: Any) -> Any:
-        """`settings` for the run as it lies in `folder`. A file is taken from beside the run, if it is there too."""
+        """Update the paths in `settings` for a run that now lies in `folder`. Files that moved with it come first."""
 
         def found(text: str) -> str:
             then = _path_in(text)
@@ -42,7 +42,7 @@ class Origin:
             if then in self.digests and now.is_file():
                 code.trust_copy(Path(then), now)
                 if code.digest(now) != self.digests[then]:
-                    _name_change(now)
+                    _warn_of_change(now)
             return str(now) + text.removeprefix(then)
 
         return with_texts(found, settings)
@@ -53,12 +53,12 @@ def _path_in(text: str) -> str:
 
 
 @cache
-def _name_change(file: Path) -> None:
+def _warn_of_change(file: Path) -> None:
     logging.getLogger("marl").warning("marl: %s has changed since the run was trained. It is used as it is now.", file)
 
 
 def with_texts(change: Callable[[str], str], value: Any) -> Any:
-    """Nested settings, with each text changed that may name code or a player."""
+    """A copy of nested settings, with `change` applied to each string that may name code or a player."""
     if isinstance(value, dict):
         return {key: item if key in code.OPAQUE else with_texts(change, item) for key, item in value.items()}
     if isinstance(value, list):

@@ -32,7 +32,7 @@ _RECORDED_PACKAGES = ("marl-suite", "torch", "numpy", "pettingzoo", "gymnasium",
 
 
 class RunFolder:
-    """Names the files of a run."""
+    """The paths of a run's files, and the operations on the folder as a whole."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -47,7 +47,7 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path) -> RunFolder:
-        """An existing run."""
+        """Open an existing run, and refuse one from a later release."""
         folder = cls(path.expanduser())
         if not folder.about.is_file():
             raise MarlError(f"{path} is not a run folder." if path.exists() else f"there is no run folder {path}.")
@@ -64,7 +64,7 @@ class RunFolder:
         raise taken(candidate)
 
     def _claim(self, config: bytes) -> bool:
-        """A new folder is filled under another name, so that a run never exists without its settings."""
+        """Create the folder, or return False if another process has. It is filled first and then renamed."""
         about: dict[str, Any] = {
             "format": FORMAT,
             "command": sys.argv,
@@ -91,15 +91,15 @@ class RunFolder:
         return True
 
     def settings(self) -> dict[str, Any]:
-        """Those in its config, as this release would have saved them where the run lies now."""
+        """The run's settings, migrated to this release and to where the run lies now."""
         return read_settings(self.config)[0]
 
     def origin(self) -> Origin:
-        """Where it was last launched, and what its code was then."""
+        """Where the run was last launched, and what its code was then."""
         return Origin(**read_toml(self.about).get("origin", {"folder": "", "digests": {}}))
 
     def rewrite(self, config: bytes) -> None:
-        """Take a new config, for a launch by this release in this place."""
+        """Replace the run's config, and record this release and this place as its origin."""
         about = read_toml(self.about) | {"format": FORMAT}
         write_atomically(self.config, config)
         write_atomically(self.about, tomli_w.dumps(about | {"origin": self._origin_of(config)}).encode())
@@ -108,15 +108,15 @@ class RunFolder:
         return asdict(Origin.of(self.path, tomllib.loads(config.decode())))
 
     def piece(self, number: int) -> Path:
-        """Where a piece of the saved replay goes."""
+        """The path of one piece of the saved replay buffer."""
         return self.replay / f"{number}.safetensors"
 
     def piece_numbers(self) -> list[int]:
-        """Those that there are."""
+        """The numbers of the replay pieces on disk."""
         return [int(file.stem) for file in self.replay.glob("*.safetensors") if file.stem.isdigit()]
 
     def snapshot(self, name: int | str) -> Path:
-        """Where a snapshot goes. Its name starts with its env step."""
+        """The path of a snapshot, whose name starts with its env step."""
         return self.path / "snapshots" / f"{name}.safetensors"
 
     def policies(self) -> dict[int | None, Path]:
@@ -139,7 +139,7 @@ class RunFolder:
             write_atomically(self.metrics, "".join(kept).encode())
 
     def records(self) -> Iterator[dict[str, Any]]:
-        """Those of metrics.jsonl, without any line that is damaged."""
+        """The records of metrics.jsonl, without any line that is damaged."""
         for line in self.metrics.read_bytes().splitlines() if self.metrics.exists() else ():
             with suppress(ValueError, TypeError, AttributeError):
                 record = json.loads(line)
@@ -150,7 +150,7 @@ class RunFolder:
 
 
 def read_settings(file: Path) -> tuple[dict[str, Any], bool]:
-    """The settings in a TOML file, and whether a run wrote it. Such a file may be anybody's, wherever it lies now."""
+    """The settings in a TOML file, and whether a run wrote it. A run's file may be a stranger's, so is untrusted."""
     table = read_toml(file)
     run = next((own for own in map(RunFolder, (file.parent, file.resolve().parent)) if own.about.exists()), None)
     if not (run or "format" in table or table.keys() >= _WHOLE_CONFIG):
@@ -162,7 +162,7 @@ def read_settings(file: Path) -> tuple[dict[str, Any], bool]:
 
 
 def _have_same_state(a: Path, b: Path) -> bool:
-    """Whether two safetensors files say the same of themselves, their checksums included."""
+    """Whether two safetensors files have equal metadata, which includes their checksums."""
     try:
         with safetensors.safe_open(a, framework="np") as first, safetensors.safe_open(b, framework="np") as second:
             return bool(first.metadata() == second.metadata())
@@ -171,13 +171,13 @@ def _have_same_state(a: Path, b: Path) -> bool:
 
 
 def numbered(name: str) -> Iterator[Path]:
-    """runs/NAME, runs/NAME-2 and so on."""
+    """The candidates for a new folder: runs/NAME, runs/NAME-2 and so on."""
     return (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
 
 
 def claim(out: str | os.PathLike[str] | None, name: str, kind: str, about: dict[str, Any]) -> tuple[Path, Any]:
-    """The folder of a tournament or a sweep, and what its KIND.json holds. In a new one, that is `about`."""
-    folder = Path(out).expanduser() if out else next(filter(_is_made, numbered(name)))
+    """Open or create the folder of a tournament or sweep. Returns it and its KIND.json, which starts as `about`."""
+    folder = Path(out).expanduser() if out else next(filter(_try_mkdir, numbered(name)))
     marker = folder / f"{kind}.json"
     if is_free(folder):
         write_atomically(marker, json.dumps(about).encode())
@@ -189,8 +189,8 @@ def claim(out: str | os.PathLike[str] | None, name: str, kind: str, about: dict[
     return folder, found
 
 
-def _is_made(path: Path) -> bool:
-    """Only one of two racing processes can make it."""
+def _try_mkdir(path: Path) -> bool:
+    """Create a folder, and return False if it exists. Only one of two racing processes succeeds."""
     with writing(path):
         path.parent.mkdir(exist_ok=True)
         with suppress(FileExistsError):
@@ -205,5 +205,5 @@ def is_free(path: Path) -> bool:
 
 
 def taken(path: Path) -> MarlError:
-    """The error for a place that is not free."""
+    """The error for an output folder that is already in use."""
     return MarlError(f"{path} already exists and is never overwritten. Choose another --out, or use `marl resume`.")

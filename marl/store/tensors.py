@@ -17,20 +17,20 @@ _TENSOR, _ARRAY = "$tensor", "$array"
 
 
 def encode_state(kind: Kind, state: dict[str, Any]) -> bytes:
-    """The file for dicts and lists of tensors, arrays and JSON values."""
+    """The bytes of a safetensors file that holds `state`: nested dicts and lists of tensors, arrays and JSON."""
     tensors: dict[str, torch.Tensor] = {}
 
-    def lift_tensors(value: Any, name: str) -> Any:
+    def extract_tensors(value: Any, name: str) -> Any:
         if isinstance(value, torch.Tensor | np.ndarray):
             tensors[name] = torch.as_tensor(value).detach().cpu().contiguous()
             return {_ARRAY if isinstance(value, np.ndarray) else _TENSOR: name}
         if isinstance(value, dict):
-            return {key: lift_tensors(item, f"{name}/{key}") for key, item in value.items()}
+            return {key: extract_tensors(item, f"{name}/{key}") for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [lift_tensors(item, f"{name}/{index}") for index, item in enumerate(value)]
+            return [extract_tensors(item, f"{name}/{index}") for index, item in enumerate(value)]
         return value
 
-    text = json.dumps(lift_tensors(state, ""))
+    text = json.dumps(extract_tensors(state, ""))
     metadata = {"kind": kind, "format": str(FORMATS[kind]), "state": text, "checksum": _checksum(text, tensors)}
     return safetensors.torch.save(tensors, metadata)
 
@@ -53,12 +53,12 @@ def load_state(path: Path, kind: Kind) -> dict[str, Any]:
         if has_checksum and metadata["checksum"] != _checksum(metadata["state"], tensors):
             raise ValueError("its checksum is wrong")
 
-        def lower_tensor(node: dict[str, Any]) -> Any:
+        def insert_tensor(node: dict[str, Any]) -> Any:
             return (
                 tensors[node[_ARRAY]].numpy() if _ARRAY in node else tensors[node[_TENSOR]] if _TENSOR in node else node
             )
 
-        return upgraded(kind, json.loads(metadata["state"], object_hook=lower_tensor), int(metadata["format"]))
+        return upgraded(kind, json.loads(metadata["state"], object_hook=insert_tensor), int(metadata["format"]))
     except FileNotFoundError:
         raise DamagedFileError(f"{path} is missing.") from None
     except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from marl.matches import ratings
-from marl.matches.sequential import running_interval
+from marl.matches.scoring import running_interval
 
 
 def simulated(elos, games, rng):

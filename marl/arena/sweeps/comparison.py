@@ -1,4 +1,4 @@
-"""Judges the final policies of a sweep's runs, and sums each point up over its seeds."""
+"""Evaluates the final policies of a sweep's runs, and summarizes each grid point over its seeds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,10 +15,9 @@ from marl.matches.players import find_player
 from marl.matches.ray_round_robin import round_robin_on_ray
 from marl.matches.round_robin import round_robin, totals
 from marl.policies.player_spec import PlayerSpec
-from marl.store.run_folder import RunFolder
 
 _GAMES, _LONG_GAMES = 100, 10
-_ENDLESS_EPISODES = 2  # If these are cut off, they are long enough to judge by.
+_ENDLESS_EPISODES = 2  # If these are cut off, they are long enough to measure a reward rate.
 
 
 @dataclass(frozen=True)
@@ -31,18 +30,18 @@ class Figure:
 
     @classmethod
     def of(cls, by_seed: dict[int, float]) -> Figure:
-        """Sum up the seeds."""
+        """Summarize one metric, given its value for each seed."""
         return cls(fmean(by_seed.values()), scoring.mean_interval([*by_seed.values()]), by_seed)
 
 
-def judge(path: Path, games: int | None, notes: list[str]) -> dict[str, float]:
-    """A run's figures in whole games on the same seeds: against its evaluation's opponents, or else its return."""
-    player, opponents = find_player(str(path)), RunFolder(path).settings()["evaluation"]["opponents"]
+def judge(path: Path, opponents: dict[str, str], games: int | None, notes: list[str]) -> dict[str, float]:
+    """A run's final metrics, on fixed seeds: against `opponents` (labels by name), or with none its own return."""
+    player = find_player(str(path))
     assert player.lineup
     conditions, figures = conditions_for([player], None, PlayOptions.of()), {}
     count, capped = games or _default_games(conditions), 0
-    for opponent in opponents:
-        played, name = play_match(conditions, player, find_player(opponent), count), Path(opponent).name
+    for opponent, name in opponents.items():
+        played = play_match(conditions, player, find_player(opponent), count)
         capped += sum(game.episode.is_cut for game in played)
         if conditions.game.is_contest:
             figures[f"margin against {name}"] = fmean(game.margin for game in played)
@@ -51,29 +50,29 @@ def judge(path: Path, games: int | None, notes: list[str]) -> dict[str, float]:
             figures[f"return with {name}"] = fmean(game.returns[0] for game in played)
     if not opponents:
         cast = own_cast(conditions.game, player, find_player)
-        own = evaluate_cast(conditions, cast, min(count, _ENDLESS_EPISODES))
-        if not own.reward_per_step and count > own.episodes:
-            own = evaluate_cast(conditions, cast, count)
-        trained = [agent for agent in own.returns if agent not in player.lineup.fixed]
-        for name, by_agent in (("return", own.returns), ("reward a step", own.reward_per_step)):
+        evaluation = evaluate_cast(conditions, cast, min(count, _ENDLESS_EPISODES))
+        if not evaluation.reward_per_step and count > evaluation.episodes:
+            evaluation = evaluate_cast(conditions, cast, count)
+        trained = [agent for agent in evaluation.returns if agent not in player.lineup.fixed]
+        for name, by_agent in (("return", evaluation.returns), ("reward a step", evaluation.reward_per_step)):
             figures |= {name: fmean(by_agent[agent].mean for agent in trained)} if by_agent else {}
-        capped = own.capped
+        capped = evaluation.capped
     if capped:
         notes.append(f"{capped} games of {path.name} were cut off after {conditions.max_steps:,} env steps.")
     return figures
 
 
-def meet(paths: Sequence[Path], options: PlayOptions, games: int | None, on_ray: bool) -> Mapping[Path, float]:
+def round_robin_scores(paths: Sequence[Path], games: int | None, cluster_cpus: int | None) -> Mapping[Path, float]:
     """In a contest, each run's score in a round robin of them all. Strong runs would all tie against `random`."""
     players: list[PlayerSpec] = [find_player(str(path)) for path in paths]
     lineups = [player.lineup for player in players if player.lineup]
     if len(paths) < 2 or all(lineup.game.kind in ("cooperative", "mixed") for lineup in lineups):
         return {}
-    conditions = conditions_for(players, None, options)
+    conditions = conditions_for(players, None, PlayOptions.of(workers=cluster_cpus))
     if not all(is_rated(conditions, lineup) for lineup in lineups):
         return {}
     each = 2 * -(-(games or _default_games(conditions)) // (2 * len(paths) - 2))
-    outcomes = varied_games(conditions, players, each, round_robin_on_ray if on_ray else round_robin)
+    outcomes = varied_games(conditions, players, each, round_robin_on_ray if cluster_cpus else round_robin)
     points, played = totals(outcomes, len(paths))
     return dict(zip(paths, (points.sum(axis=1) / played.sum(axis=1)).tolist(), strict=True))
 

@@ -24,11 +24,11 @@ class Point:
     """One combination of the grid's values."""
 
     settings: dict[str, Any]
-    """By dotted key."""
+    """The point's settings, by dotted key."""
     label: str
 
     def folder(self, seed: int) -> str:
-        """The name of a run's folder. Where the label has to be changed for that, a checksum keeps it apart."""
+        """The name of a run's folder. If the label is unsafe as a file name, a checksum keeps the name unique."""
         safe = re.sub(r"[^\w=,.+-]+", "_", self.label.replace(", ", ","))[:_LONGEST_NAME]
         checksum = "" if safe == self.label.replace(", ", ",") else f"-{zlib.crc32(self.label.encode()):08x}"
         return f"{safe}{checksum},seed={seed}" if self.settings else f"seed={seed}"
@@ -39,7 +39,7 @@ class _Seeds(Settings):
 
 
 def read_grid(grid: Grid, seeds: int | str | Iterable[int] | None) -> tuple[list[Point], list[int]]:
-    """Every combination, and the seeds. Those are a count, a list, or a key of the grid."""
+    """The points of a grid, and the seeds. Seeds are given as a count, a list, or a key of the grid."""
     lines = [grid] if isinstance(grid, str) else grid
     pairs = [*grid.items()] if isinstance(grid, Mapping) else [*map(_read_axis, lines)]
     if twice := [key for key, count in Counter(fold(key) for key, _ in pairs).items() if count > 1]:
@@ -63,7 +63,7 @@ def _read_axis(text: str) -> tuple[str, list[Any]]:
 
 
 def _values(key: str, values: Any) -> dict[str, Any]:
-    """The distinct ones, by name. Functions that have the same are numbered."""
+    """The distinct values of one axis, by name. Different functions with the same name are numbered."""
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable) or not (values := list(values)):
         raise MarlError(f"the grid needs a list of one or more values for '{key}'.")
     named: dict[str, Any] = {}

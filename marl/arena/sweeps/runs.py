@@ -1,4 +1,4 @@
-"""Brings a sweep's run folders to their end, in processes here or on Ray."""
+"""Trains a sweep's runs, in local processes or on Ray."""
 
 import shutil
 import tempfile
@@ -34,9 +34,9 @@ class Job:
 def train_all(
     jobs: Mapping[Path, Job], parallel: int | None, uses_ray: bool
 ) -> Iterator[tuple[Path, MarlError | None]]:
-    """Each run as it ends, with any error.
+    """Train the runs, and yield each run's folder as it ends, with any error.
 
-    Here, one that is stopped is saved. On Ray, a run's folder goes to a node, and comes back only once it is finished.
+    A local run that is stopped is saved. On Ray, a run's folder is sent to a node and comes back only when finished.
     """
     paths = list(jobs)
     if not jobs:
@@ -63,7 +63,7 @@ def train_all(
 def _train(bundle: PlayerBundle, path: Path) -> Iterator[None]:
     with bundle.opened():
         resume(path, quiet=True)
-    shutil.rmtree(RunFolder(path).replay, ignore_errors=True)  # Many runs' would fill the disk.
+    shutil.rmtree(RunFolder(path).replay, ignore_errors=True)  # The replay of many runs would fill the disk.
     yield None
 
 
@@ -81,5 +81,5 @@ def _files_in(path: Path) -> dict[Path, bytes]:
 def _put_back(run: RunFolder, files: dict[Path, bytes]) -> None:
     with sole_writer(run.path, "trained"):
         shutil.rmtree(run.replay, ignore_errors=True)
-        for name in sorted(files, key=lambda name: run.path / name == run.checkpoint):  # That marks it as finished.
+        for name in sorted(files, key=lambda name: run.path / name == run.checkpoint):  # Last, as it marks the end.
             write_atomically(run.path / name, files[name])

@@ -13,7 +13,7 @@ from rich.console import Console
 
 from marl.arena.report import noting, write_page
 from marl.arena.results import write_csv
-from marl.arena.sweeps.comparison import Figure, judge, meet
+from marl.arena.sweeps.comparison import Figure, judge, round_robin_scores
 from marl.arena.sweeps.grid import Grid, Point, read_grid
 from marl.arena.sweeps.runs import Job, train_all
 from marl.assignments import by_key
@@ -25,7 +25,8 @@ from marl.config.resolve import resolve
 from marl.config.settings import Config, dotted
 from marl.config.setup import memory_needed
 from marl.errors import MarlError, fold
-from marl.matches.conditions import Games, PlayOptions
+from marl.matches.conditions import Games
+from marl.matches.players import short_names
 from marl.processes.ray_cluster import connected
 from marl.processes.resources import usable_cores
 from marl.processes.worker import reusing_workers
@@ -43,11 +44,11 @@ _NEW_IN_FORMAT_4 = ("sample", "env.spawns", "game.kind", "game.sides", "evaluati
 
 @dataclass(frozen=True)
 class Standing:
-    """How one point of the grid did."""
+    """The results of one grid point, over its seeds."""
 
     label: str
     runs: list[Path]
-    """Those that finished."""
+    """The folders of the point's runs that finished."""
     figures: dict[str, Figure]
 
 
@@ -57,9 +58,9 @@ class Sweep:
 
     path: Path
     standings: list[Standing]
-    """The best first, by their first figure."""
+    """The grid points, ranked by their first metric with the best first."""
     notes: list[str]
-    """Runs that failed, and what could not be judged."""
+    """Runs that failed, and what could not be evaluated."""
 
 
 class _Options(Settings):
@@ -84,9 +85,9 @@ def sweep(
     """Train every combination of a grid with every seed, and compare them.
 
     Args:
-        target: As in `marl.train`, and so are `set`, `trust`, `quiet` and `**settings`. A budget is each run's.
+        target: See `marl.train`, also for `set`, `trust`, `quiet` and `**settings`. The budget applies to each run.
         grid: Values by dotted key, as `{"learner.n_step": [1, 3]}` or `["learner.n_step=1,3"]`.
-        seeds: How many, by default 3, or a list.
+        seeds: The number of seeds, by default 3, or a list of them.
         out: The sweep's folder; by default a new one in `runs/`. If it holds a sweep, only what is missing is trained.
         parallel: Runs that share the cores. By default, one for each core, as memory allows, or one on a GPU.
         games: Games or episodes behind each figure of a run: by default 100, or 10 in Atari.
@@ -126,7 +127,7 @@ def sweep(
 
 
 def _prepare(target: Target, point: Point, cores: int, fixed: dict[str, Any], settings: dict[str, Any]) -> Job:
-    """Every point is checked before any is trained."""
+    """Resolve and check the settings of a grid point, so that a bad one is refused before any is trained."""
     flags = {key: value for key, value in point.settings.items() if key in ("algo", "env", "config")}
     assignments = fixed | {key: value for key, value in point.settings.items() if key not in flags}
     try:
@@ -153,11 +154,13 @@ def _is_finished(path: Path, config: Config) -> bool:
 def _judge(paths: list[Path], games: int | None, cluster_cpus: int | None, notes: list[str]) -> dict[Path, Any]:
     figures: dict[Path, dict[str, float]] = {path: {} for path in paths}
     with noting(notes, "games between the runs"):
-        for path, score in meet(paths, PlayOptions.of(workers=cluster_cpus), games, bool(cluster_cpus)).items():
+        for path, score in round_robin_scores(paths, games, cluster_cpus).items():
             figures[path]["score against the other runs"] = score
+    opponents = {path: RunFolder(path).settings()["evaluation"]["opponents"] for path in paths}
+    labels = short_names(name for names in opponents.values() for name in names)
     for path in paths:
         with noting(notes, f"figures of {path.name}"):
-            figures[path] |= judge(path, games, notes)
+            figures[path] |= judge(path, {name: labels[name] for name in opponents[path]}, games, notes)
     return figures
 
 
