@@ -70,6 +70,8 @@ def export(
     if name in lineup.agents and seat in lineup.teams and network.member(0):
         seat, network = name, lineup.network_of(name)
 
+    if network.state_size:
+        raise MarlError("a network that carries state from turn to turn cannot be exported. Play it with marl.load.")
     view = network.view
     frames = np.zeros((2, view.pipeline.frame_stack, view.frame_bytes), np.uint8)
     arrays = [*view.present(frames, np.zeros(2, int)), np.ones((2, *view.codec.mask_shape), bool)]

@@ -77,7 +77,8 @@ def describe(config: Config, vector_spec: VectorSpec, mapping: Mapping, on_ray: 
     pool = f", {share:.0%} of episodes against a pool of {selfplay.pool_size}" if schedule else ""
     has_one_live_seat = len({agent for agent, name in mapping.pairs if name in mapping.policies}) < 2
     rivals = "none" if has_one_live_seat else selfplay.schedule + pool
-    workers = f"rollout workers on Ray {max(config.workers, 1)}" if on_ray else f"env workers {config.workers}"
+    rollout_workers = f"rollout workers{' on Ray' * on_ray} {max(config.workers, 1)}"
+    workers = rollout_workers if on_ray or config.workers_act else f"env workers {config.workers}"
     budgets = {f"{config.steps:,} env steps": config.steps, f"{config.minutes:g} minutes": config.minutes}
     return {
         "env": f"{config.env.describe()}, {game.stepping}, {config.env.copies} copies",

@@ -2,7 +2,6 @@
 
 from collections import deque
 from datetime import timedelta
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -11,6 +10,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
+
+from marl.matches.players import short_names
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -71,8 +72,8 @@ class Display:
         opponents = [key.removeprefix("eval/score/") for key in latest if key.startswith("eval/score/")]
         if opponents:
             return "  ".join(
-                f"vs {Path(name).name} {latest[f'eval/score/{name}']:.0%} ({latest[f'eval/margin/{name}']:+.1f})"
-                for name in opponents
+                f"vs {label} {latest[f'eval/score/{name}']:.0%} ({latest[f'eval/margin/{name}']:+.1f})"
+                for name, label in short_names(opponents).items()
             )
         usual = fmean(self._returns) if self._returns else None
         figures = {"return": usual, "evaluated return": latest.get("eval/return")}

@@ -104,7 +104,7 @@ class Supervisor:
     def _train(self) -> bool:
         """Step the trainer until the budget is spent (True) or a signal arrives (False)."""
         trainer, evaluator, budget = self._trainer, self._evaluator, self._trainer.budget
-        first_step = trainer.clock.step + trainer.config.env.copies
+        first_step = trainer.clock.step
         while True:
             trainer.step()
             if trainer.new_snapshots:
@@ -113,7 +113,7 @@ class Supervisor:
                 return True
             if self._stop.signal:
                 return False
-            if budget.seconds - self._logged_at >= _SECONDS_BETWEEN_LOGS or trainer.clock.step == first_step:
+            if budget.seconds - self._logged_at >= _SECONDS_BETWEEN_LOGS or self._logged_step == first_step:
                 self._log(trainer.metrics() | evaluator.poll())
             if budget.seconds - self._saved_at >= trainer.config.checkpoint.every_seconds:
                 self._save(finished=False)
