@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 _SMALLEST_VARIANCE = 1e-4
-_LARGEST_USUAL, _SMALLEST_USUAL_SPAN = 10.0, 0.1
+_LARGEST_USUAL, _SMALLEST_USUAL_SPAN = 10.0, 0.05
 _SMALLEST_VARIATION = 1e-14  # Less is the rounding error of doubles, as in sin(pi).
 
 
@@ -77,7 +77,9 @@ class Rescale(nn.Module):
         is_large = torch.maximum(-lower, upper) > _LARGEST_USUAL
         is_offset = median.abs() > (2 * width).clamp(min=1)
         varies = span > _SMALLEST_VARIATION
-        is_rescaled = is_large | is_offset | (varies & (span < _SMALLEST_USUAL_SPAN))
+        is_tiny = varies & (span < _SMALLEST_USUAL_SPAN)
+        width = torch.where(is_tiny, span / 2, width)  # The milder gain, since better play may widen the range.
+        is_rescaled = is_large | is_offset | is_tiny
         self.shift.copy_(torch.where(is_rescaled, median, 0))
         self.gain.copy_(torch.where(is_rescaled & varies, 1 / width, 1))
         self.is_rescaled.copy_(is_rescaled)

@@ -73,3 +73,17 @@ def test_zero_padding_does_not_hide_a_feature_and_the_first_fit_stays():
     batch, rescale = fitted(np.r_[np.zeros(20), np.linspace(5000, 5400, 81)], np.full(101, 300))
     rescale.fit(batch * 7)
     assert rescale(torch.tensor([[5150.0, 300], [5400, 302]])).flatten().tolist() == pytest.approx([0, 0, 1, 2])
+
+
+def test_an_exported_model_rescales_too():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    gauge = {"low": 0, "high": 1e-6, "bound": 1}
+    train(Gauge, out="run", algo="pqn", steps=2000, env={"kwargs": gauge})
+    marl.export("run", out="model.onnx")
+    session, env, actions = onnxruntime.InferenceSession("model.onnx"), Gauge(**gauge), []
+    for share in (0.05, 0.95):
+        player = marl.load("run").player()
+        assert player.act(env.reading(share)) == (share > 0.5)
+        feed = {own.name: array for own, array in zip(session.get_inputs(), player.inputs(), strict=True)}
+        actions.append(session.run(None, feed)[0].item())
+    assert actions == [0, 1]
