@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 _SMALLEST_VARIANCE = 1e-4
-_LARGEST_USUAL, _SMALLEST_USUAL_SPAN = 10.0, 0.05
+_LARGEST_USUAL, _SMALLEST_USUAL, _SMALLEST_USUAL_SPAN = 10.0, 0.05, 0.001
 _SMALLEST_VARIATION = 1e-14  # Less is the rounding error of doubles, as in sin(pi).
 
 
@@ -77,7 +77,8 @@ class Rescale(nn.Module):
         is_large = torch.maximum(-lower, upper) > _LARGEST_USUAL
         is_offset = median.abs() > (2 * width).clamp(min=1)
         varies = span > _SMALLEST_VARIATION
-        is_tiny = varies & (span < _SMALLEST_USUAL_SPAN)
+        # A feature of a usual size, such as the cosine of a pendulum at rest, may vary little only under random play.
+        is_tiny = varies & ((torch.maximum(-least, most) < _SMALLEST_USUAL) | (span < _SMALLEST_USUAL_SPAN))
         width = torch.where(is_tiny, span / 2, width)  # The milder gain, since better play may widen the range.
         is_rescaled = is_large | is_offset | is_tiny
         self.shift.copy_(torch.where(is_rescaled, median, 0))

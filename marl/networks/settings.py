@@ -19,7 +19,7 @@ class NetworkSettings(Settings):
     Otherwise pictures are divided by 255."""
     rescale: bool = True
     """Standardize the features of vectors and the channels of boards that are badly scaled in the first training
-    batch: beyond ±10, far from 0 for how much they vary, or varying by less than 0.05. Others pass unchanged."""
+    batch: beyond ±10, within ±0.05, or far from 0 for how much they vary. Others pass unchanged."""
     normalize: bool = False
     """Scale vectors by the mean and std of all rollouts so far, or of a Q-learner's first batch. They are saved with
     the policy. Otherwise values outside ±1 pass through a signed logarithm."""

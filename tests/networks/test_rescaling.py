@@ -69,6 +69,11 @@ def test_well_scaled_features_pass_unchanged():
     assert torch.equal(rescale(batch), batch)
 
 
+def test_a_cosine_near_rest_is_left_alone_and_a_nearly_constant_feature_is_not():
+    _, rescale = fitted(np.cos(np.linspace(-0.1, 0.1, 101)), np.linspace(0.5, 0.5004, 101))
+    assert rescale.gain.tolist() == pytest.approx([1, 5000], rel=1e-3)
+
+
 def test_zero_padding_does_not_hide_a_feature_and_the_first_fit_stays():
     batch, rescale = fitted(np.r_[np.zeros(20), np.linspace(5000, 5400, 81)], np.full(101, 300))
     rescale.fit(batch * 7)
