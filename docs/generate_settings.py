@@ -68,7 +68,7 @@ def table(title, model, prefix):
 
 def page():
     text = INTRODUCTION + table("The run", RunSettings, "")
-    for section in inspect.get_annotations(Config):
+    for section in (name for name in Config.model_fields if name not in RunSettings.model_fields):
         if section == "learner":
             text += "".join(table(f"learner: {users}", model, "learner.") for users, model in LEARNERS.items())
         else:

@@ -57,7 +57,9 @@ class Seating:
     @property
     def kind(self) -> tuple[Any, ...]:
         """A key that is equal for seatings that can share one vector env."""
-        observations = ((view.spaces, repr(view.pipeline.sight()), view.codec.sizes) for view in self.views)
+        observations = (
+            (view.spaces, repr(view.pipeline.sight()), view.codec.sizes, *view.inputs) for view in self.views
+        )
         return self.console, tuple(self.game.leaders), *observations
 
 

@@ -39,7 +39,15 @@ from marl.training.checkpoints import Saved
 
 FORMAT = 1
 _MACHINE = ("workers", "threads", "device", "learner.precision")
-_NEW_IN_FORMAT_4 = ("sample", "env.spawns", "game.kind", "game.sides", "evaluation.max_steps")
+_NEW_IN_FORMAT_4 = (
+    "sample",
+    "env.spawns",
+    "game.kind",
+    "game.sides",
+    "evaluation.max_steps",
+    "pipeline.channels",
+    "network.rescale",
+)
 
 
 @dataclass(frozen=True)
