@@ -118,9 +118,9 @@ def describe(run):
 
 
 def list_cases(cases):
-    captured, width = results.read()["learning"], max(len(case.name) for case in cases)
+    recorded, width = results.read()["learning"], max(len(case.name) for case in cases)
     for case in cases:
-        entry = results.current_entry(case, captured)
+        entry = results.current_entry(case, recorded)
         count = len(case.seeds) * max(len(case.variants), 1)
         work = "no training" if case.player else f"{count} x {results.budget(case) or 'its own budget'}"
         print(f"{case.name:{width}}  {work:20}  {results.origin(entry) if entry else 'not measured yet'}")

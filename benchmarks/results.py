@@ -24,11 +24,11 @@ def read():
 def record(section, name, entry):
     """Replace one entry, and update the docs. The file is read under a lock, so processes can record side by side."""
     with LOCK:
-        captured = read()
-        captured[section][name] = entry
-        _write(FILE, json.dumps(captured, indent=1) + "\n")
+        recorded = read()
+        recorded[section][name] = entry
+        _write(FILE, json.dumps(recorded, indent=1) + "\n")
         write_pages()
-        if section == "learning" and read_cases()[name].runner == "deep-sea":
+        if section == "learning" and read_cases()[name].table == "deep-sea":
             plot_deep_sea()
 
 
@@ -131,13 +131,13 @@ def _markdown(rows, columns):
 
 def tables():
     """Every generated table as Markdown, by name."""
-    captured, rows = read(), {}
-    entries = captured.pop("learning")
+    recorded, rows = read(), {}
+    entries = recorded.pop("learning")
     for case in read_cases().values():
-        rows.setdefault(case.runner, []).extend(_case_rows(case, current_entry(case, entries)))
+        rows.setdefault(case.table, []).extend(_case_rows(case, current_entry(case, entries)))
     columns = ("Case", "Training", "Figure", "By seed", "Target", "Published", "Measured with")
     generated = {name: _markdown(own, columns) for name, own in rows.items()}
-    for name, section in captured.items():
+    for name, section in recorded.items():
         peer_rows = [_peer_row(entry) for entry in section.values()]
         generated[name] = _markdown(peer_rows, peer_rows[0])
     return generated
@@ -167,7 +167,7 @@ def plot_deep_sea():
 
     figure, entries = Figure(figsize=(6, 3.4), layout="constrained"), read()["learning"]
     axes, limit = figure.subplots(), 10_000
-    for index, case in enumerate(case for case in read_cases().values() if case.runner == "deep-sea"):
+    for index, case in enumerate(case for case in read_cases().values() if case.table == "deep-sea"):
         runs = entry["runs"] if (entry := current_entry(case, entries)) else []
         points = [(int(run["variant"].removeprefix("size ")), run["figures"]["episodes to solve"]) for run in runs]
         solved, unsolved = [point for point in points if point[1]], [(size, limit) for size, own in points if not own]

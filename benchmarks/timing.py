@@ -72,9 +72,9 @@ class RandomTable:
         pipeline, game = PipelineSettings(**pipeline or {}), inspect_env(EnvSettings(id=env_id), [])
         self._vector_spec = vector_spec = VectorSpec(game, pipeline, game.views(pipeline), copies, seed=0)
         matchmaker = FixedMatchmaker([_LookingPolicy(0)] * len(game.agents))
-        self._table = EnvRunner(VectorEnv(vector_spec), TrajectoryBuffer.of(vector_spec), matchmaker)
+        self._runner = EnvRunner(VectorEnv(vector_spec), TrajectoryBuffer.of(vector_spec), matchmaker)
 
     def play(self):
-        self._table.start_step()
-        self._table.finish_step()
+        self._runner.start_step()
+        self._runner.finish_step()
         return self._vector_spec.copies

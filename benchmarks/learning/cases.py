@@ -14,7 +14,7 @@ class Case:
 
     name: str
     about: str
-    runner: str
+    table: str
     """The table of docs/results.md that shows it."""
     judge: dict
     """The `name` of a function in judges.py, and that function's options."""
@@ -68,7 +68,7 @@ class Case:
 
 def read_cases():
     tables = tomllib.loads((ROOT / "benchmarks/cases.toml").read_text())
-    return {name: Case(name, **runner) for name, runner in tables.items()}
+    return {name: Case(name, **table) for name, table in tables.items()}
 
 
 def located(name):

@@ -120,12 +120,12 @@ def kuhn_exploitability(run):
     game, lineup = pyspiel.load_game("kuhn_poker"), marl.load(run)
 
     def tabular(seating, player):
-        runner, member = policy.TabularPolicy(game), replace(lineup, seating=seating, mixture=[])
-        for state, probabilities in zip(runner.states, runner.action_probability_array, strict=True):
+        table, member = policy.TabularPolicy(game), replace(lineup, seating=seating, mixture=[])
+        for state, probabilities in zip(table.states, table.action_probability_array, strict=True):
             if state.current_player() == player:
                 action = _greedy_action(member, f"player_{player}", np.array(state.observation_tensor(player)))
                 probabilities[:] = np.eye(2)[action]
-        return runner
+        return table
 
     sides = lineup.mixture or [[(1.0, lineup.seating)]] * 2
     tables = [[tabular(seating, player) for _, seating in side] for player, side in enumerate(sides)]
