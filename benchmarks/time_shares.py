@@ -60,8 +60,8 @@ for target in [*sorted((HERE / "same-work").glob("*.toml")), "pong"]:
         settings = trainer.config.learner
         while sum(trainer.updates.values()) < 12:
             trainer.step()
-        timed(trainer._table, "start_step", "acting")
-        timed(trainer._table, "finish_step", "envs")
+        timed(trainer._runner, "start_step", "acting")
+        timed(trainer._runner, "finish_step", "envs")
         for learner in trainer.learners.values():
             timed(learner, "learn", "updates")
         spent.clear()

@@ -41,7 +41,7 @@ def checkout():
     return root
 
 
-def captured(checkout):
+def recorded(checkout):
     return json.loads((checkout / "benchmarks/results.json").read_text())
 
 
@@ -108,10 +108,10 @@ def test_a_case_is_recorded_only_with_its_own_settings(benchmarks, monkeypatch, 
 
 
 def test_a_tiny_case_is_trained_judged_recorded_and_shown(checkout):
-    before = captured(checkout)
+    before = recorded(checkout)
     subprocess.run([sys.executable, checkout / "benchmarks/learn.py", "tiny", "--out", "kept"], check=True)
     assert 'algo = "vdn"' in Path("kept/tiny/seed-0/config.toml").read_text()
-    after = captured(checkout)
+    after = recorded(checkout)
     entry = after["learning"].pop("tiny")
     (run,) = entry["runs"]
     assert after == before
