@@ -1,8 +1,9 @@
-"""`marl train`."""
+"""`marl train` and `marl resume`."""
 
 import shlex
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,40 +14,57 @@ if TYPE_CHECKING:
     from marl.runs.supervisor import Run
 
 
-def train(
-    target: common.Target,
-    algo: common.Algo = None,
-    selfplay: common.SelfPlay = None,
-    steps: common.Steps = None,
+def with_train_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of `marl train`. It gets `as_json`, and the rest as `marl.train` names them."""
+
+    def read_flags(
+        context: typer.Context,
+        target: common.Target,
+        algo: common.Algo = None,
+        selfplay: common.SelfPlay = None,
+        steps: common.Steps = None,
+        minutes: common.Minutes = None,
+        seed: Annotated[int | None, typer.Option(help="The source of all randomness.")] = None,
+        out: common.RunOut = None,
+        env: common.PresetEnv = None,
+        init: common.Init = None,
+        config: common.ConfigFile = None,
+        assignments: common.Assignments = None,
+        device: common.Device = None,
+        workers: common.Workers = None,
+        ray: common.Ray = None,
+        sample: common.Sample = None,
+        trust: common.Trust = False,
+        as_json: common.Json = False,
+    ) -> None:
+        command(set=assignments or (), **{key: value for key, value in context.params.items() if key != "assignments"})
+
+    read_flags.__name__, read_flags.__doc__ = command.__name__, command.__doc__
+    return read_flags
+
+
+@with_train_flags
+def train(as_json: bool, **flags: Any) -> None:
+    """Train agents and write a run folder. Settings that you leave out are picked to suit the env."""
+    _report_run(lambda: marl.train(launched=common.LAUNCHED, **flags), as_json)
+
+
+def resume(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    steps: Annotated[str | None, typer.Option(metavar="N", help="The new budget, counting steps already made.")] = None,
     minutes: common.Minutes = None,
-    seed: Annotated[int | None, typer.Option(help="The source of all randomness.")] = None,
-    out: common.RunOut = None,
-    env: common.PresetEnv = None,
-    init: common.Init = None,
-    config: common.ConfigFile = None,
-    assignments: common.Assignments = None,
     device: common.Device = None,
     workers: common.Workers = None,
     ray: common.Ray = None,
-    sample: common.Sample = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:
-    """Train agents and write a run folder. Settings that you leave out are picked to suit the env."""
-    report_run(
-        lambda: marl.train(
-            target,
-            algo=algo,
-            selfplay=selfplay,
+    """Continue a run, for the rest of its budget or for a new one."""
+    _report_run(
+        lambda: marl.resume(
+            run,
             steps=steps,
             minutes=minutes,
-            seed=seed,
-            out=out,
-            env=env,
-            init=init,
-            sample=sample,
-            config=config,
-            set=assignments or (),
             device=device,
             workers=workers,
             ray=ray,
@@ -57,7 +75,7 @@ def train(
     )
 
 
-def report_run(work: Callable[[], Run], as_json: bool) -> None:
+def _report_run(work: Callable[[], Run], as_json: bool) -> None:
     """Train and print the result. After a signal, exit as the shell expects."""
     from marl.runs.supervisor import Interrupted
 

@@ -2,7 +2,6 @@
 
 from collections import deque
 from datetime import timedelta
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -12,11 +11,13 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from marl.matches.players import short_names
+
 _SECONDS_BETWEEN_LINES = 10
 
 
 def topics_table(topics: dict[str, str]) -> Table:
-    """Topics with their text, which is never read as markup."""
+    """A two-column table of topics and their text, which is never read as markup."""
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold")
     table.add_column(overflow="fold")
@@ -26,7 +27,7 @@ def topics_table(topics: dict[str, str]) -> Table:
 
 
 class Display:
-    """Shows speed, time left and strength."""
+    """Shows a run's setup, and then its speed, time left and evaluation results."""
 
     def __init__(self, topics: dict[str, str], quiet: bool) -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
@@ -42,7 +43,7 @@ class Display:
                 self._console.print(f"{topic:9}{text}", soft_wrap=True)
 
     def show(self, metrics: dict[str, Any], progress: float) -> None:
-        """Take in a record of the logs."""
+        """Update the display from one record of metrics."""
         if "eval/step" in metrics:
             self._latest = {key: value for key, value in metrics.items() if key.startswith("eval/")}
         if returns := [value for key, value in metrics.items() if key.startswith("return/")]:
@@ -71,8 +72,8 @@ class Display:
         opponents = [key.removeprefix("eval/score/") for key in latest if key.startswith("eval/score/")]
         if opponents:
             return "  ".join(
-                f"vs {Path(name).name} {latest[f'eval/score/{name}']:.0%} ({latest[f'eval/margin/{name}']:+.1f})"
-                for name in opponents
+                f"vs {label} {latest[f'eval/score/{name}']:.0%} ({latest[f'eval/margin/{name}']:+.1f})"
+                for name, label in short_names(opponents).items()
             )
         usual = fmean(self._returns) if self._returns else None
         figures = {"return": usual, "evaluated return": latest.get("eval/return")}
