@@ -45,7 +45,8 @@ def check(target: Target, *, trust: bool = False, **settings: Any) -> Checkup:
         vector_spec, mapping, _ = feasible_spec(config, game)
         timed = replace(vector_spec, copies=min(vector_spec.copies, _COPIES_TIMED))
         speed = None if findings.faults else _time_random_play(timed)
-    return Checkup(describe(config, vector_spec, mapping), speed, findings.faults, findings.notes)
+    setup = {topic: text for topic, text in describe(config, vector_spec, mapping).items() if topic != "notes"}
+    return Checkup(setup, speed, findings.faults, findings.notes)
 
 
 def _time_random_play(vector_spec: VectorSpec) -> float:

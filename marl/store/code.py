@@ -272,7 +272,8 @@ def _import_root(file: Path) -> Path:
         if found["dots"]:
             levels = max(levels, len(found["dots"]))
         elif not _is_installed(name := found["package"]):
-            holders = [(folder / name).is_dir() or (folder / f"{name}.py").is_file() for folder in file.parents]
+            modules = [folder / f"{name}.py" for folder in file.parents]
+            holders = [own.with_suffix("").is_dir() or (own.is_file() and own != file) for own in modules]
             levels = max(levels, holders.index(True) if any(holders[: _MOST_LEVELS + 1]) else 0)
     root = file.parents[min(levels, len(file.parents) - 1)]
     while (root / "__init__.py").is_file() and root.name.isidentifier():
