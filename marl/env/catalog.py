@@ -15,6 +15,7 @@ import ale_py
 import gymnasium
 import pettingzoo
 from pettingzoo.env_registry.exceptions import FailedToImport
+from pydantic import ValidationError
 
 from marl.env.adapters import adapt, is_env
 from marl.env.conventions import resetter
@@ -144,9 +145,9 @@ def make_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> Any:
         with user_code(f"making the env {settings.id}"):
             env = _make_from_code(settings) if is_code else _make_registered(settings)
     except UserCodeError as error:
-        if not (missing := re.search(r"missing \d+ required .*arguments?: (.*)", str(error.__cause__))):
+        if not (missing := _missing_arguments(error.__cause__)):
             raise
-        flags = " ".join(f"--set env.kwargs.{name}=..." for name in re.findall(r"'(\w+)'", missing[1]))
+        flags = " ".join(f"--set env.kwargs.{name}=..." for name in missing)
         raise UserCodeError(f"{error}\nIf that is an argument of the env, pass {flags}") from error
     if not is_env(env):
         raise MarlError(f"{settings.id} gave a {type(env).__name__}, which is not a PettingZoo or Gymnasium env.")
@@ -157,6 +158,13 @@ def make_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> Any:
     for wrapper in wrappers:
         env = wrap(env, **wrapper)
     return env
+
+
+def _missing_arguments(error: BaseException | None) -> list[str]:
+    if isinstance(error, ValidationError):
+        return [".".join(map(str, own["loc"])) for own in error.errors() if own["type"] == "missing"]
+    listed = re.search(r"missing \d+ required .*arguments?: (.*)", str(error))
+    return re.findall(r"'(\w+)'", listed[1]) if listed else []
 
 
 def _has_spaces(env: Any) -> bool:

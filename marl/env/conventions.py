@@ -128,8 +128,8 @@ def space_of(env: Any, kind: str, agent: Hashable) -> spaces.Space[Any]:
     else:
         table = getattr(getattr(env, "unwrapped", env), f"{kind}_spaces", None)
     for holder in (table, space):
-        if _is_dict(holder) and agent in holder.keys():  # noqa: SIM118 - for a space, `in` tests a sample
-            space = holder[agent]  # type: ignore[index]
+        if isinstance(holder, Mapping) and agent in holder.keys():  # noqa: SIM118 - for a space, `in` tests a sample
+            space = holder[agent]
             break
     if space is None and hasattr(env, f"get_{kind}_space"):  # RLlib's name for the method.
         with suppress(TypeError, LookupError):

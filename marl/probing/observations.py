@@ -15,7 +15,7 @@ _LARGEST_UNIT_VALUE = 100
 """Values of a space within ±1 reach the network unscaled, so one beyond this size spoils learning."""
 
 
-def compare(observation: Any, agent_spaces: AgentSpaces, space: spaces.Space[Any]) -> tuple[str | None, str | None]:
+def compare(observation: Any, agent_spaces: AgentSpaces, space: Any) -> tuple[str | None, str | None]:
     """The fault that keeps `observation` from being learned from, and a remark on a harmless misfit; None for none."""
     try:
         misfit = agent_spaces.misfit(observation)
