@@ -22,6 +22,7 @@ _ADVICE = {
     ),
     r"name '(from|to)_parallel'": "from_parallel is now parallel_to_aec, and to_parallel is aec_to_parallel.",
     r"attribute '_(was_done_step|dones_step_first)'": "PettingZoo now has _was_dead_step and _deads_step_first.",
+    r"only valid action is None|expected agent .* got agent": "If agents take turns, name the AEC env: FILE.py:env.",
     r"reset\(\) got an unexpected keyword": "Write reset(self, seed=None, options=None).",
 }
 

@@ -251,6 +251,7 @@ class TurnTakingEnv(_DictAdapter, AECEnv):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: Any = None) -> None:
         self._begin(seed)
         self.agents, self._chosen = self.possible_agents[:], dict[Hashable, Any]()
+        self._skip_agent_selection = None
         self.rewards, self._cumulative_rewards = dict.fromkeys(self.agents, 0.0), dict.fromkeys(self.agents, 0.0)
         self.terminations, self.truncations = dict.fromkeys(self.agents, False), dict.fromkeys(self.agents, False)
         self._select()

@@ -8,12 +8,15 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium
+import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
+from pettingzoo.utils.conversions import aec_to_parallel_wrapper
 from pydantic import BaseModel
 
 from marl.env.adapters import is_env, is_rllib_class
 from marl.errors import MarlError
+from marl.spaces.seat_spaces import find_mask
 
 _USUAL_NAMES = ("parallel_env", "env", "raw_env")
 _CONFIG_NAMES = ("config", "env_config", "cfg")
@@ -26,13 +29,23 @@ def build(found: Any, reference: str, kwargs: dict[str, Any]) -> Any:
     factory = _factory_in(found, reference) if isinstance(found, ModuleType) else found
     if not callable(factory):
         raise MarlError(f"{reference} is a {type(factory).__name__}. Name the class or function that makes the env.")
-    try:
+    if not (isinstance(found, ModuleType) and callable(in_turns := vars(found).get("env")) and factory is not in_turns):
         return _call(factory, kwargs)
+    # Board games often copy the line `parallel_env = parallel_wrapper_fn(env)`, which cannot work for them.
+    try:
+        env = _call(factory, kwargs)
     except AssertionError as error:
-        # Board games often copy the line `parallel_env = parallel_wrapper_fn(env)`, which cannot work for them.
-        if "is_parallelizable" in str(error) and isinstance(found, ModuleType) and callable(vars(found).get("env")):
-            return _call(found.env, kwargs)
-        raise
+        if "is_parallelizable" not in str(error):
+            raise
+        return _call(in_turns, kwargs)
+    return env.aec_env if isinstance(env, aec_to_parallel_wrapper) and _has_waiting_agents(env) else env
+
+
+def _has_waiting_agents(env: Any) -> bool:
+    """Whether an episode opens with an agent whose mask allows nothing, since it is not its turn."""
+    observations, infos = env.reset(seed=1)
+    masks = [find_mask(observations[agent], infos.get(agent)) for agent in observations]
+    return any(isinstance(mask, np.ndarray | list) and not np.any(mask) for mask in masks)
 
 
 def _call(factory: Callable[..., Any], kwargs: dict[str, Any]) -> Any:

@@ -259,6 +259,7 @@ class TurnGame(_EnvGame):
                         owed = env._cumulative_rewards[own]
                         seen.append(self._final(own, terminations[own], owed, env.observe(own), env.infos[own]))
                 self._lingering.update(present)
+                env.unwrapped._skip_agent_selection = None  # Those turns would have cleared it, and `reset` does not.
                 break
             if agent in passed:
                 raise UnfitEnvError(

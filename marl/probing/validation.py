@@ -26,7 +26,7 @@ def validate(env_id: str, game: ParallelGame | TurnGame, minutes: float) -> list
     ledger = _Ledger(env) if isinstance(game, TurnGame) else None
     game.env = env if ledger else _WatchedEnv(env, notes)
     method, agents = "reset", list(getattr(env, "possible_agents", None) or ())
-    spaces: dict[Hashable, Any] = {}
+    spaces: dict[int, Any] = {}
     try:
         for steps in paced(random_play(env_id, game, game.roster.spaces, count(1)), _STEPS, env_id, minutes):
             by_name = {game.roster.agent_in(step.seat): step for step in steps}
@@ -34,10 +34,10 @@ def validate(env_id: str, game: ParallelGame | TurnGame, minutes: float) -> list
             if method == "reset":
                 _check_agents(env, agents, has_steps=bool(steps))
             for agent, step in by_name.items():
-                if agent not in spaces:
-                    spaces[agent] = space_of(env, "observation", agent)
+                if step.seat not in spaces or game.roster.spawns:
+                    spaces[step.seat] = space_of(env, "observation", agent)
                 source = f"observe(), after {method}()," if ledger else f"{method}()"
-                _check_step(step, agent, source, game, spaces[agent], notes)
+                _check_step(step, agent, source, game, spaces[step.seat], notes)
             if ledger:
                 ledger.follow(by_name, is_new=method == "reset")
             method = "reset" if is_over else "step"

@@ -12,6 +12,7 @@ from helpers import Constant, cli, play, spec_for, train
 
 import marl
 from marl.errors import UserCodeError
+from marl.store import code
 
 
 class Wages(toy_envs.Toy):
@@ -198,6 +199,23 @@ def test_a_run_on_a_local_module_is_found_from_any_folder(target):
     train(target, steps=8, out=run)
     Path("elsewhere").mkdir()
     assert "local/game.py" in cli("eval", run, "--episodes", 2, "--workers", 0, "--json", cwd="elsewhere").stdout
+
+
+@pytest.mark.parametrize("claims_parallel", [False, True])
+def test_a_board_game_that_offers_a_parallel_env_is_played_in_turns(claims_parallel):
+    source = f"""
+import pettingzoo
+from pettingzoo.utils.conversions import parallel_wrapper_fn
+
+def env():
+    game = pettingzoo.make("aec", "classic/tictactoe-v3")
+    game.metadata = game.metadata | dict(is_parallelizable={claims_parallel})
+    return game
+
+parallel_env = parallel_wrapper_fn(env)
+"""
+    write({"board.py": source})
+    assert spec_for(code.approve("board.py")).game.turn_based
 
 
 def test_a_copy_of_a_project_is_not_trusted_if_its_package_differs():
