@@ -292,7 +292,7 @@ def _import_file(path: Path, modified: int, package: tuple[str, ...]) -> ModuleT
     name = ".".join([*package, f"{_MODULE_PREFIX}{hashlib.sha256(f'{path}{modified}'.encode()).hexdigest()[:12]}"])
     spec = importlib.util.spec_from_file_location(name, path, submodule_search_locations=None)
     assert spec
-    assert spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    # Cached bytecode would miss an edit that keeps the size and falls within the same second.
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module

@@ -1,5 +1,6 @@
 """Envs in the styles that people write, each of which must give the rewards and episodes that it means."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -216,6 +217,13 @@ parallel_env = parallel_wrapper_fn(env)
 """
     write({"board.py": source})
     assert spec_for(code.approve("board.py")).game.turn_based
+
+
+def test_a_file_is_read_again_after_an_edit_within_the_same_second():
+    for value in (1, 2):
+        write({"edited.py": f"VALUE = {value}"})
+        os.utime("edited.py", ns=(value, value))
+        assert value == code.load(code.approve("edited.py")).VALUE
 
 
 def test_a_copy_of_a_project_is_not_trusted_if_its_package_differs():
