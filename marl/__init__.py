@@ -7,44 +7,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from marl.arena.exploit import exploit
-    from marl.arena.export import export
-    from marl.arena.play import play
-    from marl.arena.report import report
-    from marl.arena.sweeps.sweep import sweep
-    from marl.arena.tournament import tournament
-    from marl.arena.video import record
-    from marl.checks.check import check
-    from marl.env.flatten import flatten_actions
-    from marl.errors import MarlError
-    from marl.matches.evaluation import evaluate
-    from marl.matches.match import match
-    from marl.matches.players import load
-    from marl.replay.bootstrap import BootstrapBuffer
-    from marl.runs.run import resume, train
-    from marl.selfplay.schedules import Schedule
-    from marl.training.trainer import Trainer
-
-__all__ = [
-    "BootstrapBuffer",
-    "MarlError",
-    "Schedule",
-    "Trainer",
-    "check",
-    "evaluate",
-    "exploit",
-    "export",
-    "flatten_actions",
-    "load",
-    "match",
-    "play",
-    "record",
-    "report",
-    "resume",
-    "sweep",
-    "tournament",
-    "train",
-]
+    from marl.arena.exploit import exploit as exploit
+    from marl.arena.export import export as export
+    from marl.arena.play import play as play
+    from marl.arena.report import report as report
+    from marl.arena.sweeps.sweep import sweep as sweep
+    from marl.arena.tournament import tournament as tournament
+    from marl.arena.video import record as record
+    from marl.checks.check import check as check
+    from marl.env.flatten import flatten_actions as flatten_actions
+    from marl.errors import MarlError as MarlError
+    from marl.matches.evaluation import evaluate as evaluate
+    from marl.matches.match import match as match
+    from marl.matches.players import load as load
+    from marl.replay.bootstrap import BootstrapBuffer as BootstrapBuffer
+    from marl.runs.run import resume as resume
+    from marl.runs.run import train as train
+    from marl.selfplay.schedules import Schedule as Schedule
+    from marl.training.trainer import Trainer as Trainer
 
 # Imported on first use, because torch takes seconds and `marl --help` needs none of this.
 _MODULES = {
@@ -67,6 +47,7 @@ _MODULES = {
     "tournament": "arena.tournament",
     "train": "runs.run",
 }
+__all__ = [*_MODULES]
 
 
 def __getattr__(name: str) -> Any:

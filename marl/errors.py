@@ -5,10 +5,11 @@ import os
 import re
 import sysconfig
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+_MOST_NAMES = 8
 _LONGEST_VALUE = 90
 _OWN_FRAMES = (f"{Path(__file__).parent}{os.sep}", "<frozen importlib", contextmanager.__code__.co_filename)
 _TOOLS = ("numpy", "cv2", "torch", "pydantic")
@@ -130,3 +131,8 @@ def choose(kind: str, name: str, known: Iterable[str]) -> str:
 def missing_extra(name: str, extra: str) -> MarlError:
     """The error for an env or a feature whose optional libraries are not installed."""
     return MarlError(f"'{name}' needs the extra '{extra}'. In marl's folder, run: pip install '.[{extra}]'")
+
+
+def listed(names: Sequence[str]) -> str:
+    """Names as they are shown in a message. Of many, only the first and the last are."""
+    return ", ".join(names) if len(names) <= _MOST_NAMES else f"{names[0]} to {names[-1]} ({len(names)})"

@@ -12,6 +12,7 @@ from marl.config.resolve import resolve
 from marl.config.setup import describe
 from marl.errors import UnfitEnvError, UserCodeError
 from marl.policies.policy import RandomPolicy
+from marl.processes.ray_cluster import connected
 from marl.replay.buffer import TrajectoryBuffer
 from marl.rollouts.runner import EnvRunner, FixedMatchmaker
 from marl.store import code
@@ -34,18 +35,19 @@ class Checkup:
     notes: list[str]
 
 
-def check(target: Target, *, trust: bool = False, **settings: Any) -> Checkup:
+def check(target: Target, *, ray: str | None = None, trust: bool = False, **settings: Any) -> Checkup:
     """Examine the env of `target`. It takes the same settings as `marl.train`."""
-    with code.trusting(trust):
+    with code.trusting(trust), connected(ray) as cluster_cpus:
         try:
-            config, game = resolve(target, **settings)
+            config, game = resolve(target, cluster_cpus=cluster_cpus, **settings)
             findings = find_faults(game, config.pipeline)
         except (UnfitEnvError, UserCodeError) as error:
             return Checkup({}, None, [str(error)], [])
         vector_spec, mapping, _ = feasible_spec(config, game)
         timed = replace(vector_spec, copies=min(vector_spec.copies, _COPIES_TIMED))
         speed = None if findings.faults else _time_random_play(timed)
-    setup = {topic: text for topic, text in describe(config, vector_spec, mapping).items() if topic != "notes"}
+    setup = describe(config, vector_spec, mapping, bool(cluster_cpus))
+    setup.pop("notes", None)
     return Checkup(setup, speed, findings.faults, findings.notes)
 
 

@@ -39,9 +39,9 @@ _RESOLVERS: dict[Callable[[Any, Path], str], list[str]] = {
 def target_layers(target: Target) -> tuple[SettingsTable, list[SettingsTable]]:
     """The settings that a target stands for: a preset's, or else the user's own, as tables of which later ones win."""
     if isinstance(target, EnvSettings):  # It comes from a saved player, so it approves no code.
-        return {}, [{"env": target.model_dump(include={"id", "kwargs", "spawns"})}]
+        return {}, [{"env": target.model_dump(include={"id", "kwargs", "spawns", "split_tuples"})}]
     if callable(target):
-        return {}, [_layer({"env": target})]
+        return {}, [{"env": read_env(target)}]
     if not isinstance(target, str | os.PathLike):
         raise MarlError(f"the target is a {type(target).__name__}. Pass a name, or a function that makes the env.")
     name = os.fspath(target)

@@ -53,7 +53,7 @@ def resolve(
 
     wrappers = parse(PipelineSettings, {"wrappers": draft.section("pipeline").get("wrappers", [])}, "pipeline").wrappers
     env = parse(EnvSettings, draft.section("env"), "env")
-    game = inspect_env(env, wrappers, parse(GameSettings, draft.section("game"), "game"))
+    game = inspect_env(env, wrappers, parse(GameSettings, draft.section("game"), "game"), run.minutes)
     draft.spell_out("game", game.description.settings(game.agents).model_dump())
 
     wants_pictures = draft["network.encoder"] or draft["network.filters"]
@@ -99,7 +99,7 @@ def _inherited(lineup: Lineup, env: EnvSettings, asked: Draft) -> SettingsTable:
         "learner": {"algo": lineup.algo} | head.model_dump(include={*known}),
     }
     if lineup.env.id == env.id:
-        settings["env"] = {"spawns": lineup.env.spawns}
+        settings["env"] = lineup.env.model_dump(include={"spawns", "split_tuples"})
         settings["mapping"] = {"teams": lineup.teams} if lineup.teams else {}
         if lineup.env.kwargs == env.kwargs:
             settings["game"] = lineup.game.model_dump()

@@ -3,6 +3,7 @@
 from marl.arrays import derive_seed
 from marl.config.settings import Config
 from marl.env.spec import GameSpec
+from marl.errors import listed
 from marl.learners.registry import load_algorithm
 from marl.matches.players import find_player
 from marl.policies.mapping import Mapping
@@ -17,7 +18,7 @@ from marl.vector.spec import VectorSpec
 def teamed_game(config: Config) -> GameSpec:
     """The spec of the config's env, with its teams formed."""
     decentralized = load_algorithm(config.learner.algo).teams == "decentralized"
-    game = inspect_env(config.env, config.pipeline.wrappers, config.game)
+    game = inspect_env(config.env, config.pipeline.wrappers, config.game, config.minutes)
     return form_teams(game, config.mapping.teams, config.mapping.team_sees, decentralized)
 
 
@@ -84,14 +85,15 @@ def describe(config: Config, vector_spec: VectorSpec, mapping: Mapping, on_ray: 
     return {
         "env": f"{config.env.describe()}, {game.stepping}, {config.env.copies} copies",
         "game": game.description.describe(list(game.agent_spaces)),
-        "agents": "; ".join(f"{', '.join(agents)}: {spaces}" for spaces, agents in alike.items()),
+        "agents": "; ".join(f"{listed(agents)}: {spaces}" for spaces, agents in alike.items()),
         **({"grids": "; ".join(grids)} if grids else {}),
+        **({"notes": " ".join(game.notes)} if game.notes else {}),
         "pipeline": config.pipeline.describe(),
         "network": " > ".join(part for part, is_used in parts.items() if is_used),
         "learner": f"{config.learner.algo}: " + ", ".join(f"{key}={value}" for key, value in learner.items()),
         "replay": f"{memory_needed(config, vector_spec) / 1e6:,.0f} MB when full",
         "mapping": mapping.describe(),
-        **({"teams": "; ".join(f"{team}: {', '.join(own)}" for team, own in game.teams.items())} if game.teams else {}),
+        **({"teams": "; ".join(f"{team}: {listed(own)}" for team, own in game.teams.items())} if game.teams else {}),
         "selfplay": f"against {selfplay.opponent}" if selfplay.opponent else rivals,
         "machine": f"{config.device}, {workers}, torch threads {config.threads}",
         "budget": " or ".join(text for text, is_set in budgets.items() if is_set) + f", seed {config.seed}",

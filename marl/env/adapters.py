@@ -37,11 +37,11 @@ def is_rllib_class(value: Any) -> bool:
     return any(base.__name__ == "MultiAgentEnv" for base in getattr(value, "__mro__", ()))
 
 
-def adapt(env: Any) -> Any:
+def adapt(env: Any, splits_tuples: bool) -> Any:
     """A PettingZoo env for any multi-agent env, and a Gymnasium env for one of a single agent."""
     if isinstance(env, ParallelEnv | AECEnv):
         return env
-    if _has_tuples_by_agent(env):
+    if splits_tuples and _has_tuples_by_agent(env):
         return SimultaneousEnv(_TupleEnv(env))
     if movers := _first_movers(env):
         agents = _declared_agents(env)

@@ -152,7 +152,7 @@ def make_env(settings: EnvSettings, wrappers: list[dict[str, Any]]) -> Any:
     if not is_env(env):
         raise MarlError(f"{settings.id} gave a {type(env).__name__}, which is not a PettingZoo or Gymnasium env.")
     with playing(settings.id):
-        env = adapt(env)
+        env = adapt(env, settings.split_tuples)
         if wrappers and is_code and not _has_spaces(env):
             resetter(env)(1)  # Wrappers read the spaces at once.
     for wrapper in wrappers:

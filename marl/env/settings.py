@@ -20,6 +20,8 @@ class EnvSettings(Settings):
     """A folder of Atari ROMs, such as one filled by AutoROM; empty for those that ale-py ships."""
     spawns: bool = False
     """Without `possible_agents`: keep spare seats for new agents, even if random play shows none arriving."""
+    split_tuples: bool = True
+    """Play a Gymnasium env whose Tuple spaces have a part for each agent as several agents, and not as one."""
 
     def describe(self) -> str:
         """The env with its arguments."""

@@ -77,7 +77,9 @@ def conditions_for(
     trained = dict(sorted(trained.items(), key=lambda item: _precedence(item[1])))
     lineups = list(trained.values())
     base = env if isinstance(env, EnvSettings) else EnvSettings(**read_env(env)) if env else _agreed_env(trained)
-    base = base.model_copy(update={"spawns": base.spawns or any(own.env.spawns for own in lineups)})
+    envs = [base, *(own.env for own in lineups if own.env.id == base.id)]
+    spawns = base.spawns or any(own.env.spawns for own in lineups)
+    base = base.model_copy(update={"spawns": spawns, "split_tuples": all(own.split_tuples for own in envs)})
     layers = [respell(_Changes, table) for table in as_tables(options.set)]
     changes = parse(_Changes, reduce(merged, layers, {"env": base.model_dump()}))
     if changes.env.id != base.id:

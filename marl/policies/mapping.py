@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from marl.env.spec import GameSpec
-from marl.errors import MarlError, choose, unknown, user_code
+from marl.errors import MarlError, choose, listed, unknown, user_code
 from marl.policies.player_spec import CONSOLE, RANDOM
 from marl.settings import Settings
 from marl.store import code
@@ -103,7 +103,7 @@ class Mapping:
         """Each name with the agents that it plays."""
         casts = []
         for name in dict.fromkeys(name for _, name in self.pairs):
-            agents = ", ".join(agent for agent, its_name in self.pairs if its_name == name)
+            agents = listed([agent for agent, its_name in self.pairs if its_name == name])
             casts.append(f"{name}{' (fixed)' if name in self.players else ''}: {agents}")
         manner = f"by {self._settings.function}; " if self._function else "rotating; " if self._settings.rotate else ""
         return manner + "; ".join(casts)

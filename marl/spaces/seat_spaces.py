@@ -15,6 +15,7 @@ from marl.errors import MarlError
 from marl.spaces.action_tree import ActionTree, Key, ranges
 from marl.spaces.layout import Layout, has_channels_first
 
+_MOST_SIZES_SHOWN = 12
 MASK_KEY = "action_mask"
 _SMALLEST_PICTURE = 12
 _SUPPORTED = "Use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
@@ -205,7 +206,8 @@ class TeamSpaces(BaseModel, frozen=True):
 
 
 def _describe(leaves: tuple[Leaf, ...]) -> str:
-    return " + ".join(f"{leaf.kind} {'x'.join(map(str, leaf.sizes or leaf.shape)) or 1}" for leaf in leaves)
+    sizes = [leaf.sizes if 0 < len(leaf.sizes) <= _MOST_SIZES_SHOWN else leaf.shape for leaf in leaves]
+    return " + ".join(f"{leaf.kind} {'x'.join(map(str, own)) or 1}" for leaf, own in zip(leaves, sizes, strict=True))
 
 
 def find_mask(observation: Any, info: Any) -> Any:

@@ -27,7 +27,7 @@ def _policy_from_1(state: State) -> State:
 
 def _policy_from_3(state: State) -> State:
     """Format 3 always played greedily, and kept spare seats in any env without `possible_agents`."""
-    env = state["env"] | {"spawns": all("#" in agent for agent in state["agents"])}
+    env = state["env"] | {"spawns": all("#" in agent for agent in state["agents"]), "split_tuples": False}
     newer = {"game": {}, "samples": False, "epsilon": 0.05, "trained_as": {}, "origin": {"folder": "", "digests": {}}}
     policies = {
         name: _with_weights_from_3(own) | {"spaces": _renamed(own["spaces"], apart="decentralized")}
@@ -49,7 +49,11 @@ def _config_from_3(table: State) -> State:
     """As a policy of that format. Only a user's env can lack `possible_agents`."""
     env = table.get("env", {})
     is_users = any(mark in str(env.get("id")) for mark in (":", ".py"))
-    return {"sample": False} | _with_inputs_from_3(table) | {"env": {"spawns": is_users} | env}
+    return (
+        {"sample": False}
+        | _with_inputs_from_3(table)
+        | {"env": {"spawns": is_users, "split_tuples": not is_users} | env}
+    )
 
 
 def _with_inputs_from_3(state: State) -> State:

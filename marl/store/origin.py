@@ -11,7 +11,7 @@ from typing import Any
 
 from marl.store import code
 
-_SUFFIX = re.compile(r"(?<=\.py):[\w.<>]+$|[@#][^/\\]*$|$")
+_SUFFIX = re.compile(rf"(?<=\.py):(?:{code.NAME})$|[@#][^/\\]*$|$")
 """What follows the path in the name of some code or of a player."""
 
 

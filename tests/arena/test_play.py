@@ -53,6 +53,6 @@ def test_moves_are_typed_in_the_window(keyboard):
 
 
 def test_moves_are_typed_in_the_terminal_where_there_is_no_picture():
-    done = cli("play", "random", "--env", NIM, "--as", "player_1", "--json", input="seven\n9\n" + "1\n" * 30)
+    done = cli("play", "random", "--env", NIM, "--as", "player_0", "--json", input="seven\n9\n" + "1\n" * 30)
     assert json.loads(done.stdout)["finished"]
     assert "'9' is not a legal move. Type one of 1, 2, 3" in done.stderr

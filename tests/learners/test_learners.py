@@ -197,10 +197,11 @@ def test_pong_rainbow_has_a_policy_a_seat_and_fits_in_16_gb():
 
 def test_a_seat_follows_one_head_for_an_episode():
     with trainer(toy_envs.Toy, algo="bootstrap", set={"env.copies": 8}) as run:
-        heads = []
+        heads, learner = [], run.learners["shared"]
+        learner.learn = lambda: heads.append(learner.seat_heads.tolist())  # Between acting and the step's result.
+        learner.observe = lambda decisions: None
         for _ in range(6):
             run.step()
-            heads.append(run.learners["shared"].seat_heads.tolist())
     assert heads[0] == heads[1] == heads[2] != heads[3] == heads[4] == heads[5]
     assert len(set(heads[0])) > 3
 

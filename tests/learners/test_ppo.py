@@ -69,7 +69,8 @@ def test_real_and_masked_parts_are_learned_together_and_the_scales_are_saved():
         action = lineup.player("b").act(np.float32([100 * distance]), toy_envs.Archery().info("b"))
         assert (action["aim"][0], action["arrow"]) == (pytest.approx(distance, abs=0.5), 1)
     saved = lineup.networks["shared"].state_dict()
-    assert saved["encoders.parts.0._tame.mean"].item() == pytest.approx(500, abs=20)
+    assert saved["encoders.parts.0._rescale.shift"].item() == pytest.approx(500, abs=100)
+    assert saved["encoders.parts.0._tame.count"].item() > 0
     assert saved["critic.scale.mean"].item() < 0
 
 

@@ -42,6 +42,7 @@ _MACHINE = ("workers", "threads", "device", "learner.precision")
 _NEW_IN_FORMAT_4 = (
     "sample",
     "env.spawns",
+    "env.split_tuples",
     "game.kind",
     "game.sides",
     "evaluation.max_steps",
