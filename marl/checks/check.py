@@ -43,22 +43,22 @@ def check(target: Target, *, ray: str | None = None, trust: bool = False, **sett
             findings = find_faults(game, config.pipeline)
         except (UnfitEnvError, UserCodeError) as error:
             return Checkup({}, None, [str(error)], [])
-        vector_spec, mapping, _ = feasible_spec(config, game)
-        timed = replace(vector_spec, copies=min(vector_spec.copies, _COPIES_TIMED))
+        spec, mapping, _ = feasible_spec(config, game)
+        timed = replace(spec, copies=min(spec.copies, _COPIES_TIMED))
         speed = None if findings.faults else _time_random_play(timed)
-    setup = describe(config, vector_spec, mapping, bool(cluster_cpus))
+    setup = describe(config, spec, mapping, bool(cluster_cpus))
     setup.pop("notes", None)
     return Checkup(setup, speed, findings.faults, findings.notes)
 
 
-def _time_random_play(vector_spec: VectorSpec) -> float:
-    policies = {view: RandomPolicy(vector_spec.seed) for view in vector_spec.views}
-    matchmaker = FixedMatchmaker([policies[view] for view in vector_spec.views])
-    with closing(VectorEnv(vector_spec)) as vector:
-        runner = EnvRunner(vector, TrajectoryBuffer.of(vector_spec), matchmaker)
+def _time_random_play(spec: VectorSpec) -> float:
+    policies = {view: RandomPolicy(spec.seed) for view in spec.views}
+    matchmaker = FixedMatchmaker([policies[view] for view in spec.views])
+    with closing(VectorEnv(spec)) as vector:
+        runner = EnvRunner(vector, TrajectoryBuffer.of(spec), matchmaker)
         steps, start = 0, time.perf_counter()
         while (seconds := time.perf_counter() - start) < _SECONDS_TIMED:
             runner.start_step()
             runner.finish_step()
-            steps += vector_spec.copies
+            steps += spec.copies
     return steps / seconds

@@ -27,20 +27,20 @@ def feasible_spec(config: Config, game: GameSpec, step: int = 0) -> tuple[Vector
     """The vector spec from `step` on, the mapping and the fixed players. Raises MarlError before much is allocated."""
     mapping = Mapping(config.mapping, game)
     fixed = fixed_players(config, mapping)
-    vector_spec = training_spec(config, game, mapping, fixed, step)
-    _check_machine(config, vector_spec, mapping)
-    _check_learner(config, vector_spec, mapping)
-    _check_selfplay(config, vector_spec, mapping)
-    _check_players(config, vector_spec, mapping, fixed)
-    return vector_spec, mapping, fixed
+    spec = training_spec(config, game, mapping, fixed, step)
+    _check_machine(config, spec, mapping)
+    _check_learner(config, spec, mapping)
+    _check_selfplay(config, spec, mapping)
+    _check_players(config, spec, mapping, fixed)
+    return spec, mapping, fixed
 
 
-def _check_machine(config: Config, vector_spec: VectorSpec, mapping: Mapping) -> None:
+def _check_machine(config: Config, spec: VectorSpec, mapping: Mapping) -> None:
     if is_cuda(config.device) and (fault := gpu_fault(config.device)):
         raise MarlError(f"the device is {config.device}, but {fault}. Use --device cpu.")
-    if max(min(config.workers, vector_spec.copies), config.threads) > _MOST_WORKERS:
+    if max(min(config.workers, spec.copies), config.threads) > _MOST_WORKERS:
         raise MarlError(f"workers and threads can each be {_MOST_WORKERS:,} at most.")
-    learner, selfplay, layers, views = config.learner, config.selfplay, config.network.layers, vector_spec.views
+    learner, selfplay, layers, views = config.learner, config.selfplay, config.network.layers, spec.views
     inputs = max(sum(prod(shown.shape) * shown.repeats for shown in view.inputs) for view in views)
     vectors = max(sum(prod(s.shape) * s.repeats for s in view.inputs if s.kind == "vector") for view in views)
     outputs = max(view.action_count for view in views)
@@ -52,8 +52,8 @@ def _check_machine(config: Config, vector_spec: VectorSpec, mapping: Mapping) ->
     # A policy has 5 sets of weights: its own, a gradient, Adam's two moments and a target.
     networks = len(mapping.policies) * (5 + min(snapshots, selfplay.pool_size))
     needs = {
-        "env copies (env.copies)": vector_spec.copies * (vector_spec.game.family.copy_bytes + 4 * inputs * len(views)),
-        "replay (learner.replay_steps, pipeline.resize)": memory_needed(config, vector_spec),
+        "env copies (env.copies)": spec.copies * (spec.game.family.copy_bytes + 4 * inputs * len(views)),
+        "replay (learner.replay_steps, pipeline.resize)": memory_needed(config, spec),
         "networks (network.layers, network.filters, selfplay.pool_size)": 4 * weights * networks,
         "a batch (learner.batch_size)": 8 * learner.batch_size * (inputs + sum(layers) + outputs),
     }
@@ -65,21 +65,21 @@ def _check_machine(config: Config, vector_spec: VectorSpec, mapping: Mapping) ->
         )
 
 
-def _check_learner(config: Config, vector_spec: VectorSpec, mapping: Mapping) -> None:
+def _check_learner(config: Config, spec: VectorSpec, mapping: Mapping) -> None:
     name, algorithm = config.learner.algo, load_algorithm(config.learner.algo)
-    for view in (vector_spec.views[vector_spec.game.agents.index(seat)] for seat in mapping.policies.values()):
+    for view in (spec.views[spec.game.agents.index(seat)] for seat in mapping.policies.values()):
         if view.codec.is_continuous.any() and not algorithm.takes_continuous:
             raise MarlError(f"{name} cannot learn continuous actions. Use --algo ppo, or set pipeline.bins.")
         if not (view.codec.is_index or "branches" in algorithm.forms):
             raise MarlError(f"{name} needs pipeline.actions=joint. For branches, use --algo branching.")
-    has_grids = any(shown.kind in ("picture", "board") for view in vector_spec.views for shown in view.inputs)
+    has_grids = any(shown.kind in ("picture", "board") for view in spec.views for shown in view.inputs)
     if config.network.filters and not has_grids:
         remedy = "Set pipeline.points=0 to use them." if config.pipeline.points else "This env has neither."
         raise MarlError(f"network.filters are for pictures and boards. {remedy}")
 
 
-def _check_selfplay(config: Config, vector_spec: VectorSpec, mapping: Mapping) -> None:
-    selfplay, game = config.selfplay, vector_spec.game
+def _check_selfplay(config: Config, spec: VectorSpec, mapping: Mapping) -> None:
+    selfplay, game = config.selfplay, spec.game
     schedule, sides = load_schedule(selfplay.schedule), len(set(game.sides))
     if selfplay.schedule != "none" and len(game.agent_spaces) < 2:
         raise MarlError(f"selfplay.schedule is '{selfplay.schedule}', but {config.env.id} has only one agent.")
@@ -97,10 +97,10 @@ def _check_selfplay(config: Config, vector_spec: VectorSpec, mapping: Mapping) -
         )
 
 
-def _check_players(config: Config, vector_spec: VectorSpec, mapping: Mapping, fixed: dict[str, PlayerSpec]) -> None:
-    conditions = Conditions(replace(vector_spec.game, team_spaces={}), config.pipeline, seed=0)
+def _check_players(config: Config, spec: VectorSpec, mapping: Mapping, fixed: dict[str, PlayerSpec]) -> None:
+    conditions = Conditions(replace(spec.game, team_spaces={}), config.pipeline, seed=0)
     for opponent in config.evaluation.opponents:
-        if len(set(vector_spec.game.sides)) < 2 or None in mapping.seating().values():
+        if len(set(spec.game.sides)) < 2 or None in mapping.seating().values():
             raise MarlError("evaluation.opponents needs two or more sides, and a trainable policy that fits each.")
         for pairing in pairings(conditions.game, PlayerSpec(RANDOM), find_player(opponent)):
             Seating.of(conditions, pairing.cast)
@@ -109,11 +109,11 @@ def _check_players(config: Config, vector_spec: VectorSpec, mapping: Mapping, fi
         if player.lineup:
             own = player.lineup.pipeline
             differences = [key for key, value in own.sight().items() if value != sight[key]]
-            sizes = {view.spaces: view.codec.sizes for view in vector_spec.views}
+            sizes = {view.spaces: view.codec.sizes for view in spec.views}
             views = [network.view for network in player.lineup.networks.values()]
             if any(sizes.get(view.spaces, view.codec.sizes) != view.codec.sizes for view in views):
                 differences += ["actions", "bins"]
-            inputs = {view.spaces: view.inputs for view in vector_spec.views}
+            inputs = {view.spaces: view.inputs for view in spec.views}
             if not differences and any(inputs.get(view.spaces, view.inputs) != view.inputs for view in views):
                 differences = ["channels"] * (own.channels != config.pipeline.channels)
             if differences:

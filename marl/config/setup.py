@@ -54,25 +54,25 @@ def history(config: Config) -> int:
     return load_algorithm(config.learner.algo).history(config.learner, config.env.copies)
 
 
-def memory_needed(config: Config, vector_spec: VectorSpec) -> int:
+def memory_needed(config: Config, spec: VectorSpec) -> int:
     """The bytes of experience that the run will hold."""
-    return TrajectoryBuffer.bytes_needed(vector_spec, history(config))
+    return TrajectoryBuffer.bytes_needed(spec, history(config))
 
 
-def describe(config: Config, vector_spec: VectorSpec, mapping: Mapping, on_ray: bool = False) -> dict[str, str]:
+def describe(config: Config, spec: VectorSpec, mapping: Mapping, on_ray: bool = False) -> dict[str, str]:
     """The run's setup as text, by topic. The last topics list the settings that came from each source."""
-    game, network, selfplay = vector_spec.game, config.network, config.selfplay
+    game, network, selfplay = spec.game, config.network, config.selfplay
     alike: dict[str, list[str]] = {}
     for agent, spaces in game.seats.items():
         alike.setdefault(spaces.describe(), []).append(agent)
-    kinds = {shown.kind for view in vector_spec.views for shown in view.inputs}
+    kinds = {shown.kind for view in spec.views for shown in view.inputs}
     parts = {
         network.encoder: network.encoder,
         f"{network.keypoints} keypoints": "points" in kinds,
         f"convolutions {[list(layer) for layer in network.filters]}": network.filters and kinds & {"picture", "board"},
         f"dense {network.layers}": True,
     }
-    grids = dict.fromkeys(text for view in vector_spec.views for text in view.describe_grids())
+    grids = dict.fromkeys(text for view in spec.views for text in view.describe_grids())
     learner = config.learner.model_dump(exclude={"algo"})
     schedule = load_schedule(selfplay.schedule)
     share = 1 if schedule and schedule.solves else 1 - selfplay.latest_share
@@ -91,7 +91,7 @@ def describe(config: Config, vector_spec: VectorSpec, mapping: Mapping, on_ray: 
         "pipeline": config.pipeline.describe(),
         "network": " > ".join(part for part, is_used in parts.items() if is_used),
         "learner": f"{config.learner.algo}: " + ", ".join(f"{key}={value}" for key, value in learner.items()),
-        "replay": f"{memory_needed(config, vector_spec) / 1e6:,.0f} MB when full",
+        "replay": f"{memory_needed(config, spec) / 1e6:,.0f} MB when full",
         "mapping": mapping.describe(),
         **({"teams": "; ".join(f"{team}: {listed(own)}" for team, own in game.teams.items())} if game.teams else {}),
         "selfplay": f"against {selfplay.opponent}" if selfplay.opponent else rivals,

@@ -124,7 +124,7 @@ def seated(
     seating = Seating.of(conditions, casts[0])
     # Such envs are slow to create, so half as many are used where each would play only one or two games.
     are_few_long_games = seating.game.family.has_long_games and _MOST_COPIES < len(casts) <= 2 * _MOST_COPIES
-    vector_spec = VectorSpec(
+    spec = VectorSpec(
         seating.game,
         conditions.pipeline,
         seating.views,
@@ -140,7 +140,7 @@ def seated(
     matchmaker = _CastMatchmaker(seating.game, casts, conditions.seed, conditions.sample)
     workers = 0 if first_come else _workers_for(conditions, len(casts))
     # Scripted players may draw from the global generators.
-    generators = GlobalGenerators(derive_seed(conditions.seed, "scripts")) if vector_spec.keeps_raw else nullcontext()
+    generators = GlobalGenerators(derive_seed(conditions.seed, "scripts")) if spec.keeps_raw else nullcontext()
 
     def steps(runner: EnvRunner) -> Iterator[list[tuple[int, Episode]]]:
         while not runner.is_over:
@@ -150,9 +150,9 @@ def seated(
             finished, matchmaker.finished = matchmaker.finished, []
             yield finished
 
-    with ExitStack() as undo, closing(VectorEnv(vector_spec, workers)) as vector:
+    with ExitStack() as undo, closing(VectorEnv(spec, workers)) as vector:
         use_threads(1, undo)
-        buffer = TrajectoryBuffer.of(vector_spec)
+        buffer = TrajectoryBuffer.of(spec)
         yield vector, steps(EnvRunner(vector, buffer, matchmaker, conditions.random_steps, conditions.epsilon))
 
 

@@ -40,11 +40,7 @@ class Overview:
             return cls((), False, True)
         leaves: tuple[Leaf, ...] = ()
         repeats, most_seen = True, 0
-        with (
-            playing(game.env.id),
-            GlobalGenerators(1),
-            closing(game.new_game(PipelineSettings())) as copy,
-        ):
+        with playing(game.env.id), GlobalGenerators(1), closing(game.new_game(PipelineSettings())) as copy:
             for agent_steps in paced(game.random_play(copy), _STEPS, game.env.id, game.minutes):
                 seen = [step.observation for step in agent_steps if step.status == ACTING]
                 shares, most_seen = shares and all(own is seen[0] for own in seen), max(most_seen, len(seen))

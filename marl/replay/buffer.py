@@ -53,18 +53,18 @@ class TrajectoryBuffer:
         self._on_device: DeviceFrames | None = None
 
     @classmethod
-    def of(cls, vector_spec: VectorSpec, length: int = 0, device: str = "cpu") -> TrajectoryBuffer:
+    def of(cls, spec: VectorSpec, length: int = 0, device: str = "cpu") -> TrajectoryBuffer:
         """A buffer for a vector's seats. Pictures are kept on `device` too, if it is a GPU that has room."""
-        buffer = cls(vector_spec.views, vector_spec.sources, length, vector_spec.game.leaders)
-        if DeviceFrames.suit(vector_spec.views, buffer._frames.nbytes, device):
+        buffer = cls(spec.views, spec.sources, length, spec.game.leaders)
+        if DeviceFrames.suit(spec.views, buffer._frames.nbytes, device):
             buffer._on_device = DeviceFrames(prod(buffer._frames.shape[:2]), buffer._frames.shape[2], device)
         return buffer
 
     @staticmethod
-    def bytes_needed(vector_spec: VectorSpec, length: int) -> int:
+    def bytes_needed(spec: VectorSpec, length: int) -> int:
         """The memory that such a buffer takes once it is full, with what a learner keeps for each step."""
-        views, seats = vector_spec.views, vector_spec.copies * len(vector_spec.views)
-        frames, masks = _ring_shapes(views, vector_spec.copies if vector_spec.shares_screen else seats, seats, length)
+        views, seats = spec.views, spec.copies * len(spec.views)
+        frames, masks = _ring_shapes(views, spec.copies if spec.shares_screen else seats, seats, length)
         return prod(frames) + prod(masks) + prod(masks[:2]) * (_BYTES_PER_STEP + 4 * action_rows(views)[0])
 
     def add_column(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Column:
@@ -224,11 +224,7 @@ class TrajectoryBuffer:
         for part in range(count):
             ends = np.array([[part], [part + 1]])
             frame_spans, spans = (first + (end - first) * ends // count for first, end in (frames, indices))
-            piece = {
-                "frame_spans": frame_spans,
-                "step_spans": spans,
-                "frames": self._frames[self._places(frame_spans)],
-            }
+            piece = {"frame_spans": frame_spans, "step_spans": spans, "frames": self._frames[self._places(frame_spans)]}
             places = self._places(spans)
             yield piece | {name: column[places] for name, column in self._columns.items()}
 

@@ -66,15 +66,15 @@ class EnvRunner:
         under_way: UnderWay | None = None,
     ) -> None:
         self._vector, self._buffer, self._matchmaker = vector, buffer, matchmaker
-        vector_spec = vector.vector_spec
-        self._agent_count = len(vector_spec.views)
-        self._seated = np.full((vector_spec.copies, self._agent_count), None)
-        parts, dtype = action_rows(vector_spec.views)
+        spec = vector.vector_spec
+        self._agent_count = len(spec.views)
+        self._seated = np.full((spec.copies, self._agent_count), None)
+        parts, dtype = action_rows(spec.views)
         self.actions = np.zeros((self._seated.size, parts), dtype)
-        self._random_steps, self._episode_steps = random_steps, np.zeros(vector_spec.copies, np.int64)
-        self._epsilon, self._rng = epsilon, np.random.default_rng(derive_seed(vector_spec.seed, "epsilon"))
+        self._random_steps, self._episode_steps = random_steps, np.zeros(spec.copies, np.int64)
+        self._epsilon, self._rng = epsilon, np.random.default_rng(derive_seed(spec.seed, "epsilon"))
         self._stand_ins = np.array(
-            [RandomPolicy(derive_seed(vector_spec.seed, "random", agent)) for agent in vector_spec.game.agents]
+            [RandomPolicy(derive_seed(spec.seed, "random", agent)) for agent in spec.game.agents]
         )
         self.agent_steps = 0
         self.episodes: list[Episode] = []

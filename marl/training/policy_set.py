@@ -27,39 +27,33 @@ class PolicySet:
     def __init__(
         self,
         config: Config,
-        vector_spec: VectorSpec,
+        spec: VectorSpec,
         mapping: Mapping,
         fixed: dict[str, PlayerSpec],
         buffer: TrajectoryBuffer,
         clock: Clock,
     ) -> None:
-        self._config, self._game, self._mapping, self._clock, self.fixed = (
-            config,
-            vector_spec.game,
-            mapping,
-            clock,
-            fixed,
-        )
+        self._config, self._game, self._mapping, self._clock, self.fixed = (config, spec.game, mapping, clock, fixed)
         here = {
             name: PlayerSpec(own.name, own.lineup and own.lineup.frozen().to(config.device))
             for name, own in fixed.items()
         }
         seed, selfplay = config.seed, config.selfplay
         payoffs = PayoffTable(self._conditions(derive_seed(seed, "payoffs"), MOST_STEPS), selfplay.payoff_games)
-        self.pool = Pool(selfplay, mapping.policies, len(vector_spec.own_copies), derive_seed(seed, "pool"), payoffs)
+        self.pool = Pool(selfplay, mapping.policies, len(spec.own_copies), derive_seed(seed, "pool"), payoffs)
         shares = [(name, name, 1.0) for name in mapping.policies]
         if self.pool.schedule and self.pool.schedule.has_exploiters:
             shares += [(exploiter_of(name), name, selfplay.exploiter_share) for name in mapping.policies]
         self.learners: dict[str, Learner] = {}
         for name, policy, share in shares:
-            view = buffer.views[vector_spec.game.agents.index(mapping.policies[policy])]
+            view = buffer.views[spec.game.agents.index(mapping.policies[policy])]
             own = derive_seed(seed, "learner", name)
             context = Context(
-                name, buffer, view, config.network, clock, vector_spec.copies, config.device, own, share, config.record
+                name, buffer, view, config.network, clock, spec.copies, config.device, own, share, config.record
             )
             self.learners[name] = load_algorithm(config.learner.algo)(config.learner, context)
         self.matchmaker = TrainingMatchmaker(
-            vector_spec.game, mapping, self.learners, here, self.pool, selfplay, derive_seed(seed, "dealer")
+            spec.game, mapping, self.learners, here, self.pool, selfplay, derive_seed(seed, "dealer")
         )
 
     def conditions(self, seed: int) -> Conditions:

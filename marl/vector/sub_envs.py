@@ -31,16 +31,16 @@ class StepInfo:
 class SharedBuffers:
     """The arrays of one step, in one block of memory that workers can share. The first axis is the phase."""
 
-    def __init__(self, vector_spec: VectorSpec, allocate: Callable[[int], Any] = bytearray) -> None:
+    def __init__(self, spec: VectorSpec, allocate: Callable[[int], Any] = bytearray) -> None:
         """`allocate` gives a block of zeros with at least so many bytes."""
-        seats, (parts, dtype) = len(vector_spec.sources), action_rows(vector_spec.views)
+        seats, (parts, dtype) = len(spec.sources), action_rows(spec.views)
         layout: list[tuple[tuple[int, ...], DTypeLike]] = [
-            ((2, int(vector_spec.sources[-1]) + 1, max(view.frame_bytes for view in vector_spec.views)), np.uint8),
+            ((2, int(spec.sources[-1]) + 1, max(view.frame_bytes for view in spec.views)), np.uint8),
             ((seats, parts), dtype),
             ((2, seats), np.float32),
             ((2, seats), np.int8),
             ((2, seats), np.bool_),
-            ((2, seats, max(view.action_count for view in vector_spec.views)), np.bool_),
+            ((2, seats, max(view.action_count for view in spec.views)), np.bool_),
         ]
         sizes = [-(-prod(shape) * np.dtype(kind).itemsize // _ALIGNMENT) * _ALIGNMENT for shape, kind in layout]
         self.block = allocate(sum(sizes))
@@ -54,29 +54,25 @@ class SubEnvs:
     """A range of a vector's env copies. An episode that ends is followed by the next within the same step."""
 
     def __init__(
-        self, vector_spec: VectorSpec, shared: SharedBuffers, indices: range, saved: list[dict[str, Any]] | None = None
+        self, spec: VectorSpec, shared: SharedBuffers, indices: range, saved: list[dict[str, Any]] | None = None
     ) -> None:
         """`saved` has the state of each of the vector's copies, if they are to go on from there."""
-        self._vector_spec, self._shared, self._saved, self._first = vector_spec, shared, saved, indices.start
-        self._seat_count, self._shares_screen = len(vector_spec.views), vector_spec.shares_screen
+        self._vector_spec, self._shared, self._saved, self._first = spec, shared, saved, indices.start
+        self._seat_count, self._shares_screen = len(spec.views), spec.shares_screen
         self._seats = slice(indices.start * self._seat_count, indices.stop * self._seat_count)
-        self._sources = vector_spec.sources.tolist()
-        self._writers = [
-            {view: view.writer(frames) for view in dict.fromkeys(vector_spec.views)} for frames in shared.frames
-        ]
-        self.copies = {index: SubEnv(vector_spec, index) for index in indices}
+        self._sources = spec.sources.tolist()
+        self._writers = [{view: view.writer(frames) for view in dict.fromkeys(spec.views)} for frames in shared.frames]
+        self.copies = {index: SubEnv(spec, index) for index in indices}
         envs = [getattr(copy.game, "env", copy) for copy in self.copies.values()]
         if len({id(getattr(env, "unwrapped", env)) for env in envs}) < len(envs):
-            raise UnfitEnvError(
-                f"{vector_spec.game.env.id} returns the same env on every call. Make a new one each time."
-            )
+            raise UnfitEnvError(f"{spec.game.env.id} returns the same env on every call. Make a new one each time.")
         self._rows = list(zip(shared.status, shared.rewards, shared.masks, strict=True))
         self._unmasked = np.zeros_like(shared.masks[0, self._seats])
-        for place, view in enumerate(vector_spec.views):
+        for place, view in enumerate(spec.views):
             self._unmasked[place :: self._seat_count, : view.action_count] = view.codec.legal().ravel()
-        self._queues = 1 if vector_spec.first_come else vector_spec.copies
+        self._queues = 1 if spec.first_come else spec.copies
         self._episodes_left = [
-            inf if vector_spec.episodes is None else len(range(queue, vector_spec.episodes, self._queues))
+            inf if spec.episodes is None else len(range(queue, spec.episodes, self._queues))
             for queue in range(self._queues)
         ]
         self._has_begun = False

@@ -64,10 +64,10 @@ class VectorEnv:
     `saved` state, it opens episodes only in the copies that could not be brought back.
     """
 
-    def __init__(self, vector_spec: VectorSpec, workers: int = 0, saved: Saved = None) -> None:
-        vector_spec.game.check(vector_spec.pipeline)
+    def __init__(self, spec: VectorSpec, workers: int = 0, saved: Saved = None) -> None:
+        spec.game.check(spec.pipeline)
         keep_freed_memory()
-        self.vector_spec, self._saved, self._name = vector_spec, saved, f"the env {vector_spec.game.env.id}"
+        self.vector_spec, self._saved, self._name = spec, saved, f"the env {spec.game.env.id}"
         self._cleanup, self._unlink = ExitStack(), ExitStack()
         try:
             self._start(workers)
@@ -116,40 +116,40 @@ class VectorEnv:
             self._cleanup.close()
 
     def _start(self, workers: int) -> None:
-        vector_spec = self.vector_spec
+        spec = self.vector_spec
         self._cleanup.enter_context(pictures.one_thread())
         self._workers: Sequence[LocalWorker | ProcessWorker]
         if not workers:
-            self._shared = SharedBuffers(vector_spec)
-            self._workers = [LocalWorker(vector_spec, self._shared, vector_spec.own_copies, self._saved)]
+            self._shared = SharedBuffers(spec)
+            self._workers = [LocalWorker(spec, self._shared, spec.own_copies, self._saved)]
             self._cleanup.callback(self._workers[0].close)
         else:
             try:
-                self._workers = self._start_workers(split_evenly(vector_spec.own_copies, workers))
+                self._workers = self._start_workers(split_evenly(spec.own_copies, workers))
             except UnsendableError as error:
                 self._do_without_workers(error)
                 return
-        by_place = self._shared.frames.reshape(2, vector_spec.copies, -1, self._shared.frames.shape[2])
+        by_place = self._shared.frames.reshape(2, spec.copies, -1, self._shared.frames.shape[2])
         self._numbers = [
             (place, numbers)
-            for place, view in enumerate(vector_spec.views[: by_place.shape[2]])
+            for place, view in enumerate(spec.views[: by_place.shape[2]])
             for numbers in view.floats(by_place[:, :, place])
         ]
         self.start_step(self._shared.actions)
 
     def _start_workers(self, shares: list[range]) -> list[ProcessWorker]:
-        vector_spec, bundle, workers = self.vector_spec, CodeBundle.of(self.vector_spec.game.env.id), []
+        spec, bundle, workers = self.vector_spec, CodeBundle.of(self.vector_spec.game.env.id), []
         for place in range(len(shares)):
             workers.append(worker := Worker.acquire())
             self._cleanup.callback(worker.finish)
-            if vector_spec.episodes is None:  # In training, everyone waits for the learner.
+            if spec.episodes is None:  # In training, everyone waits for the learner.
                 worker.lower_priority(5)
                 if len(shares) == os.process_cpu_count():  # Two would often be woken on the same core.
                     worker.pin(place)
-        self._shared = SharedBuffers(vector_spec, SharedBlock.of)
+        self._shared = SharedBuffers(spec, SharedBlock.of)
         self._unlink.callback(self._shared.block.unlink)
         return [
-            ProcessWorker(worker, bundle, vector_spec, self._shared, share, self._saved)
+            ProcessWorker(worker, bundle, spec, self._shared, share, self._saved)
             for worker, share in zip(workers, shares, strict=True)
         ]
 

@@ -20,13 +20,13 @@ type Saved = list[dict[str, Any]] | None
 class LocalWorker:
     """Steps a share of the copies in this process, when the step's result is asked for."""
 
-    def __init__(self, vector_spec: VectorSpec, shared: SharedBuffers, share: range, saved: Saved) -> None:
+    def __init__(self, spec: VectorSpec, shared: SharedBuffers, share: range, saved: Saved) -> None:
         keep_freed_memory()
         # For an env that draws from the global generators too seldom to have been caught at it.
-        seed = derive_seed(vector_spec.seed, "worker", share.start)
-        self._generators = nullcontext() if vector_spec.game.family.has_fast_path else GlobalGenerators(seed)
+        seed = derive_seed(spec.seed, "worker", share.start)
+        self._generators = nullcontext() if spec.game.family.has_fast_path else GlobalGenerators(seed)
         with self._generators:
-            self.copies = SubEnvs(vector_spec, shared, share, saved)
+            self.copies = SubEnvs(spec, shared, share, saved)
 
     def start_step(self) -> None:
         """Do nothing, since a local step is played in `finish_step`."""
@@ -49,16 +49,10 @@ class ProcessWorker:
     """Steps a share of the copies in a worker. Arrays pass through shared memory, and the rest through a pipe."""
 
     def __init__(
-        self,
-        worker: Worker,
-        bundle: CodeBundle,
-        vector_spec: VectorSpec,
-        shared: SharedBuffers,
-        share: range,
-        saved: Saved,
+        self, worker: Worker, bundle: CodeBundle, spec: VectorSpec, shared: SharedBuffers, share: range, saved: Saved
     ) -> None:
         self._worker = worker
-        worker.start("an env worker", partial(_serve, vector_spec, shared.block, share, saved), bundle)
+        worker.start("an env worker", partial(_serve, spec, shared.block, share, saved), bundle)
 
     def start_step(self) -> None:
         """Let the worker play a step."""
@@ -75,10 +69,10 @@ class ProcessWorker:
         return self._worker.receive()
 
 
-def _serve(vector_spec: VectorSpec, block: SharedBlock, share: range, saved: Saved) -> Iterator[Any]:
+def _serve(spec: VectorSpec, block: SharedBlock, share: range, saved: Saved) -> Iterator[Any]:
     with (
         pictures.one_thread(),
-        closing(LocalWorker(vector_spec, SharedBuffers(vector_spec, lambda size: block), share, saved)) as copies,
+        closing(LocalWorker(spec, SharedBuffers(spec, lambda size: block), share, saved)) as copies,
     ):
         for method in requests():
             yield getattr(copies, method)()

@@ -142,10 +142,10 @@ def _prepare(target: Target, point: Point, cores: int, fixed: dict[str, Any], se
     try:
         config, game = resolve(target, set=assignments, cores=cores, grows=False, **settings | flags)
         config.to_toml()
-        vector_spec, _, players = feasible_spec(config, game)
+        spec, _, players = feasible_spec(config, game)
     except MarlError as error:
         raise MarlError(f"with {point.label}: {error}" if point.settings else str(error)) from None
-    return Job(config, bundle_of(config, players, is_whole_run=True), memory_needed(config, vector_spec))
+    return Job(config, bundle_of(config, players, is_whole_run=True), memory_needed(config, spec))
 
 
 def _is_finished(path: Path, config: Config) -> bool:
