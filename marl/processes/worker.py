@@ -53,6 +53,7 @@ class Worker:
     def __init__(self, preload: str = __name__) -> None:
         """Start the process, which imports the module `preload` while it waits for a job."""
         self._name, self._is_busy = "a worker", False
+        self._sender: threading.Thread | None = None
         self._pipe, theirs = multiprocessing.Pipe()
         their_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
         arguments = theirs, their_lifeline, preload, os.environ.get(_SAFE_PATH)
@@ -71,13 +72,16 @@ class Worker:
     def start(self, name: str, job: Job, bundle: CodeBundle) -> None:
         """Start a job in the worker, with the user's code that it needs. `name` is what messages call the worker."""
         self._name = name
-        self.send((job.func.__module__, bundle, pack(job)))
+        # A large job fills the pipe, and a new worker reads none of it until its imports are done.
+        message = pickle.dumps((job.func.__module__, bundle, pack(job)))
+        self._sender = threading.Thread(target=self._write, args=[message], daemon=True)
+        self._sender.start()
         self._is_busy = True
 
     def send(self, request: Any) -> None:
         """Send a request, which the job reads from `requests()`. If the worker is gone, `receive` says why."""
-        with suppress(OSError):
-            self._pipe.send_bytes(pickle.dumps(request))
+        self._wait_for_sender()
+        self._write(pickle.dumps(request))
 
     def receive(self) -> Any:
         """The job's next result or `Mark`."""
@@ -132,9 +136,18 @@ class Worker:
             with suppress(psutil.Error):
                 psutil.Process(self._process.pid).kill()
         self._process.join()
+        self._wait_for_sender()
         self._lifeline.close()
         self._pipe.close()
         atexit.unregister(self.kill)
+
+    def _write(self, message: bytes) -> None:
+        with suppress(OSError):
+            self._pipe.send_bytes(message)
+
+    def _wait_for_sender(self) -> None:
+        if self._sender:
+            self._sender.join()
 
 
 def ready(workers: list[Worker], seconds: float) -> list[Worker]:

@@ -1,10 +1,14 @@
 """Workers: what users' programs may do, and that nothing hangs."""
 
+import itertools
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -15,6 +19,8 @@ from helpers import NIM, ROOT, cli, play, spec_for, train, weights
 
 import marl
 from marl.processes import signals
+from marl.processes.bundle import CodeBundle
+from marl.processes.worker import Mark, Worker
 from marl.runs.evaluator import Evaluator
 from marl.store import code
 
@@ -193,3 +199,19 @@ for module, names in [(os, "fork setpgid nice sysconf sched_setaffinity"), (sele
 assert marl.train({NIM!r}, steps=200, workers=1, quiet=True).finished
 assert cv2.getNumThreads() == 3
 """)
+
+
+def test_a_large_job_does_not_wait_for_a_new_workers_imports(tmp_path, monkeypatch):
+    (tmp_path / "library").mkdir()
+    (tmp_path / "library" / "held_up.py").write_text(
+        f"import os, time\nwhile not os.path.exists({str(tmp_path / 'go')!r}):\n    time.sleep(0.01)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path / "library")
+    release = threading.Timer(20, (tmp_path / "go").touch)
+    release.start()
+    with closing(Worker(preload="held_up")) as worker:
+        worker.start("a worker", partial(itertools.repeat, bytes(2**22), 1), CodeBundle.of())
+        assert not (tmp_path / "go").exists()
+        release.cancel()
+        (tmp_path / "go").touch()
+        assert (worker.receive(), len(worker.receive())) == (Mark.STARTED, 2**22)
