@@ -1,6 +1,6 @@
 """Graph capture against its public alternatives: eager torch, and `torch.compile` with a warm cache.
 
-Each way trains the default recipe in turn, for a second at a time. Run it twice, so that the compiler's cache is warm.
+Each way trains the default recipe in turn, in short rounds. Run it twice, so that the compiler's cache is warm.
 """
 
 import statistics
@@ -12,7 +12,7 @@ from common import machine
 
 import marl
 
-ROUNDS, WARM_UPDATES = 7, 100
+ROUNDS, ROUND_SECONDS, WARM_UPDATES = 31, 0.3, 100
 
 
 def trainer(env, way):
@@ -25,7 +25,7 @@ def trainer(env, way):
 
 def rate(training):
     start, first = time.perf_counter(), training.clock.step
-    while time.perf_counter() < start + 1:
+    while time.perf_counter() < start + ROUND_SECONDS:
         training.step()
     return (training.clock.step - first) / (time.perf_counter() - start)
 

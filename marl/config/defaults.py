@@ -10,11 +10,12 @@ from marl.arrays import Array
 from marl.compute.hardware import has_native_bf16
 from marl.config.draft import Draft
 from marl.config.machine import Machine, slow_step_seconds
-from marl.config.settings import RunSettings
+from marl.config.settings import EvaluationSettings, RunSettings
 from marl.env.settings import EnvSettings
 from marl.env.spec import GameSpec
 from marl.learners.base import LearnerSettings, Workload
 from marl.learners.registry import load_algorithm
+from marl.matches.conditions import SHORT_GAME
 from marl.networks.settings import NetworkSettings
 from marl.pipeline.observation_spec import Input
 from marl.pipeline.settings import PipelineSettings
@@ -38,6 +39,7 @@ class _Scale:
     reuse: float = 4
 
 
+_SHORTEST_EVALUATION = 25  # In env steps.
 _TINY = _Scale({"steps": 150_000}, 600_000, [128, 128], batch_size=128, learning_rate=1e-3)
 _VECTORS = _Scale({"minutes": 5}, 200_000, [256, 256], batch_size=256, learning_rate=5e-4)
 _BOARDS = _Scale({"minutes": 10}, 200_000, [256], batch_size=256, learning_rate=2e-3)
@@ -66,6 +68,8 @@ def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, 
     steps = int(min(run.steps or np.inf, run.minutes * rate or np.inf))
     draft.pick({"env": {"copies": int(np.clip(steps // 1000, fewest_copies, 32))}})
     has_rivals = _pick_opponents(draft, game)
+    if step_seconds:
+        draft.pick({"evaluation": _slow_evaluation(60 * run.minutes / step_seconds, probe.episode_steps)})
     draft.pick({"pipeline": {"reward_scale": pipeline.reward_scale if pipeline.reward_clip else _reward_scale(probe)}})
 
     workload = _workload(draft, game, probe, scale, steps, has_rivals)
@@ -88,6 +92,13 @@ def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, 
     cores = machine.share_cores(algorithm, is_heavy, run.workers if draft.is_given("workers") else None)
     draft.pick(budget | cores | {"device": machine.device})
     draft.pick({"learner": learner, "selfplay": _payoff_table(draft["selfplay.schedule"], steps, probe)})
+
+
+def _slow_evaluation(steps: float, episode_steps: float) -> dict[str, int]:
+    """Evaluation settings that take about a tenth of a budget in which one copy of the env makes `steps`."""
+    games = int(np.clip(steps / 10 // max(episode_steps, 1), 1, EvaluationSettings().games))
+    max_steps = max(int(steps / 10 / games), _SHORTEST_EVALUATION)
+    return {"games": games} | ({"max_steps": max_steps} if max_steps < SHORT_GAME else {})
 
 
 def _pick_opponents(draft: Draft, game: GameSpec) -> bool:

@@ -49,8 +49,8 @@ def should_sample(conditions: Conditions, run: PlayerSpec, find: Callable[[str],
     game, is_stochastic = conditions.game, next(iter(run.lineup.networks.values())).is_stochastic
     if game.description.has_rivals and len(set(game.sides)) > 1:
         return is_stochastic and not game.description.is_perfect_information
-    if not (is_stochastic or run.lineup.epsilon):
-        return False
+    if not (is_stochastic or run.lineup.epsilon) or budget < 2 * _FIRST_EPISODES:
+        return is_stochastic
     cast, max_steps = own_cast(game, run, find), max(min(conditions.max_steps, budget // (2 * _FIRST_EPISODES)), 1)
     own = [agent for agent, player in enumerate(cast) if player is run]
     returns: dict[bool, list[float]] = {True: [], False: []}

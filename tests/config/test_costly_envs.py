@@ -83,3 +83,8 @@ def test_replay_of_large_observations_is_bounded_by_the_budget_and_the_memory(mo
 
 def test_a_short_run_with_small_observations_keeps_a_replay_to_be_extended_with():
     assert resolving.resolve(Guess, steps=40)[0].learner.replay_steps == 20_000
+
+
+def test_evaluation_of_a_slow_env_takes_a_small_part_of_a_budget_in_minutes(picked):
+    short, long = (picked(0.05, minutes=minutes)[0].evaluation for minutes in (0.02, 600))
+    assert [(own.games, own.max_steps) for own in (short, long)] == [(1, 25), (8, 0)]
