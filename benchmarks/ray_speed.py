@@ -23,16 +23,11 @@ WORK = {
 
 def measure(target, settings, ray=None, seconds=6):
     with marl.Trainer(target, set=settings, workers=1, threads=1, ray=ray) as trainer:
-
-        def fragment():
-            for _ in range(32):
-                trainer.step()
-
         while trainer.clock.step < min(getattr(trainer.config.learner, "learning_starts", 0) + 1000, 8000):
-            fragment()
+            trainer.step()
         first, start = trainer.metrics()["step"], time.perf_counter()
         while time.perf_counter() - start < seconds:
-            fragment()
+            trainer.step()
         return trainer.metrics() | {"rate": (trainer.clock.step - first) / (time.perf_counter() - start)}
 
 
