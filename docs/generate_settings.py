@@ -15,6 +15,7 @@ from marl.learners.pqn import PQNSettings
 from marl.learners.q_learner import QSettings
 from marl.learners.rainbow import RainbowSettings
 from marl.learners.team_dqn import VDNSettings
+from marl.settings import Settings
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """# Settings
@@ -56,14 +57,18 @@ LEARNERS = {
 
 def table(title, model, prefix):
     lines = [f"\n## {title}\n", inspect.getdoc(model), "", "| Setting | Default | Meaning |", "|---|---|---|"]
+    sections = ""
     for name in inspect.get_annotations(model):
         field = model.model_fields[name]
+        if isinstance(field.default, Settings):
+            sections += table(f"{prefix}{name}", field.annotation, f"{prefix}{name}.")
+            continue
         meaning = " ".join((field.description or "").split())
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
         default = "" if field.is_required() else f"`{json.dumps(field.default)}`"
         lines.append(f"| `{prefix}{name}` | {default} | {meaning} |")
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines) + "\n" + sections
 
 
 def page():

@@ -26,6 +26,7 @@ NIM, RENDEZVOUS, DEEP_SEA, TWO_STEP, TWO_LOOPS, KUHN = (
     str(ROOT / "envs" / f"{name}.py")
     for name in ("nim", "rendezvous", "deep_sea", "two_step", "two_loops", "kuhn_poker")
 )
+PONG_POINTS = ROOT / "tests/pong-points.toml"
 QUICK = {"workers": 0, "threads": 1, "device": "cpu", "evaluation": {"games": 0}}
 
 

@@ -1,4 +1,4 @@
-"""Reads cases.toml, and says whether figures meet a case's targets."""
+"""Reads the cases in benchmarks/*.toml, and says whether figures meet a case's targets."""
 
 import shlex
 import tomllib
@@ -67,7 +67,7 @@ class Case:
 
 
 def read_cases():
-    tables = tomllib.loads((ROOT / "benchmarks/cases.toml").read_text())
+    tables = tomllib.loads("".join(file.read_text() for file in sorted(ROOT.glob("benchmarks/*.toml"))))
     return {name: Case(name, **table) for name, table in tables.items()}
 
 

@@ -20,6 +20,28 @@ _CONSOLE_MODES = {
 }
 # The emulator cannot select Warlords' one-player game, so the cartridge is told of it by an address and a value in RAM.
 _CONSOLE_SWITCHES = {"warlords": (89, 3)}
+# From a ROM, or a ROM and mode, to the flips that leave its rules alone: the screen's axis, the column or row that
+# stays in place, and the joystick's axis that is reversed. The paddles of Pong turn, so they have only the axis x.
+_SYMMETRIES: dict[Any, list[tuple[str, float, str]]] = {
+    "boxing": [("x", 80, "x"), ("y", 107, "y")],
+    "combat": [("x", 80, "x"), ("y", 136, "x")],
+    "ice_hockey": [("x", 80, "x")],
+    ("pong", 4): [("x", 80, "nothing"), ("y", 114, "x")],
+    ("pong", 21): [("x", 80, "nothing"), ("y", 114, "x")],
+    ("pong", 41): [("x", 80, "x")],
+    ("pong", 45): [("x", 80, "x")],
+    "space_invaders": [("x", 80, "x")],
+    "space_war": [("x", 80, "x"), ("y", 130, "x")],
+    "surround": [("x", 80, "x"), ("y", 117, "y")],
+    "tennis": [("x", 80, "x")],
+    "warlords": [("x", 80, "x"), ("y", 105, "nothing")],
+    "wizard_of_wor": [("x", 80, "x")],
+}
+# The frames that a player may take to press the button and put the ball in play, before it is fined.
+_SERVE_FRAMES = {"double_dunk": 120, "pong": 120, "tennis": 180}
+_TIMED_MOVES = ("othello", "video_checkers")
+# The emulator's codes, in order. U, D, L and R tilt the joystick, and F presses the button.
+_JOYSTICK = ["", "F", "U", "R", "L", "D", "UR", "UL", "DR", "DL", "UF", "RF", "LF", "DF", "URF", "ULF", "DRF", "DLF"]
 _MIXED = ("joust", "mario_bros", "space_invaders", "wizard_of_wor")
 _COOPERATIVE = ("entombed", 3)
 
@@ -60,6 +82,27 @@ class Cartridge:
     def console_switch(self) -> tuple[int, int] | None:
         """A RAM address and value that give the console its seats after each reset, in games with no mode for it."""
         return _CONSOLE_SWITCHES.get(self.title)
+
+    @property
+    def symmetries(self) -> list[tuple[str, float, str]]:
+        """The flips that leave the rules alone: the screen's axis, its line, and the joystick's reversed axis."""
+        return _SYMMETRIES.get(self.title) or _SYMMETRIES.get((self.title, self.mode), [])
+
+    @property
+    def serve_frames(self) -> int:
+        """The frames after which a player that has not served is fined; 0 in a game with no serve."""
+        return _SERVE_FRAMES.get(self.title, 0)
+
+    @property
+    def has_timed_moves(self) -> bool:
+        """Whether the game stands still until a player has steered a cursor to a move, and fines it for waiting."""
+        return self.title in _TIMED_MOVES
+
+    @property
+    def joystick(self) -> list[tuple[int, int, bool]]:
+        """How far each action tilts the joystick to the right and down, and whether it presses the button."""
+        names = [_JOYSTICK[code] for code in self.joystick_codes]
+        return [(("R" in name) - ("L" in name), ("D" in name) - ("U" in name), "F" in name) for name in names]
 
     @property
     def kind(self) -> Kind:

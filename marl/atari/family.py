@@ -5,15 +5,17 @@ from typing import Any
 
 from marl.atari.cartridge import Cartridge
 from marl.atari.referee import Referee
-from marl.atari.sprites import sprite_pipeline
 from marl.env.description import Description
 from marl.env.family import Family
 from marl.env.games import Game
 from marl.env.spec import GameSpec
 from marl.pipeline.settings import PipelineSettings
+from marl.settings import parse
 
 _STICKINESS = 0.25
-_PICTURE_STEPS = {"crop", "grayscale", "resize", "interpolation", "points", "scenery"}
+_SERVE_SHARE = 0.4  # Of the time until a fine, in the first half of which Pong takes no serve.
+_MOST_IDLE_FRAMES = 32  # Longer than a held joystick takes to move a cursor.
+_PICTURE_STEPS = {"crop", "grayscale", "resize", "interpolation", "points", "corners", "scenery"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Atari(Family):
     def referee(self, game: Game) -> Referee | None:
         return Referee.of(self.cartridge, game.emulator)
 
-    def default_pipeline(self, game: GameSpec, given: dict[str, Any], tries_points: bool) -> dict[str, Any]:
+    def default_pipeline(self, game: GameSpec, given: dict[str, Any], tries_sprites: bool) -> dict[str, Any]:
         # An env that skips frames has been prepared by its author, and one that takes turns has no frames.
         if game.frame_skippers or game.turn_based:
             return {"reward_clip": 1.0}
@@ -65,6 +67,25 @@ class Atari(Family):
             "max_pool": bool(pictures) and given.get("frame_skip") != 1,
             "reward_clip": 1.0,
         }
-        if tries_points and pictures and pictures[0].grid[2] == 3 and not given.keys() & _PICTURE_STEPS:
-            settings |= sprite_pipeline(game, bool(given.get("corners")))
+        cartridge, actions = self.cartridge, game.agent_spaces[game.agents[0]].actions
+        if not cartridge or actions.sizes != (len(cartridge.joystick),):
+            return settings
+        frame_skip = parse(PipelineSettings, {"frame_skip": (settings | given)["frame_skip"]}, "pipeline").frame_skip
+        settings |= _against_stalling(cartridge, frame_skip)
+        if (
+            tries_sprites
+            and {leaf.shape for leaf in pictures} == {cartridge.observation_shape}
+            and not given.keys() & _PICTURE_STEPS
+        ):
+            from marl.atari.sprites import sprite_pipeline  # Other envs work where its emulator has no build.
+
+            settings |= sprite_pipeline(cartridge, frame_skip)
         return settings
+
+
+def _against_stalling(cartridge: Cartridge, frame_skip: int) -> dict[str, Any]:
+    """The pipeline settings that keep a policy from stalling, in a game with a timer."""
+    if cartridge.serve_frames:
+        serves = [action for action, (*_, button) in enumerate(cartridge.joystick) if button]
+        return {"serves": serves, "serve_every": max(int(_SERVE_SHARE * cartridge.serve_frames) // frame_skip, 1)}
+    return {"repeat_limit": max(_MOST_IDLE_FRAMES // frame_skip, 1)} if cartridge.has_timed_moves else {}

@@ -96,6 +96,16 @@ class AtariGame(Game):
     def step(self, actions: Sequence[int]) -> list[AgentStep]:
         return self._play(self._joysticks.frames(actions), self._pools)
 
+    def hold(self, actions: Sequence[int], frames: int) -> Array:
+        """Hold the joysticks for some frames, and return a copy of the grey screen [height, width]."""
+        self._play([actions] * frames, pools=False)
+        return self._screen.pixels[..., 0].copy()
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the game has ended, by its rules or by the cap on frames."""
+        return not self._live or self._frame >= self._cartridge.frame_cap
+
     def _play(self, frames: list[Sequence[int]], pools: bool) -> list[AgentStep]:
         handle, codes, rewards, lives = self.emulator.obj, self._codes, self._rewards, self._lives
         playing = live = self._live

@@ -14,6 +14,7 @@ from marl.config.settings import EvaluationSettings, RunSettings
 from marl.env.settings import EnvSettings
 from marl.env.spec import GameSpec
 from marl.learners.base import LearnerSettings, Workload
+from marl.learners.dqn import DQN
 from marl.learners.registry import load_algorithm
 from marl.matches.conditions import SHORT_GAME
 from marl.networks.settings import NetworkSettings
@@ -44,7 +45,22 @@ _TINY = _Scale({"steps": 150_000}, 600_000, [128, 128], batch_size=128, learning
 _VECTORS = _Scale({"minutes": 5}, 200_000, [256, 256], batch_size=256, learning_rate=5e-4)
 _BOARDS = _Scale({"minutes": 10}, 200_000, [256], batch_size=256, learning_rate=2e-3)
 _POINTS = _Scale({"minutes": 10}, 100_000, [256, 256], batch_size=128, learning_rate=1e-3)
+_SPRITES = _Scale({"minutes": 10}, 100_000, [256, 256], batch_size=256, learning_rate=1e-3, reuse=8)
 _PICTURES = _Scale({"minutes": 30}, 50_000, [256], batch_size=128, learning_rate=1e-3, reuse=2)
+_SPRITE_LEARNER = {
+    "action_gap": 0.5,  # One move seldom decides a point, so without a gap values differ by less than their noise.
+    "cut_returns": False,
+    "prioritized": False,
+    "handicap": False,  # Seen from its own sprite, each seat has the same game to learn.
+    "temperatures": (0.005, 0.1),  # One random action can lose a point, so epsilon keeps games from getting long.
+    "epsilon_end": 0.001,
+    "epsilon_high": 0.05,
+    "epsilon_steps": 10_000,
+}
+_SPRITE_SELFPLAY = {
+    "selfplay": {"latest_share": 0.9},  # More games against the pool learn more slowly.
+    "env": {"episode_steps": 2000},  # Whole games between good players are too long for opponents to change often.
+}
 _LARGEST_BOARD = 24
 _LEAST_WORK_FOR_BF16 = 2**21  # Multiply-adds in one layer.
 _SMALL_REPLAY_BYTES = 2**28
@@ -75,6 +91,11 @@ def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, 
     workload = _workload(draft, game, probe, scale, steps, has_rivals)
     adviser: Any = next(base for base in algorithm.__mro__ if "suggest" in vars(base))
     learner = carried_over(algorithm.suggest(workload), adviser.Settings, algorithm.Settings)
+    if scale is _SPRITES:
+        learner |= carried_over(_SPRITE_LEARNER, DQN.Settings, algorithm.Settings) if adviser is DQN else {}
+        draft.pick(_SPRITE_SELFPLAY if draft["selfplay.schedule"] != "none" else {})
+        if game.team_spaces and algorithm.teams != "decentralized":  # Each member would have a flip of its own.
+            draft.override("picked", {"pipeline": {"sprites": {"symmetries": []}}})
     most = {"replay_steps": _most_replay_steps(workload)}
     if step_seconds:  # Start-up takes much of a short run, so the first update must come early.
         copies = parse(EnvSettings, draft.section("env"), "env").copies
@@ -152,7 +173,7 @@ def _workload(draft: Draft, game: GameSpec, probe: Probe, scale: _Scale, steps: 
         usual_value = np.abs(rewards).sum() / probe.turns / (1 - discount)
     # Each member's observation costs as much as a sample of its own would.
     members = max(shown.repeats for view in views for shown in view.inputs)
-    has_pictures = scale in (_BOARDS, _POINTS, _PICTURES)
+    has_pictures = scale in (_BOARDS, _POINTS, _SPRITES, _PICTURES)
     batch_size = int(np.clip(scale.batch_size * (1 if has_pictures else 3) // members, 16, scale.batch_size))
     return Workload(
         steps=steps,
@@ -173,8 +194,8 @@ def _workload(draft: Draft, game: GameSpec, probe: Probe, scale: _Scale, steps: 
 
 
 def _scale(main: Input, probe: Probe) -> _Scale:
-    if main.kind == "points":
-        return _POINTS
+    if main.kind in ("points", "sprites"):
+        return _POINTS if main.kind == "points" else _SPRITES
     if main.kind == "picture" or min(main.extent) > _LARGEST_BOARD:
         return _PICTURES
     if _filters(main):
@@ -184,7 +205,7 @@ def _scale(main: Input, probe: Probe) -> _Scale:
 
 def _filters(main: Input) -> list[tuple[int, int, int]]:
     side = min(main.extent)
-    if side < 5 or main.kind == "points":
+    if side < 5 or main.kind in ("points", "sprites"):
         return []
     if side <= 10:
         return [(128, 4, 1)]

@@ -57,7 +57,7 @@ def resolve(
     draft.spell_out("game", game.description.settings(game.agents).model_dump())
 
     wants_pictures = draft["network.encoder"] or draft["network.filters"]
-    draft.pick({"pipeline": default_pipeline(game, draft.section("pipeline"), tries_points=not wants_pictures)})
+    draft.pick({"pipeline": default_pipeline(game, draft.section("pipeline"), tries_sprites=not wants_pictures)})
     game.check(pipeline := parse(PipelineSettings, draft.section("pipeline"), "pipeline"))
     probe = probe_env(game, pipeline)
 

@@ -63,6 +63,6 @@ class Family:
         """The referee for the episode that `game` has just begun; None where returns decide."""
         return None
 
-    def default_pipeline(self, game: GameSpec, given: dict[str, Any], tries_points: bool) -> dict[str, Any]:
+    def default_pipeline(self, game: GameSpec, given: dict[str, Any], tries_sprites: bool) -> dict[str, Any]:
         """Pipeline settings that suit the family, which override the defaults for its spaces."""
         return {}

@@ -4,18 +4,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from pydantic import model_validator
+from pydantic import NonNegativeFloat, model_validator
 
 from marl.arrays import Array, derive_seed
 from marl.learners.base import Context, Learner, LearnerSettings, Workload
 from marl.learners.losses import centered
 from marl.learners.optimizer import Optimizer
+from marl.networks.head import best_legal
 from marl.networks.network import Network
-from marl.policies.policy import GreedyPolicy, RandomPolicy, Turn
+from marl.policies.policy import GreedyPolicy, RandomPolicy, Turn, for_acting
 from marl.replay.steps import StepIndices
 from marl.settings import Count, Share
 
 _HANDICAP_PER_REWARD, _LARGEST_HANDICAP = 0.001, 0.9
+_GOLDEN_RATIO = 0.618034
 _REWARD_RATE_SPAN = 20_000  # In decisions.
 
 
@@ -32,6 +34,10 @@ class QSettings(LearnerSettings):
     """The chance of a random action after `epsilon_steps`."""
     epsilon_high: Share = 0.0
     """If above `epsilon_end`, each seat ends at its own chance, spread geometrically between the two."""
+    temperatures: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0)
+    """Boltzmann exploration: each seat draws actions by their values, at its own temperature between these two, in
+    rewards after scaling. Unlike epsilon, it seldom takes an action that is known to be fatal. Zeros for none.
+    An ensemble explores by its heads instead."""
     handicap: bool = False
     """Raise the chance for an agent that keeps out-earning the others, so that they do not just learn to hide."""
     epsilon_steps: Count = 0
@@ -57,12 +63,19 @@ class QLearner(Learner):
         self.network = self.Network(context.view, context.network, head, context.seed).to(context.device)
         self.optimizer = Optimizer(self.network, settings, context)
         self._greedy = GreedyPolicy(self.network, self.is_built_in and context.captures)
+        self._choose_with_bonus = for_acting(
+            lambda legal, bonus, *seen: best_legal(self.network.estimates(seen) + bonus, legal),
+            self.network,
+            self.is_built_in and context.captures,
+        )
         self._random = RandomPolicy(derive_seed(context.seed, "draws"))
         self.rng = self._random.rng
         self.noise = torch.Generator(context.device).manual_seed(derive_seed(context.seed, "noise"))
         low, high = settings.epsilon_end, settings.epsilon_high
         seats = context.copies * len(context.buffer.views)
         spread = np.geomspace(max(low, 1e-4), high, seats) if high > low else np.full(seats, low)
+        shares = np.arange(seats) * _GOLDEN_RATIO % 1  # Even, and with neighbours far apart.
+        self._temperatures = max(settings.temperatures[0], 1e-4) ** (1 - shares) * settings.temperatures[1] ** shares
         self.reward_rate, self._rewards_seen = 0.0, 0
         self._handicaps = np.zeros(len(context.buffer.views))
         self._final_epsilons, self._exploration_starts = self.rng.permutation(spread), exploration_starts
@@ -124,7 +137,12 @@ class QLearner(Learner):
 
     def choose(self, turn: Turn) -> Array:
         """The actions for seats that do not act at random."""
-        return self._greedy.act(turn)
+        if not self.settings.temperatures[1] or self.network.is_exploring:
+            return self._greedy.act(turn)
+        # The best action after Gumbel noise is a draw from the softmax.
+        bonus = (self._temperatures[turn.indices.seats] * self.rng.gumbel(size=turn.masks.shape).T).T
+        inputs = turn.masks, bonus.astype(np.float32, order="C"), *turn.inputs(self.network)
+        return self._choose_with_bonus(*map(self.network.tensor, inputs)).cpu().numpy().copy()
 
     def _adjust_handicaps(self, indices: StepIndices) -> None:
         agents = len(self._handicaps)

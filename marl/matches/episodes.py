@@ -42,7 +42,9 @@ class Seating:
     def of(cls, conditions: Conditions, cast: Cast) -> Seating:
         """The seating for a cast. Raises MarlError, with the reason, if the cast cannot play."""
         game = _with_teams(conditions.game, cast)
-        views = game.views(conditions.pipeline.model_copy(update={"bins": 0, "actions": "auto"}))
+        views = game.views(
+            conditions.pipeline.model_copy(update={"bins": 0, "actions": "auto", "serve_every": 0, "repeat_limit": 0})
+        )
         for seat, (name, leader) in enumerate(zip(game.seats, game.leaders, strict=True)):
             if lineup := (player := cast[leader]).lineup:
                 for key in ("frame_skip", "wrappers"):
@@ -58,7 +60,15 @@ class Seating:
     def kind(self) -> tuple[Any, ...]:
         """A key that is equal for seatings that can share one vector env."""
         observations = (
-            (view.spaces, repr(view.pipeline.sight()), view.codec.sizes, *view.inputs) for view in self.views
+            (
+                view.spaces,
+                repr(view.pipeline.sight()),
+                view.pipeline.serve_every,
+                view.pipeline.repeat_limit,
+                view.codec.sizes,
+                *view.inputs,
+            )
+            for view in self.views
         )
         return self.console, tuple(self.game.leaders), *observations
 

@@ -71,7 +71,8 @@ class Actor(Network):
         self.log_std = nn.Parameter(torch.full([len(is_continuous)], _FIRST_LOG_STD)) if is_continuous.any() else None
 
     def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:
-        return self.distribution(self.torso(self.encoders([self.tensor(batch) for batch in observations])))
+        inputs = [self.tensor(batch) for batch in observations]
+        return self.encoders.steer(self.distribution(self.torso(self.encoders(inputs))), inputs)
 
     def distribution(self, features: Tensor) -> Tensor:
         """The parameters of the action distribution, from the torso's features."""
@@ -103,9 +104,11 @@ class ActorCritic(Actor):
 
     def policy_and_value(self, observations: Sequence[Array | Tensor]) -> tuple[Tensor, Tensor]:
         """The actor's outputs, and the critic's values."""
-        encoded = self.encoders([self.tensor(batch) for batch in observations])
-        features = self.torso(encoded)
-        return self.distribution(features), self.critic(features if self.head_settings.shared_torso else encoded)
+        inputs = [self.tensor(batch) for batch in observations]
+        features = self.torso(encoded := self.encoders(inputs))
+        return self.encoders.steer(self.distribution(features), inputs), self.critic(
+            features if self.head_settings.shared_torso else encoded
+        )
 
     def estimates(self, observations: Sequence[Array | Tensor]) -> Tensor:
         return self.policy_and_value(observations)[1]

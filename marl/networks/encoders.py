@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 from math import prod
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from marl.errors import user_code
 from marl.networks.keypoints import Keypoints
 from marl.networks.scale import Rescale, RunningScale, symlog
 from marl.networks.settings import NetworkSettings
+from marl.networks.sprites import SpriteEncoder
 from marl.pipeline.observation_spec import Input, ObservationSpec
 from marl.store import code
 
@@ -50,7 +52,7 @@ class Floats(nn.Module):
 
     def forward(self, stack: Tensor) -> Tensor:
         stack = self._rescale(stack)
-        if self.kind in ("vector", "points"):
+        if self.kind in ("vector", "points", "sprites"):
             return self._tame(stack.flatten(1).float())
         if self.kind == "board":
             return self._tame(_planes(stack).float())
@@ -152,9 +154,14 @@ class Encoders(nn.Module):
                 self.parts.append(CustomEncoder(spec, settings, members))
             elif spec.kind == "points":
                 self.parts.append(Keypoints(spec, settings.keypoints, members))
+            elif spec.kind == "sprites":
+                self.parts.append(SpriteEncoder(spec, view.pipeline.sprites))
             else:
                 is_flat = spec.kind == "vector"
                 self.parts.append(Floats(spec, settings) if is_flat else Convolutions(spec, settings, members))
+        has_joystick = view.codec.mask_shape == (len(view.pipeline.sprites.joystick),)
+        kinds = [type(part) for part in self.parts]
+        self._steering = kinds.index(SpriteEncoder) if has_joystick and SpriteEncoder in kinds else None
         self._indicators = {place: spec.one_hots for place, spec in enumerate(view.inputs[chosen]) if spec.one_hots}
         with torch.no_grad():
             blanks = [torch.zeros(2 * spec.repeats, *spec.shape) for spec in view.inputs]
@@ -166,6 +173,15 @@ class Encoders(nn.Module):
             for layer in encoder.modules():
                 if isinstance(layer, Floats):
                     layer.calibrate(batch)
+
+    def steer(self, outputs: Tensor, inputs: Sequence[Tensor], has_atoms: bool = False) -> Tensor:
+        """A network's outputs for the env's own actions, where an encoder has shown it the game flipped."""
+        if self._steering is None:
+            return outputs
+        encoder, views = cast(SpriteEncoder, self.parts[self._steering]), inputs[self._steering]
+        return (
+            encoder.steer(outputs.movedim(-1, 0), views).movedim(0, -1) if has_atoms else encoder.steer(outputs, views)
+        )
 
     def keep_to_agents(self, agents: Sequence[int]) -> None:
         """Read the indicator of any other agent as that of the first of `agents`."""

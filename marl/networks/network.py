@@ -60,7 +60,7 @@ class Network(nn.Module):
         features = self.torso(features)
         if head.sharing == "torso":
             features = _average_gradient(features, head.heads)
-        outputs = self.head(features)
+        outputs = self.encoders.steer(self.head(features), inputs, head.atoms > 0)
         if self.prior:
             with full_precision(outputs):  # Its rounding would be noise in every value.
                 outputs = outputs + self.prior(inputs).reshape(outputs.shape)

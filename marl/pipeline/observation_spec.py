@@ -16,6 +16,7 @@ from marl.arrays import Array
 from marl.errors import MarlError
 from marl.pipeline import pictures
 from marl.pipeline.settings import PipelineSettings
+from marl.pipeline.sprites import SpriteViews
 from marl.spaces.codec import ActionCodec
 from marl.spaces.seat_spaces import AgentSpaces, Leaf, TeamSpaces
 
@@ -24,10 +25,10 @@ from marl.spaces.seat_spaces import AgentSpaces, Leaf, TeamSpaces
 class Input:
     """One array that a network receives. `shape` leaves out the batch axis and starts with the frame stack."""
 
-    kind: Literal["picture", "points", "board", "vector"]
+    kind: Literal["picture", "points", "sprites", "board", "vector"]
     shape: tuple[int, ...]
     extent: tuple[int, int] = (0, 0)
-    """Height and width of the picture, for pictures, points and boards."""
+    """Height and width of the picture, for all but vectors."""
     is_unit: bool = False
     """Whether the values are known to lie between -1 and 1."""
     is_measured: bool = False
@@ -36,6 +37,8 @@ class Input:
     """How many members of a team have such an array. They lie next to each other on the batch axis."""
     one_hots: tuple[int, ...] = ()
     """The index of each agent's 1, if this input is the one-hot agent indicator."""
+    slots: int = 0
+    """How many sprites a view of sprites has room for."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,14 @@ class ObservationSpec(ABC):
         grids = [spec for spec in self.inputs if spec.kind != "vector"]
         return max(grids, key=lambda spec: prod(spec.shape), default=self.inputs[0])
 
+    @cached_property
+    def serves(self) -> Array:
+        """The flat mask of `pipeline.serves`. In a team, it makes every member serve."""
+        is_team = isinstance(self.spaces, TeamSpaces)
+        trees = self.codec.tree.children if is_team else [self.codec.tree]
+        masks = tuple(np.isin(np.arange(prod(tree.sizes)), self.pipeline.serves) for tree in trees)
+        return self.codec.legal(masks if is_team else masks[0]).ravel()
+
     @abstractmethod
     def present(self, frames: Array, agents: Array) -> list[Array]:
         """The network's inputs from `frames` [batch, stack, bytes], which it may change, as `agents` see them.
@@ -119,6 +130,7 @@ class AgentObservationSpec(ObservationSpec):
         self.leaf_fields: list[tuple[Leaf, _Field]] = []
         self._input_fields: list[_Field] = []
         self.scenery = pictures.from_text(pipeline.scenery) if pipeline.scenery and pipeline.points else None
+        self.sprites: SpriteViews | None = None
 
         offset, leaves = 0, pipeline.leaves_of(spaces)
         for leaf in leaves:
@@ -132,11 +144,15 @@ class AgentObservationSpec(ObservationSpec):
         for leaf in leaves:
             if leaf.kind in ("picture", "board"):
                 height, width, channels = self._processed_grid(leaf) if leaf.kind == "picture" else leaf.grid
-                as_points = leaf.kind == "picture" and pipeline.points > 0
-                shape = (3, pipeline.points) if as_points else (height, width, channels)
+                kind, shape = leaf.kind, (height, width, channels)
+                if kind == "picture" and pipeline.sprites:
+                    self.sprites = SpriteViews(pipeline.sprites, height, width)
+                    kind, shape = "sprites", self.sprites.shape
+                elif kind == "picture" and pipeline.points:
+                    kind, shape = "points", (3, pipeline.points)
                 field = _Field(offset, shape, np.dtype(leaf.dtype))
                 self.leaf_fields.append((leaf, field))
-                self._add_input("points" if as_points else leaf.kind, field, (height, width), [leaf])
+                self._add_input(kind, field, (height, width), [leaf])
                 offset = -(-field.end // 4) * 4
         self.frame_bytes = offset
 
@@ -154,6 +170,11 @@ class AgentObservationSpec(ObservationSpec):
 
     def present(self, frames: Array, agents: Array) -> list[Array]:
         arrays = [field.of(frames) for field in self._input_fields] + self.indicators(agents)
+        if self.sprites:  # A frame has every agent's view.
+            arrays = [
+                array[np.arange(len(agents)), :, agents] if spec.kind == "sprites" else array
+                for array, spec in zip(arrays, self.inputs, strict=True)
+            ]
         if self.pipeline.perspective in ("mirror", "both") and len(rows := np.flatnonzero(self.mirrors(agents))):
             for array, spec in zip(arrays, self.inputs, strict=True):
                 if spec.kind == "picture":
@@ -180,7 +201,10 @@ class AgentObservationSpec(ObservationSpec):
 
     def _add_input(self, kind: Any, field: _Field, extent: tuple[int, int], leaves: list[Leaf]) -> None:
         is_unit, is_measured = all(leaf.is_unit for leaf in leaves), any(leaf.is_measured for leaf in leaves)
-        self.inputs.append(Input(kind, (self.pipeline.frame_stack, *field.shape), extent, is_unit, is_measured))
+        shape, slots = (
+            (field.shape[1:], self.sprites.slot_count) if self.sprites and kind == "sprites" else (field.shape, 0)
+        )
+        self.inputs.append(Input(kind, (self.pipeline.frame_stack, *shape), extent, is_unit, is_measured, slots=slots))
         self._input_fields.append(field)
 
     def _processed_grid(self, leaf: Leaf) -> tuple[int, int, int]:
@@ -213,7 +237,8 @@ class FrameWriter:
     def __init__(self, view: AgentObservationSpec, frames: Array) -> None:
         crop = view.pipeline.crop
         self._window = (slice(*crop[:2]), slice(*crop[2:])) if crop else ()
-        self._pipeline, self._scenery = view.pipeline, view.scenery
+        self._pipeline, self._scenery, self._sprites = view.pipeline, view.scenery, view.sprites
+        self._pool = view.sprites.merged if view.sprites else np.maximum
         writers = {"vector": self._put_array, "board": self._put_board, "categories": self._put_one_hot}
         self._targets = [(leaf, field.of(frames), writers.get(leaf.kind)) for leaf, field in view.leaf_fields]
         self._waiting: dict[int, list[Array]] = {}
@@ -227,7 +252,7 @@ class FrameWriter:
                 continue
             picture = self._crop_and_gray(leaf, observation)
             pooled = previous is not None and self._pipeline.max_pool
-            queued.append(np.maximum(picture, self._crop_and_gray(leaf, previous)) if pooled else picture.copy())
+            queued.append(self._pool(picture, self._crop_and_gray(leaf, previous)) if pooled else picture.copy())
         if queued:
             self._waiting[row] = queued
 
@@ -242,7 +267,9 @@ class FrameWriter:
                 batch = pictures.resize(queued, pipeline.resize, pipeline.interpolation)
             else:
                 batch = np.stack(queued)
-            if pipeline.points:
+            if self._sprites:
+                batch = self._sprites(batch)
+            elif pipeline.points:
                 batch = pictures.to_points(batch, pipeline.points, self._scenery, pipeline.corners)
             target[rows] = batch
         self._waiting.clear()

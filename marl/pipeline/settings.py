@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from marl.errors import MarlError
+from marl.pipeline.sprite_settings import SpriteSettings
 from marl.settings import Arguments, Settings
 from marl.spaces.seat_spaces import MASK_KEY, AgentSpaces, Leaf
 
@@ -42,7 +43,8 @@ class PipelineSettings(Settings):
     corners: bool = False
     """With `points`, keep only the corners of each patch of one grey. A rectangle is then four points at any size."""
     scenery: str = ""
-    """The background for `points` as a packed picture, which marl finds for Atari games; empty for one plain grey."""
+    """The background for `points` as a packed picture; empty for one plain grey."""
+    sprites: SpriteSettings = SpriteSettings()
     frame_stack: int = Field(1, ge=1, le=255)
     """Observations that a policy sees at once. An episode starts with its first one repeated."""
     perspective: Literal["none", "mirror", "indicator", "both"] = "none"
@@ -53,6 +55,12 @@ class PipelineSettings(Settings):
     actions: Literal["auto", "joint", "branches"] = "auto"
     """One choice among all combinations of an action's parts, or a choice for each part. `auto` is `joint` up to
     100,000 combinations. The algorithm picks this."""
+    serve_every: NonNegativeInt = 0
+    """Once in this many steps, leave a policy only `serves` to choose from, so that it cannot stall; 0 for never."""
+    serves: list[NonNegativeInt] = []
+    """The actions that put the ball in play."""
+    repeat_limit: int = Field(0, ge=0, le=255)
+    """Once a policy has seen a frame this often in an episode, its next actions are random; 0 for never."""
     life_ends_return: bool = False
     """In learning, treat the loss of an Atari life as an ending. The game itself goes on."""
     reward_clip: float = Field(0.0, ge=0)
@@ -111,13 +119,13 @@ class PipelineSettings(Settings):
 
     def picture_steps(self) -> list[str]:
         """The settings that are on and need pictures."""
-        steps = [key for key in ("crop", "grayscale", "max_pool", "resize", "points") if getattr(self, key)]
+        steps = [key for key in ("crop", "grayscale", "max_pool", "resize", "points", "sprites") if getattr(self, key)]
         return steps + ["perspective"] * (self.perspective in ("mirror", "both"))
 
     def sight(self) -> dict[str, Any]:
         """The settings that decide what a policy sees."""
         rules = {"sticky_actions", "noop_starts", "life_ends_return", "reward_clip", "reward_scale"}
-        sight = self.model_dump(exclude=rules | {"bins", "actions"})
+        sight = self.model_dump(exclude=rules | {"bins", "actions", "serve_every", "serves", "repeat_limit"})
         # The two rules agree on most shapes, and where they do not, the inputs' shapes differ.
         return sight | {"channels": "auto"} if self.channels == "square" else sight
 
@@ -136,10 +144,13 @@ class PipelineSettings(Settings):
             "max of 2 frames": self.max_pool,
             f"resize {'x'.join(map(str, self.resize))} ({self.interpolation})": self.resize,
             f"{self.points} {points}{' off the scenery' if self.scenery else ''}": self.points,
+            "sprites": self.sprites,
             f"frame stack {self.frame_stack}": self.frame_stack > 1,
             f"{self.perspective} perspective": self.perspective != "none",
             f"{self.bins} bins": self.bins,
             "actions as branches": self.actions == "branches",
+            f"a serve every {self.serve_every} steps": self.serve_every,
+            f"a random action after {self.repeat_limit} repeats": self.repeat_limit,
             "a lost life ends the return": self.life_ends_return,
             f"reward clip {self.reward_clip:g}": self.reward_clip,
             f"reward scale {self.reward_scale:g}": self.reward_scale != 1,

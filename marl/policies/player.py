@@ -83,12 +83,14 @@ class _Seat:
         if decides:
             self._writer.put(0, observation, self._previous)
             self._writer.flush()
+            self._batch.masks[0] = legal.ravel()
             self._buffer.record(self._batch)
             self._turn = Turn(self._buffer, self._buffer.now(self._batch.seats), raw={})
         elif pipeline.max_pool and (self._frame + 1) % pipeline.frame_skip == 0:
             self._previous = deepcopy(picture)
-        if decides or (mask is not None and not codec.allows(legal, self._action)):
-            self._turn.masks = legal[None]
+        if not decides and mask is not None and not codec.allows(legal, self._action):
+            self._turn.masks, decides = legal[None], True
+        if decides:
             self._action: Any = self._policy.act(self._turn)[0].tolist()
         self._frame += 1
         return codec.decode(self._action)

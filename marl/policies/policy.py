@@ -21,6 +21,7 @@ from marl.networks.playing import SMALLEST_NOISE, Playing
 from marl.replay.buffer import TrajectoryBuffer
 from marl.replay.steps import StepIndices
 from marl.spaces.codec import ActionCodec
+from marl.spaces.seat_spaces import find_mask
 from marl.spaces.team_observation import TeamObservation
 
 _TURNS_BEFORE_CAPTURE, _BATCH_SIZES_CAPTURED = 40, 12
@@ -141,7 +142,7 @@ class ScriptedPolicy:
     def act(self, turn: Turn) -> Array:
         """The function's actions. An illegal one is an error, where most envs would silently forfeit the game."""
         actions, codec = [], turn.codec
-        for seat, legal in zip(turn.indices.seats.tolist(), turn.masks, strict=True):
+        for seat in turn.indices.seats.tolist():
             (observation, info), members = turn.raw[seat], self._members[seat % len(self._members)]
             if isinstance(observation, TeamObservation):
                 action = tuple(
@@ -154,7 +155,7 @@ class ScriptedPolicy:
                 action = self._ask(members[0], observation, info)
             try:
                 actions.append(codec.encode(action).reshape(codec.shape))
-                is_legal = codec.allows(legal, actions[-1])
+                is_legal = codec.allows(codec.legal(find_mask(observation, info)), actions[-1])
             except ValueError, TypeError, LookupError:
                 is_legal = False
             if not is_legal:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from marl.assignments import merged
 from marl.env.spec import GameSpec
 from marl.pipeline.settings import PipelineSettings
 from marl.settings import parse
@@ -9,7 +10,7 @@ from marl.settings import parse
 _PICTURE_PIXELS = 48 * 48
 
 
-def default_pipeline(game: GameSpec, given: dict[str, Any], *, tries_points: bool = False) -> dict[str, Any]:
+def default_pipeline(game: GameSpec, given: dict[str, Any], *, tries_sprites: bool = False) -> dict[str, Any]:
     """The `given` pipeline settings, with the rest chosen from the env's spaces."""
     usual: dict[str, Any] = {"perspective": "indicator" if len(game.agent_spaces) > 1 else "none"}
     reading = {key: given[key] for key in given.keys() & {"observation_keys", "channels"}}
@@ -23,4 +24,4 @@ def default_pipeline(game: GameSpec, given: dict[str, Any], *, tries_points: boo
             usual["grayscale"] = all(leaf.grid[2] == 3 for leaf in pictures)
         if channels in (1, 3) and not game.turn_based:  # With other counts, the env has stacked frames itself.
             usual["frame_stack"] = 4
-    return usual | game.family.default_pipeline(game, given, tries_points) | given
+    return merged(usual | game.family.default_pipeline(game, given, tries_sprites), given)

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from marl.arrays import Array
 from marl.env.games import ACTING, TERMINATED, TRUNCATED
 from marl.pipeline.observation_spec import ObservationSpec, action_rows
+from marl.replay import stalling
 from marl.replay.device_frames import DeviceFrames
 from marl.replay.steps import Column, Lookahead, StepIndices
 from marl.vector.spec import VectorSpec
@@ -51,6 +52,9 @@ class TrajectoryBuffer:
         self._now = np.zeros(len(sources), np.int64)
         self._is_open = np.zeros(len(sources), bool)
         self._on_device: DeviceFrames | None = None
+        self._guarded = [
+            (place, view) for place, view in enumerate(views) if view.pipeline.serve_every or view.pipeline.repeat_limit
+        ]
 
     @classmethod
     def of(cls, spec: VectorSpec, length: int = 0, device: str = "cpu") -> TrajectoryBuffer:
@@ -88,7 +92,7 @@ class TrajectoryBuffer:
         first[1:] = sources[1:] != sources[:-1]
         self._put_frames(sources[first], cell[first], batch.frames[sources[first]])
         self._written[sources] = times + 1
-        self._masks[seats, cell] = np.packbits(batch.masks, axis=1)
+        self._masks[seats, cell] = np.packbits(self._without_stalling(batch, times), axis=1)
         self._rewards[seats, cell] = batch.rewards
         self._exploratory[seats, cell] = False
         self._owners.reshape(len(self._frames), -1, self._length)[sources, :, cell] = 0  # Of seats that are out, too.
@@ -268,6 +272,23 @@ class TrajectoryBuffer:
         """The observation spec that the seats of `indices` share."""
         view: ObservationSpec = self.views[indices.seats.item(0) % len(self.views)]
         return view
+
+    def _without_stalling(self, batch: StepBatch, times: Array) -> Array:
+        """The batch's masks, narrowed for the seats whose pipelines have rules against stalling."""
+        if not self._guarded:
+            return batch.masks
+        masks = batch.masks.copy()
+        for place, view in self._guarded:
+            rows = np.flatnonzero(batch.seats % len(self.views) == place)
+            if view.pipeline.serve_every:
+                stalling.force_serves(masks, view, rows, times[rows])
+            if view.pipeline.repeat_limit:
+                counts = self.seat_state("frame counts", (stalling.COUNTERS,), np.uint8)
+                for row, seat in zip(rows, batch.seats[rows], strict=True):
+                    stalling.break_loop(
+                        masks[row], view, batch.frames[self._sources[seat]], int(times[row]), counts[seat]
+                    )
+        return masks
 
 
 def _ring_shapes(

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 import toy_envs
-from helpers import NIM, RENDEZVOUS, TWO_STEP, trainer
+from helpers import NIM, PONG_POINTS, RENDEZVOUS, TWO_STEP, trainer
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -65,8 +65,9 @@ def test_updates_run_as_graphs_and_give_the_same_weights(algo, graph_runs):
     check_same_weights(graph_runs, target, algo=algo, learner=learner | {"batch_size": 16})
 
 
-def test_keypoints_run_as_graphs_and_give_the_same_weights(graph_runs):
-    check_same_weights(graph_runs, "pong", learner={"learning_starts": 100}, env={"copies": 2})
+@pytest.mark.parametrize("target", ["pong", PONG_POINTS])
+def test_sprites_and_keypoints_run_as_graphs_and_give_the_same_weights(graph_runs, target):
+    check_same_weights(graph_runs, target, learner={"learning_starts": 100}, env={"copies": 2})
 
 
 def test_a_graph_follows_its_inputs_and_weights_without_running_python():

@@ -55,8 +55,8 @@ def test_defaults_follow_the_env():
 
 
 def test_a_learner_is_not_handicapped_for_beating_a_fixed_player():
-    assert config("boxing").learner.handicap
-    assert not config("boxing", mapping={"fixed": {"second_0": "random"}}).learner.handicap
+    assert config("boxing", pipeline={"points": 0}).learner.handicap
+    assert not config("boxing", pipeline={"points": 0}, mapping={"fixed": {"second_0": "random"}}).learner.handicap
 
 
 def test_later_layers_win():
@@ -68,9 +68,9 @@ def test_later_layers_win():
 
 
 def test_a_preset_works_with_another_algorithm_and_another_env():
-    changed = config("pong", algo="PQN", env="boxing")
-    assert (changed.learner.algo, changed.learner.discount, changed.learner.trace_decay) == ("pqn", 0.98, 0.8)
-    assert (changed.env.id, changed.pipeline) == ("atari/boxing-v2", config("boxing").pipeline)
+    changed = config("pong-doubles", algo="VDN", env="foozpong")
+    assert (changed.learner.algo, changed.learner.n_step) == ("vdn", 4)
+    assert (changed.env.id, changed.pipeline.sight()) == ("atari/foozpong-v3", config("foozpong").pipeline.sight())
 
 
 def test_an_algorithm_keeps_its_nature_under_another_ones_settings():
@@ -87,15 +87,12 @@ def test_flags_and_assignments_add_up():
     assert config(toy_envs.Toy, env=Path(NIM)).env.kwargs == {"most_stones": 21}
 
 
-@pytest.mark.parametrize(("game", "has_points"), [("tennis", True), ("othello", False), ("surround", False)])
-def test_sprites_are_seen_as_points_and_boards_as_pictures(game, has_points):
-    assert bool(config(game).pipeline.points) == has_points
-
-
-def test_asking_for_corners_keeps_the_points_and_needs_fewer():
-    plain, cornered = (config("boxing", set={"pipeline.corners": corners}).pipeline for corners in (False, True))
-    assert 0 < cornered.points < plain.points / 2
-    assert (cornered.crop, cornered.scenery) == (plain.crop, plain.scenery)
+def test_atari_is_seen_as_sprites_unless_pictures_are_asked_for():
+    assert config("tennis").pipeline.sprites
+    for asked in ({"pipeline.points": 0}, {"network.filters": [[8, 4, 4]]}, {"pipeline.resize": [84, 84]}):
+        pipeline = config("tennis", set=asked).pipeline
+        assert not pipeline.sprites
+        assert pipeline.serve_every == 18
 
 
 @pytest.mark.parametrize("steps", ["1M", "1e6", "1_000_000", "1000k", "1.0m", 1e6])
@@ -138,7 +135,7 @@ def test_a_file_as_windows_saves_it_with_paths_from_its_own_folder():
         ),
         (NIM, {"set": ["env.kwargs.fast=no"]}, "env.kwargs.fast=no is unclear"),
         ("CartPole-v1", {"set": ["evaluation.opponents=[random]"]}, "needs two or more sides"),
-        ("pong", {"set": ["network.filters=[[8,3,1]]"]}, "Set pipeline.points=0"),
+        ("pong-doubles", {"set": ["network.filters=[[8,3,1]]"]}, "Set pipeline.points=0"),
         (toy_envs.Toy(), {}, "a function that makes the env"),
         (NIM, {"set": ["env.kwargs.stones=3"]}, "unexpected keyword argument 'stones'"),
         (NIM, {"set": ["pipeline.frame_skip=2"]}, "would repeat moves"),

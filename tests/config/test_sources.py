@@ -18,14 +18,14 @@ def sources(target, *keys, **settings):
 
 
 def test_each_layer_is_the_source_of_its_values():
-    keys = ("checkpoint.every_seconds", "learner.learning_starts", "learner.action_gap", "learner.discount")
-    assert sources("pong", *keys, set=["learner.discount=0.95"]) == list(SOURCES)
+    keys = ("checkpoint.every_seconds", "learner.learning_starts", "learner.n_step", "learner.discount")
+    assert sources("pong-doubles", *keys, set=["learner.discount=0.95"]) == list(SOURCES)
 
 
 def test_a_presets_sizes_are_picked_anew_on_a_large_machine_unless_the_user_set_one():
     keys = ("env.copies", "learner.batch_size")
-    assert sources("pong", *keys, cores=16) == ["picked", "picked"]
-    assert sources("pong", *keys, cores=16, learner={"batch_size": 256}) == ["preset", "user"]
+    assert sources("pong-doubles", *keys, cores=16) == ["picked", "picked"]
+    assert sources("pong-doubles", *keys, cores=16, learner={"batch_size": 256}) == ["preset", "user"]
 
 
 def test_a_presets_values_for_another_env_or_algorithm_are_not_its_source():

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy_envs
-from helpers import NIM, play, spec_for, train
+from helpers import NIM, PONG_POINTS, play, spec_for, train
 
 import marl
 from marl.policies.policy import GreedyPolicy
 
 
-@pytest.mark.parametrize("target", ["pong", "boxing"])
+@pytest.mark.parametrize("target", [PONG_POINTS, "tennis"])
 def test_act_on_raw_frames_plays_as_the_vector_does(target):
     learner = {"learning_starts": 1000}
     lineup = marl.load(train(target, steps=2, env={"copies": 1}, pipeline={"sticky_actions": 0}, learner=learner))
     policy, steps = lineup.networks["shared"], 80
-    vector_spec = spec_for(target, lineup.pipeline.model_dump())
+    vector_spec = spec_for(lineup.env.id, lineup.pipeline.model_dump())
     buffer, decisions, _ = play(vector_spec, steps, [GreedyPolicy(policy), GreedyPolicy(policy)])
 
     seen = []
