@@ -103,8 +103,8 @@ class AtariGame(Game):
 
     @property
     def is_over(self) -> bool:
-        """Whether the game has ended, by its rules or by the cap on frames."""
-        return not self._live or self._frame >= self._cartridge.frame_cap
+        """Whether the game has ended, by its own rules."""
+        return not self._live
 
     def _play(self, frames: list[Sequence[int]], pools: bool) -> list[AgentStep]:
         handle, codes, rewards, lives = self.emulator.obj, self._codes, self._rewards, self._lives

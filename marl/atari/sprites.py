@@ -1,6 +1,8 @@
 """Watches random play of an Atari game, to find the settings that show it as sprites."""
 
+import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -26,7 +28,6 @@ _LARGEST_PLAYER, _TERRAIN_AREA = 600, 2000  # In pixels.
 _LEAST_FLICKER = 0.05  # Of the sprites' pixels.
 _LEAST_SPREAD = (20, 20, 2, 2)
 _SLOTS_PER_KIND, _MOST_SLOTS = 2, 12
-_EVERY_GREY = np.ones(256, bool)
 
 
 @cache
@@ -75,8 +76,7 @@ def _watch(cartridge: Cartridge) -> tuple[Array, Array]:
 
     A trial plays on twice from one state, and only one player's action differs.
     """
-    game, rng = AtariGame(cartridge, PipelineSettings(), gray=True, console=False), np.random.default_rng(0)
-    game.reset(1)
+    game, rng = _started(cartridge, console=False), np.random.default_rng(0)
     samples, trials = [], []
     for sample in range(_SAMPLES):
         actions = rng.integers(len(cartridge.joystick_codes), size=cartridge.players).tolist()
@@ -93,6 +93,12 @@ def _watch(cartridge: Cartridge) -> tuple[Array, Array]:
                 game.restore(state)
             trials.append([(screens[0], screen) for screen in screens[1:]])
     return np.array(samples), np.array(trials)
+
+
+def _started(cartridge: Cartridge, console: bool) -> AtariGame:
+    game = AtariGame(replace(cartridge, frame_cap=sys.maxsize), PipelineSettings(), gray=True, console=console)
+    game.reset(1)
+    return game
 
 
 def _opposite(cartridge: Cartridge, action: int, rng: np.random.Generator) -> int:
@@ -115,7 +121,7 @@ def _floor(trials: Array, is_terrain: Array) -> int:
     votes = np.full(256, 1e-6)
     for pair in trials.reshape(-1, 2, *trials.shape[-2:]):
         counts = np.bincount(pair[:, pair[0] != pair[1]].ravel(), minlength=256)
-        votes += counts / max(counts.sum(), 1)
+        votes += counts / max(int(counts.sum()), 1)
     return int((votes * is_terrain).argmax())
 
 
@@ -172,11 +178,6 @@ def _console_greys(cartridge: Cartridge, floor: int) -> list[tuple[int, int]]:
     """Which of the usual greys each grey of the one-player mode stands in place of, if it has another floor."""
     if cartridge.console_mode is None:
         return []
-    screens = []
-    for console in (True, False):
-        game = AtariGame(cartridge, PipelineSettings(), gray=True, console=console)
-        game.reset(1)
-        screens.append(game.hold([0] * cartridge.players, 2))
-    own, usual = screens
+    own, usual = (_started(cartridge, console).hold([0] * cartridge.players, 2) for console in (True, False))
     pairs = [(grey, int(np.bincount(usual[own == grey]).argmax())) for grey in np.unique(own).tolist()]
     return [] if (floor, floor) in pairs else sorted(pairs, key=lambda pair: pair[1] != floor)

@@ -144,7 +144,8 @@ class AgentObservationSpec(ObservationSpec):
         for leaf in leaves:
             if leaf.kind in ("picture", "board"):
                 height, width, channels = self._processed_grid(leaf) if leaf.kind == "picture" else leaf.grid
-                kind, shape = leaf.kind, (height, width, channels)
+                kind: str = leaf.kind
+                shape: tuple[int, ...] = (height, width, channels)
                 if kind == "picture" and pipeline.sprites:
                     self.sprites = SpriteViews(pipeline.sprites, height, width)
                     kind, shape = "sprites", self.sprites.shape

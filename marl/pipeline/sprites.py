@@ -136,7 +136,7 @@ class SpriteViews:
             is_floor, zip(rows[..., :, None] // high, columns[..., None, :] // wide, strict=True), strict=True
         ):
             blocks = cv2.erode(own, _BLOCK, anchor=(0, 0))[::high, ::wide]
-            _, labels = cv2.connectedComponents(blocks, connectivity=4)
+            labels: Array = cv2.connectedComponents(blocks, connectivity=4)[1]
             shares.append(np.bincount(labels.ravel())[labels[at]] * blocks[at] / blocks.size)
         return (255 - 255 * np.sqrt(shares)).reshape(*centres.shape[:2], -1)
 
