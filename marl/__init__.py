@@ -50,7 +50,13 @@ _MODULES = {
 __all__ = [*_MODULES]
 
 
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("marl-suite")
     if name not in _MODULES:
         raise AttributeError(f"module 'marl' has no attribute '{name}'")
     with _host_unchanged():

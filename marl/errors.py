@@ -27,6 +27,41 @@ _ADVICE = {
     r"reset\(\) got an unexpected keyword": "Write reset(self, seed=None, options=None).",
 }
 
+_OTHER_LIBRARIES = {
+    "setting": {
+        "steps": "total_timesteps t_max timesteps",
+        "workers": "num_workers num_env_runners num_rollout_workers",
+        "env.copies": "num_envs n_envs num_envs_per_env_runner batch_size_run",
+        "env.kwargs": "env_config env_kwargs env_args",
+        "network.layers": "fcnet_hiddens net_arch hidden_dim hidden_size hidden_sizes",
+        "network.memory": "lstm use_lstm gru rnn use_rnn recurrent",
+        "learner.discount": "gamma",
+        "learner.learning_rate": "lr",
+        "learner.max_gradient_norm": "grad_clip max_grad_norm grad_norm_clip",
+        "learner.batch_size": "minibatch_size",
+        "learner.replay_steps": "buffer_size",
+        "learner.update_every": "train_freq",
+        "learner.updates": "gradient_steps",
+        "learner.target_every": "target_update_interval target_network_update_freq",
+        "learner.epsilon_start": "epsilon exploration_initial_eps",
+        "learner.epsilon_end": "exploration_final_eps epsilon_finish",
+        "learner.epsilon_steps": "epsilon_anneal_time",
+        "learner.double": "double_q",
+        "learner.epochs": "num_epochs n_epochs",
+        "learner.trace_decay": "lambda gae_lambda",
+        "learner.clip": "clip_param clip_range eps_clip clip_coef",
+        "learner.entropy_bonus": "ent_coef entropy_coef entropy_coeff",
+        "learner.value_weight": "vf_coef vf_loss_coeff",
+    },
+    "algorithm": {
+        "dqn": "iql idqn ddqn d3qn",
+        "ppo": "ippo",
+        "dqn --set mapping.mode=per-agent": "iql_ns",
+        "ppo --set mapping.mode=per-agent": "ippo_ns",
+        "ppo --set network.memory=lstm": "lstm recurrent_ppo ppo_lstm",
+    },
+}
+
 
 class MarlError(Exception):
     """A mistake that the user can mend. The message names the cause."""
@@ -105,12 +140,25 @@ def fold(name: str) -> str:
     return name.strip().lower().replace("-", "").replace("_", "")
 
 
+def own_name(kind: str, name: str) -> str | None:
+    """What marl calls a setting or an algorithm that has this name in other libraries, or lacks only its section."""
+    word = fold(name.rpartition(".")[2])
+    names = _OTHER_LIBRARIES.get(kind, {}).items()
+    found = (own for own, others in names if word in map(fold, [own.rpartition(".")[2], *others.split()]))
+    return next((own for own in found if fold(own) != fold(name)), None)
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> MarlError:
-    """The error for a name that is not known, with the nearest right spelling."""
+    """The error for a name that is not known, with marl's own name for it or else the nearest right spelling."""
     spellings = {fold(option): option for option in known}
-    nearest = difflib.get_close_matches(fold(name), spellings, n=1)
+    # A section's name, which all its settings begin with, would make any two of them look alike.
+    section = fold(name[: name.rfind(".") + 1]) if kind == "setting" else ""
+    spellings = {key.removeprefix(section): option for key, option in spellings.items()}
+    nearest = difflib.get_close_matches(fold(name).removeprefix(section), spellings, n=1)
     message = f"unknown {kind} '{name}'."
-    if nearest:
+    if own := own_name(kind, name):
+        message += f" Did you mean '{own}'?"
+    elif nearest:
         message += f" Did you mean '{spellings[nearest[0]]}'?"
     elif 0 < len(spellings) <= 30:
         message += f" Choose from: {', '.join(spellings.values())}."

@@ -1,9 +1,11 @@
 """The `marl` command."""
 
 import gc
+from typing import Annotated
 
 import typer
 
+import marl
 from marl.cli.check import check
 from marl.cli.evaluate import evaluate
 from marl.cli.exploit import exploit
@@ -14,7 +16,7 @@ from marl.cli.play import play
 from marl.cli.report import report
 from marl.cli.sweep import sweep
 from marl.cli.tournament import tournament
-from marl.cli.train import resume, train
+from marl.cli.train import TakesSettings, resume, train
 
 app = typer.Typer(
     help="Multi-agent training for PettingZoo.",
@@ -26,13 +28,21 @@ app = typer.Typer(
 )
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"marl {marl.__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _spare_the_collector() -> None:
+def _spare_the_collector(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Collect garbage less often, since importing torch makes many objects that live for good."""
     gc.set_threshold(100_000)
 
 
-app.command()(train)
+app.command(cls=TakesSettings)(train)
 app.command()(resume)
 app.command("eval")(evaluate)
 for command in (sweep, match, tournament, exploit, play, report, export, check, envs, algos):

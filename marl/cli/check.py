@@ -23,7 +23,9 @@ def check(as_json: bool, out: str | None, **flags: Any) -> None:
 
 
 def _describe(checkup: Checkup) -> str:
-    lines = [f"{topic:9}{text}" for topic, text in checkup.setup.items()]
+    from marl.runs.display import topics_text
+
+    lines = topics_text(checkup.setup).splitlines()
     if checkup.steps_per_second:
         lines.append(f"{'speed':9}{checkup.steps_per_second:,.0f} env steps/s on one core, without learning")
     lines += [f"note: {note}" for note in checkup.notes]

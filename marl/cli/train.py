@@ -6,12 +6,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import marl
 from marl.cli import common
+from marl.errors import own_name
 
 if TYPE_CHECKING:
     from marl.runs.supervisor import Run
+
+
+class TakesSettings(TyperCommand):
+    """A command that answers a flag of other libraries, such as `--lr`, with the setting that it stands for."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse the command line."""
+        flags = {flag for parameter in self.params for flag in parameter.opts}
+        for flag in (word.partition("=")[0] for word in args if word.startswith("--")):
+            if flag not in flags and (key := own_name("setting", flag)):
+                ctx.fail(f"No such option: {flag}. Did you mean --set {key}=...?")
+        return super().parse_args(ctx, args)
 
 
 def with_train_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -104,6 +104,9 @@ class Config(RunSettings):
     checkpoint: CheckpointSettings = CheckpointSettings()
     _sources: dict[str, Source] = PrivateAttr({})
 
+    def __repr__(self) -> str:
+        return f"Config({self.env.describe()!r}, algo={self.learner.algo!r}, seed={self.seed})"
+
     def keys_from(self, source: Source) -> list[str]:
         """The dotted keys of the settings that came from `source`. A resumed run has no record of sources."""
         return [key for key in dotted(self.model_dump()) if self._sources.get(key, "default") == source]

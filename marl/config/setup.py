@@ -4,6 +4,7 @@ from marl.arrays import derive_seed
 from marl.config.settings import Config
 from marl.env.spec import GameSpec
 from marl.errors import listed
+from marl.learners.base import LearnerSettings
 from marl.learners.registry import load_algorithm
 from marl.matches.players import find_player
 from marl.policies.mapping import Mapping
@@ -13,6 +14,8 @@ from marl.probing.teams import form_teams
 from marl.replay.buffer import TrajectoryBuffer
 from marl.selfplay.schedules import load_schedule
 from marl.vector.spec import VectorSpec
+
+_MAIN_SETTINGS = ("discount", "learning_rate", "batch_size", "replay_steps", "update_every", "rollout_steps", "epochs")
 
 
 def teamed_game(config: Config) -> GameSpec:
@@ -73,7 +76,6 @@ def describe(config: Config, spec: VectorSpec, mapping: Mapping, on_ray: bool = 
         f"dense {network.layers}": True,
     }
     grids = dict.fromkeys(text for view in spec.views for text in view.describe_grids())
-    learner = config.learner.model_dump(exclude={"algo"})
     schedule = load_schedule(selfplay.schedule)
     share = 1 if schedule and schedule.solves else 1 - selfplay.latest_share
     pool = f", {share:.0%} of episodes against a pool of {selfplay.pool_size}" if schedule else ""
@@ -90,7 +92,7 @@ def describe(config: Config, spec: VectorSpec, mapping: Mapping, on_ray: bool = 
         **({"notes": " ".join(game.notes)} if game.notes else {}),
         "pipeline": config.pipeline.describe(),
         "network": " > ".join(part for part, is_used in parts.items() if is_used),
-        "learner": f"{config.learner.algo}: " + ", ".join(f"{key}={value}" for key, value in learner.items()),
+        "learner": _describe_learner(config, config.learner, "learner."),
         "replay": f"{memory_needed(config, spec) / 1e6:,.0f} MB when full",
         "mapping": mapping.describe(),
         **({"teams": "; ".join(f"{team}: {listed(own)}" for team, own in game.teams.items())} if game.teams else {}),
@@ -99,3 +101,10 @@ def describe(config: Config, spec: VectorSpec, mapping: Mapping, on_ray: bool = 
         "budget": " or ".join(text for text, is_set in budgets.items() if is_set) + f", seed {config.seed}",
         **{source: ", ".join(keys) for source in ("user", "preset", "picked") if (keys := config.keys_from(source))},
     }
+
+
+def _describe_learner(config: Config, settings: LearnerSettings, prefix: str) -> str:
+    """The algorithm, its main settings, and any that the user gave. Those that were picked have a star."""
+    values, given, picked = settings.model_dump(mode="json"), config.keys_from("user"), config.keys_from("picked")
+    shown = [key for key in values if key != "algo" and (key in _MAIN_SETTINGS or prefix + key in given)]
+    return f"{settings.algo}: " + ", ".join(f"{key}={values[key]}{'*' * (prefix + key in picked)}" for key in shown)

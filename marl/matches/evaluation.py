@@ -10,8 +10,9 @@ from marl.env.catalog import EnvName
 from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
 from marl.matches.episodes import own_cast, play_episodes
 from marl.matches.pairings import Cast
-from marl.matches.players import find_player, load
+from marl.matches.players import PlayerName, find_player, load, name_player
 from marl.matches.scoring import Return
+from marl.policies.lineup import Lineup
 from marl.policies.player_spec import CONSOLE, PlayerSpec
 from marl.settings import Share
 from marl.store import code
@@ -39,7 +40,7 @@ class _Options(PlayOptions):
 
 
 def evaluate(
-    run: str | os.PathLike[str],
+    run: str | os.PathLike[str] | Lineup,
     *,
     env: EnvName | None = None,
     episodes: int | str = 20,
@@ -59,10 +60,16 @@ def evaluate(
         episodes=episodes, seed=seed, epsilon=epsilon, max_steps=max_steps, sample=sample, set=set, workers=workers
     )
     with code.trusting(trust):
-        player = PlayerSpec(os.fspath(run), lineup := load(run))
-        options = options.model_copy(update={"sticky_actions": lineup.pipeline.sticky_actions})
+        player = player_of(run) if isinstance(run, Lineup) else PlayerSpec(os.fspath(run), load(run))
+        assert player.lineup
+        options = options.model_copy(update={"sticky_actions": player.lineup.pipeline.sticky_actions})
         conditions = replace(conditions_for([player], env, options), epsilon=options.epsilon)
         return evaluate_cast(conditions, own_cast(conditions.game, player, find_player), options.episodes)
+
+
+def player_of(given: PlayerName | Lineup, name: str = "the lineup") -> PlayerSpec:
+    """The player that a user gave. A lineup is copied, and plays as its file would, under `name`."""
+    return PlayerSpec(name, Lineup.of(given.state())) if isinstance(given, Lineup) else find_player(name_player(given))
 
 
 def evaluate_cast(conditions: Conditions, cast: Cast, episodes: int) -> Evaluation:

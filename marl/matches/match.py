@@ -16,9 +16,11 @@ from marl.errors import MarlError
 from marl.matches import scoring
 from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
 from marl.matches.episodes import play_pairings
+from marl.matches.evaluation import player_of
 from marl.matches.pairings import pairings
-from marl.matches.players import PlayerName, find_player, name_player
+from marl.matches.players import PlayerName
 from marl.matches.scoring import Played, Return
+from marl.policies.lineup import Lineup
 from marl.policies.player_spec import PlayerSpec
 from marl.processes.worker import reusing_workers
 from marl.store import code
@@ -84,8 +86,8 @@ class _Options(PlayOptions):
 
 
 def match(
-    a: PlayerName,
-    b: PlayerName,
+    a: PlayerName | Lineup,
+    b: PlayerName | Lineup,
     *,
     env: EnvName | EnvSettings | None = None,
     games: int | str | None = None,
@@ -102,7 +104,7 @@ def match(
     """Play `a` against `b`. Each takes each side in turn, with the other in all the other seats.
 
     Args:
-        a: A run folder, `RUN@STEP`, `RUN#policy`, a policy file, `random`, `console`, or a scripted function.
+        a: A run folder, `RUN@STEP`, `RUN#policy`, a policy file, a `Lineup`, `random`, `console`, or a function.
         b: The other player, named in the same way.
         env: The env to play. By default, the one that the trained players agree on, with their arguments.
         games: Games in all: by default 20, or with `until_clear` at most 2,000.
@@ -127,7 +129,7 @@ def match(
         workers=workers,
     )
     with code.trusting(trust), reusing_workers():
-        first, second = find_player(name_player(a)), find_player(name_player(b))
+        first, second = player_of(a, "lineup A"), player_of(b, "lineup B")
         conditions = conditions_for([first, second], env, options)
         game, cross_play = conditions.game, None
         if until_clear and not game.is_contest:

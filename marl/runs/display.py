@@ -1,5 +1,6 @@
 """Progress on stderr: a live bar on a terminal, plain lines elsewhere."""
 
+import re
 from collections import deque
 from datetime import timedelta
 from statistics import fmean
@@ -14,6 +15,20 @@ from rich.text import Text
 from marl.matches.players import short_names
 
 _SECONDS_BETWEEN_LINES = 10
+_TOPIC_WIDTH, _LINE_WIDTH = 9, 120
+
+
+def topics_text(topics: dict[str, str]) -> str:
+    """Topics and their text as plain lines. A long list goes on in the next line, and a path is never broken."""
+    lines = []
+    for topic, text in topics.items():
+        first, *rest = re.split(r"(?<=[,;]) ", text) if topic != "run" else [text]
+        lines.append(f"{topic:{_TOPIC_WIDTH - 1}} {first}")
+        for item in rest:
+            if len(lines[-1]) + len(item) >= _LINE_WIDTH:
+                lines.append(" " * (_TOPIC_WIDTH - 1))
+            lines[-1] += f" {item}"
+    return "\n".join(lines)
 
 
 def topics_table(topics: dict[str, str]) -> Table:
@@ -39,8 +54,7 @@ class Display:
             self._console.print(topics_table(topics))
             self._live.start()
         else:
-            for topic, text in topics.items():
-                self._console.print(f"{topic:9}{text}", soft_wrap=True)
+            self._console.print(topics_text(topics), soft_wrap=True)
 
     def show(self, metrics: dict[str, Any], progress: float) -> None:
         """Update the display from one record of metrics."""

@@ -19,6 +19,7 @@ from marl.training.trainer import Trainer
 
 _SECONDS_BETWEEN_LOGS = 2.0
 _LAST_EVALUATION_SHARE = 0.05
+_MAIN_CHOICES = ("learner.algo", "selfplay.schedule", "env.copies", "network.layers", "steps", "minutes")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Run:
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, step={self.step}, finished={self.finished})"
 
 
 class Interrupted(KeyboardInterrupt):
@@ -72,9 +76,7 @@ class Supervisor:
         trainer, folder, stuck = self._trainer, self._folder, ""
         if self._is_new:
             self._checkpoint(finished=False)  # From here on, a missing checkpoint means that somebody removed it.
-        topics = describe(trainer.config, trainer.vector_spec, trainer.mapping, trainer.on_ray)
-        topics["run"] = str(folder.path)
-        topics |= {"note": " ".join(trainer.notes)} if trainer.notes else {}
+        topics = self._topics()
         with closing(Logs(folder, trainer.clock.step)) as self._logs, closing(Display(topics, quiet)) as self._display:
             try:
                 finished = (not self._is_new and trainer.is_done) or self._train()
@@ -100,6 +102,16 @@ class Supervisor:
         if not finished:
             raise Interrupted(run, self._stop.signal, stuck)
         return run
+
+    def _topics(self) -> dict[str, str]:
+        """The start-up lines. Of the lists of settings by source, only the user's own is short enough to show."""
+        trainer = self._trainer
+        topics = describe(trainer.config, trainer.vector_spec, trainer.mapping, trainer.on_ray)
+        topics.pop("preset", None)
+        if picked := trainer.config.keys_from("picked"):
+            main = [key for key in _MAIN_CHOICES if key in picked]
+            topics["picked"] = ", ".join([*main, f"those with a *: {len(picked)} in all. `marl check` lists them."])
+        return topics | {"run": str(self._folder.path)} | ({"note": " ".join(trainer.notes)} if trainer.notes else {})
 
     def _train(self) -> bool:
         """Step the trainer until the budget is spent (True) or a signal arrives (False)."""

@@ -145,6 +145,9 @@ class Trainer:
         """End the env workers, and give torch its threads back."""
         self._cleanup.close()
 
+    def __repr__(self) -> str:
+        return f"Trainer({self.config.env.describe()!r}, policies={[*self.learners]}, step={self.clock.step})"
+
     def __enter__(self) -> Self:
         return self
 
