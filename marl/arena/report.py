@@ -34,12 +34,15 @@ from marl.store.run_folder import RunFolder
 _RATED_PLAYERS = 10
 _FEWEST_EVALUATIONS = 5
 _CLIP_SECONDS = 20
+_MOST_CHARTS_OF_A_KIND, _MOST_AGENTS_CHARTED = 12, 4
 _TITLES = {
     "eval/score/": "Score against ",
     "eval/margin/": "Margin against ",
     "eval/return": "Evaluated return",
+    "eval/info/": "Evaluated: ",
     "eval/reward_per_step": "Evaluated reward for each step",
     "return": "Return in training",
+    "info/": "In training: ",
     "loss": "Loss",
 }
 
@@ -175,19 +178,27 @@ def _learning_curves(groups: dict[str, list[_Run]]) -> dict[str, str]:
         for run in group:
             for title, points in _series(run.records + run.evaluations, opponents).items():
                 charts[title][label].append(Curve(*np.array(sorted(points)).T).downsampled())
-    order = [title for start in _TITLES.values() for title in charts if title.startswith(start)]
+    kinds = ([title for title in charts if title.startswith(start)] for start in _TITLES.values())
+    order = [title for titles in kinds for title in titles[:_MOST_CHARTS_OF_A_KIND]]
     return {title: _inline(chart(title, charts[title]), "image/svg+xml") for title in dict.fromkeys(order)}
 
 
 def _series(records: list[dict[str, Any]], opponents: dict[str, str]) -> dict[str, list[tuple[float, float]]]:
     """The (step, value) points of each chart, by title. Returns and losses are averaged over agents and policies."""
     series = defaultdict(list)
+    agents = {key.removeprefix("return/") for record in records for key in record if key.startswith("return/")}
     for record in records:
         by_title = defaultdict(list)
         for key, value in record.items():
             if start := next((start for start in _TITLES if key.startswith(start)), None):
-                opponent = opponents.get(key.removeprefix(start), "") if start.endswith("/") else ""
-                by_title[_TITLES[start] + opponent, start.startswith("eval/")].append(value)
+                name = key.removeprefix(start) if start.endswith("/") else ""
+                metric, _, agent = name.rpartition("/")
+                if start == "info/" and metric and agent in agents:
+                    if not 1 < len(agents) <= _MOST_AGENTS_CHARTED:
+                        continue
+                    name = f"{metric} of {agent}"
+                title = _TITLES[start] + (name if "info" in start else opponents.get(name, ""))
+                by_title[title, start.startswith("eval/")].append(value)
         for (title, is_evaluation), values in by_title.items():
             series[title].append((record["eval/step" if is_evaluation else "step"], fmean(values)))
     return series

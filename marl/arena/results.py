@@ -1,9 +1,7 @@
 """The result of a round robin, and its files."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
@@ -16,7 +14,7 @@ from marl.env.spec import GameSpec
 from marl.matches import ratings
 from marl.matches.round_robin import Outcome, distinct_share, totals
 from marl.matches.scoring import Return
-from marl.store.files import write_atomically
+from marl.store.files import write_atomically, write_csv
 
 
 @dataclass(frozen=True)
@@ -122,17 +120,3 @@ def _cross_play(players: list[str], outcomes: Sequence[Outcome]) -> dict[str, An
         for own, player in enumerate(players)
     }
     return {"payoffs": matrix, "cross_play": matrix, "returns": returns, "ratings": [], "cycles": []}
-
-
-def write_csv(path: Path, rows: Iterable[list[Any]]) -> None:
-    """Write a CSV file whose text cells a spreadsheet will not run as formulas."""
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, row) for row in rows)
-    write_atomically(path, text.getvalue().encode())
-
-
-def _cell(value: Any) -> Any:
-    """A value for CSV: floats are rounded, and text that starts like a formula is escaped."""
-    if isinstance(value, float):
-        return round(value, 4)
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

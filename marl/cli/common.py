@@ -44,6 +44,9 @@ Env = Annotated[str | None, typer.Option(help="The env. By default, the one that
 StickyActions = Annotated[float | None, typer.Option(help="By default, 0.25 in Atari games.")]
 Openings = Annotated[int, typer.Option(help="Env steps that open each game at random.")]
 Video = Annotated[Path | None, typer.Option(metavar="FILE", help="Also film one game, as .mp4 or .gif.")]
+Csv = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write each agent's return and info in each episode as a table.")
+]
 Algo = Annotated[str | None, typer.Option(help="One of `marl algos`, or file.py:Class.")]
 SelfPlay = Annotated[str | None, typer.Option(help="none, latest, uniform, pfsp, league, psro or file.py:Class.")]
 PresetEnv = Annotated[str | None, typer.Option(help="Run the preset on this env.")]
@@ -85,6 +88,16 @@ def with_interval(figure: Any) -> str:
     return f"{figure.mean:.4g}" + (
         "  (95% interval {:.4g} to {:.4g})".format(*figure.interval) if figure.interval else ""
     )
+
+
+def describe_info(info: dict[str, dict[str, Any]], labels: dict[str, str] | None = None) -> list[str]:
+    """Lines for the metrics from the env's `info`, each for every agent or player."""
+    lines = []
+    for name, figures in info.items():
+        labelled = [((labels or {}).get(who, who), figure) for who, figure in figures.items()]
+        width = max(len(label) for label, _ in labelled)
+        lines += [f"{name}:", *(f"  {label:{width}}  {with_interval(figure)}" for label, figure in labelled)]
+    return lines
 
 
 def _reserve_stdout() -> TextIO:

@@ -19,6 +19,7 @@ def evaluate(
     seed: common.Seed = 0,
     epsilon: Annotated[float, typer.Option(help="The chance of a random action on each turn.")] = 0.0,
     video: common.Video = None,
+    csv: common.Csv = None,
     max_steps: common.MaxSteps = None,
     workers: common.Workers = None,
     sample: common.Sample = None,
@@ -30,7 +31,7 @@ def evaluate(
 
     def work() -> Evaluation:
         if video:
-            marl.record(run, out=video, **arguments(context, "run", "video", "episodes", "epsilon", "workers"))
+            marl.record(run, out=video, **arguments(context, "run", "video", "episodes", "epsilon", "workers", "csv"))
         return marl.evaluate(**arguments(context, "video"))
 
     common.report(work, _describe, as_json)
@@ -43,6 +44,7 @@ def _describe(result: Evaluation) -> str:
         lines += [f"{heading} over {episodes}:"] if figures else []
         for agent, figure in (figures or {}).items():
             lines.append(f"  {agent:{max(map(len, result.returns))}}  {common.with_interval(figure)}")
+    lines += common.describe_info(result.info)
     if result.capped:
         lines.append(f"{result.capped} were cut off before their end. For whole episodes, raise --max-steps.")
     return "\n".join(lines)

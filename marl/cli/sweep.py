@@ -22,6 +22,8 @@ def sweep(
     out: Annotated[Path | None, typer.Option(help="The sweep's folder. Name it again to resume.")] = None,
     parallel: Annotated[int | None, typer.Option(help="Runs at a time. By default, one for each core.")] = None,
     games: Annotated[str | None, typer.Option(metavar="N", help="For each run's figures: 100, or 10 in Atari.")] = None,
+    rank: Annotated[str | None, typer.Option(metavar="FIGURE", help="What to rank by, such as a key of info.")] = None,
+    ascending: Annotated[bool, typer.Option("--ascending", help="Rank the lowest first.")] = False,
     algo: common.Algo = None,
     selfplay: common.SelfPlay = None,
     steps: common.Steps = None,
@@ -47,4 +49,4 @@ def _describe(result: Sweep) -> str:
         lines.append(f"{standing.label} ({len(standing.runs)} finished)")
         for name, figure in standing.figures.items():
             lines.append(f"  {name:30} {common.with_interval(figure)}")
-    return "\n".join([*lines, *result.notes, f"report.html, results.json and results.csv are in {result.path}."])
+    return "\n".join([*lines, *result.notes, f"report.html, results.json and the CSV tables are in {result.path}."])

@@ -1,5 +1,6 @@
 """`marl match`: two players head to head."""
 
+import os
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from statistics import fmean
@@ -13,7 +14,7 @@ from marl.env.catalog import EnvName
 from marl.env.description import Kind
 from marl.env.settings import EnvSettings
 from marl.errors import MarlError
-from marl.matches import scoring
+from marl.matches import scoring, tidy
 from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
 from marl.matches.episodes import play_pairings
 from marl.matches.evaluation import player_of
@@ -79,6 +80,8 @@ class MatchResult(Tally):
     """Games that `a` and `b` each lost by stalling."""
     by_seat: dict[str, Tally]
     """A tally for each side that A played, by the side's first agent."""
+    info: dict[str, dict[str, Return]]
+    """Each metric from the env's `info`, by its name and then for the agents of `a` and of `b`."""
 
 
 class _Options(PlayOptions):
@@ -99,6 +102,7 @@ def match(
     sample: bool | None = None,
     set: Assignments = (),  # noqa: A002 - the name of the flag
     workers: int | None = None,
+    csv: str | os.PathLike[str] | None = None,
     trust: bool = False,
 ) -> MatchResult:
     """Play `a` against `b`. Each takes each side in turn, with the other in all the other seats.
@@ -116,6 +120,7 @@ def match(
         sample: Whether trained players sample their actions or are greedy. By default, as each one's file says.
         set: Settings of the env and the game, as `{"env.kwargs.size": 9}` or `["game.kind=contest"]`.
         workers: Processes that step the envs. By default, one for each core, unless the match is short.
+        csv: A file for a table of each agent's return and `info` in each game.
         trust: Import any code that the players name.
     """
     options = _Options.of(
@@ -128,6 +133,7 @@ def match(
         set=set,
         workers=workers,
     )
+    table = tidy.csv_path(csv)
     with code.trusting(trust), reusing_workers():
         first, second = player_of(a, "lineup A"), player_of(b, "lineup B")
         conditions = conditions_for([first, second], env, options)
@@ -146,6 +152,12 @@ def match(
             with_a, with_b = (play_match(conditions, player, player, options.games) for player in (first, second))
             own_a, own_b = (fmean(fmean(own.returns) for own in twins) for twins in (with_a, with_b))
             cross_play = [[own_a, returns["a"].mean], [returns["b"].mean, own_b]]
+    if table:
+        tidy.write_rows(table, tidy.match_rows(game, played, first.name, second.name))
+    info: dict[str, dict[str, Return]] = {}
+    for who in "ab":
+        for name, figure in tidy.player_info(played, is_own=who == "a").items():
+            info.setdefault(name, {})[who] = figure
     # Each side is judged where A had it alone, so that equal players expect a half there too.
     alone = [replace(own, is_mirrored=False) for own in played if len(own.own) == 1] or played
     sides = sorted({own.own[0] for own in alone})
@@ -165,6 +177,7 @@ def match(
         capped=sum(own.episode.is_cut for own in played),
         forfeits={"a": forfeited.count(True), "b": forfeited.count(False)},
         by_seat={game.agents[side]: Tally.of([own for own in alone if own.own[0] == side]) for side in sides},
+        info=info,
     )
 
 

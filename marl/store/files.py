@@ -1,8 +1,10 @@
-"""Atomic writes and TOML."""
+"""Atomic writes, TOML and CSV."""
 
+import csv
+import io
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -71,3 +73,16 @@ def check_format(path: Path, found: Any, newest: int) -> None:
         raise MarlError(f"{path} should have a whole number as its format, and has {found!r}.")
     if found > newest:
         raise MarlError(f"{path} has format {found}, and this marl reads up to format {newest}. Upgrade marl.")
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[Any]], digits: int | None = 4) -> None:
+    """Write a CSV file whose text cells a spreadsheet will not run as formulas. Floats are rounded to `digits`."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, float) and digits is not None:
+            return round(value, digits)
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(cell, row) for row in rows)
+    write_atomically(path, text.getvalue().encode())

@@ -97,12 +97,12 @@ class Restoration:
         return [*self._notes, note]
 
     def _fits(self, then: dict[str, Any]) -> bool:
-        """Settings that an earlier release lacked are not compared, nor precision, nor the folders of files."""
+        """Settings that an earlier release lacked are ignored, as are precision, `info` or the folders of files."""
         now = experience_settings(self._config)
         return all(
             _without_folders(now[part].get(key)) == _without_folders(then[part][key])
             for part in then
-            for key in then[part].keys() - {"precision"}
+            for key in then[part].keys() - {"precision", "info"}
         )
 
 

@@ -21,6 +21,7 @@ from marl.rollouts.runner import EnvRunner
 from marl.store import code
 from marl.training.budget import Budget
 from marl.training.checkpoints import Saved
+from marl.training.metrics import Means, info_metrics
 from marl.training.periods import Periods, nash_lineup
 from marl.training.policy_set import PolicySet
 from marl.training.restoring import Restoration, experience_settings
@@ -47,6 +48,8 @@ class Trainer:
     """The frozen policies that the last step has put in the pool."""
     notes: list[str]
     """Where a restored trainer is not just as it was saved."""
+    agents: list[str]
+    """The env's agents, in the order that an episode numbers them."""
     clock: Clock
     budget: Budget
     on_ray: bool
@@ -80,6 +83,9 @@ class Trainer:
         while isinstance(self._runner, WorkerGroup) and self._runner.is_mid_fragment:
             episodes += self._env_step()
         self._is_mid_step = False
+        for episode in episodes:
+            if episode.info:
+                self._info.add(info_metrics(episode, self.agents))
         return episodes
 
     @property
@@ -114,7 +120,8 @@ class Trainer:
             for key, value in learner.metrics().items()
         }
         rollouts = self._runner.metrics() if isinstance(self._runner, WorkerGroup) else {}
-        return counters | {"episodes": matchmaker.episodes} | matchmaker.metrics() | learning | rollouts
+        episodes = {"episodes": matchmaker.episodes} | matchmaker.metrics() | self._info.take()
+        return counters | episodes | learning | rollouts
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint holds, but for the buffer's steps. After a step that failed, the envs are left out."""
@@ -173,6 +180,7 @@ class Trainer:
         self, config: Config, game: GameSpec, launched: float, saved: Saved | None, on_ray: bool, cleanup: ExitStack
     ) -> None:
         self.config, self.game, self.on_ray, self.new_snapshots, self._is_mid_step = config, game, on_ray, [], False
+        self.agents, self._info = list(game.agent_spaces), Means()
         workers_act = on_ray or config.workers_act
         past = Restoration(saved, config, workers_act)
         self.clock, self._envs_began = Clock(past.state["step"], past.state["progress"]), past.envs_began

@@ -87,6 +87,7 @@ class WorkerGroup:
         for part in parts:
             self.episodes += part.episodes
             for episode in part.episodes:
+                episode.learning.clear()  # The worker's matchmaker has filled it in too.
                 self._policy_set.matchmaker.record_episode(episode)
             self._enter(part.matchups)
         return {

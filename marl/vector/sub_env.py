@@ -2,8 +2,10 @@
 
 import zlib
 from array import array
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 from statistics import fmean
 from typing import Any
@@ -14,6 +16,7 @@ from marl.arrays import Array, derive_seed
 from marl.env.agent_group import AgentGroup
 from marl.env.games import ACTING, TRUNCATED, AgentStep
 from marl.env.generators import GlobalGenerators
+from marl.env.info import InfoTally
 from marl.errors import MarlError
 from marl.pipeline.observation_spec import action_rows
 from marl.spaces.seat_spaces import find_mask
@@ -44,11 +47,23 @@ class Episode:
     """A hash that is equal for episodes with the same actions and rewards."""
     stopped: bool = False
     """Whether marl's own limit on steps ended the episode, where the env would have gone on."""
+    info: dict[int, dict[str, float]] = field(default_factory=dict)
+    """The metrics from each agent's `info`, by the agent's number."""
+    learning: list[int] = field(default_factory=list)
+    """In training, the agents that the live policies played."""
 
     @property
     def is_cut(self) -> bool:
         """Whether a limit on its length ended the episode, and not the game's own rules."""
         return self.capped or self.stopped
+
+    def mean_info(self, agents: Iterable[int]) -> dict[str, float]:
+        """Each metric from `info`, as the mean over those of `agents` that have it."""
+        values = defaultdict(list)
+        for agent in agents:
+            for name, value in self.info.get(agent, {}).items():
+                values[name].append(value)
+        return {name: sum(own) / len(own) for name, own in values.items()}
 
 
 class SubEnv:
@@ -77,7 +92,7 @@ class SubEnv:
         self._journal: array[Any] = array(action_dtype.char)
         """The actions since the env was last seeded."""
         self._keeps_journal = vector_spec.episodes is None and not spec.family.has_fast_path
-        self._steps_since_seed = 0
+        self._steps_since_seed, self._info_setting = 0, spec.env.info
 
     def begin(self) -> list[AgentStep]:
         """Start an episode."""
@@ -95,7 +110,11 @@ class SubEnv:
         self._referee = self._vector_spec.game.family.referee(self.game)
         self._groups = self._new_groups() if self._vector_spec.game.team_spaces else {}
         self.is_playing = True
-        return self._take(seen)
+        self._tally: InfoTally | None = None
+        self._take(seen)
+        if self._tally:
+            self._tally.end_reset()
+        return self.seen
 
     def step(self, actions: list[Any], episodes: list[Episode]) -> list[AgentStep]:
         """Play the seats' rows of actions, end to end. If the episode ends, it is added to `episodes`."""
@@ -202,9 +221,12 @@ class SubEnv:
         return actions
 
     def _take(self, seen: list[AgentStep]) -> list[AgentStep]:
-        """Add up the agents' rewards, and turn the agents' steps into the seats' steps."""
+        """Add up the agents' rewards and infos, and turn the agents' steps into the seats' steps."""
         for step in seen:
             self._returns[step.seat] += float(step.reward)
+            if step.info and self._info_setting:
+                self._tally = self._tally or InfoTally(self._info_setting)
+                self._tally.add(step.seat, step.info)
         self.seen = self._agents_seen = seen
         if self._groups:
             by_agent, self.seen = {step.seat: step for step in seen}, []
@@ -236,4 +258,7 @@ class SubEnv:
             }
             scores = [means[side] for side in sides]
         fingerprint, forfeiter = hash((self._fingerprint, *returns)), referee.forfeiter if referee else None
-        return Episode(self.index, self._steps, returns, scores, sides, capped, forfeiter, fingerprint, is_stopped)
+        info = self._tally.metrics() if self._tally else {}
+        return Episode(
+            self.index, self._steps, returns, scores, sides, capped, forfeiter, fingerprint, is_stopped, info
+        )

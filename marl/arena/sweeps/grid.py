@@ -25,7 +25,13 @@ class Point:
 
     settings: dict[str, Any]
     """The point's settings, by dotted key."""
-    label: str
+    names: dict[str, str]
+    """The same settings, as text."""
+
+    @property
+    def label(self) -> str:
+        """The point in one line."""
+        return ", ".join(f"{key}={name}" for key, name in self.names.items()) or "all"
 
     def folder(self, seed: int) -> str:
         """The name of a run's folder. If the label is unsafe as a file name, a checksum keeps the name unique."""
@@ -82,8 +88,8 @@ def _read_seeds(seeds: int | str | Iterable[int]) -> list[int]:
 
 
 def _point(keys: list[str], choices: tuple[tuple[str, Any], ...]) -> Point:
-    label = ", ".join(f"{key}={name}" for key, (name, _) in zip(keys, choices, strict=True))
-    return Point({key: value for key, (_, value) in zip(keys, choices, strict=True)}, label or "all")
+    chosen = dict(zip(keys, choices, strict=True))
+    return Point({key: value for key, (_, value) in chosen.items()}, {key: name for key, (name, _) in chosen.items()})
 
 
 def _text(value: Any) -> str:

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,10 @@ from pydantic import PositiveInt
 from rich.console import Console
 
 from marl.arena.report import noting, write_page
-from marl.arena.results import write_csv
 from marl.arena.sweeps.comparison import Figure, judge, round_robin_scores
 from marl.arena.sweeps.grid import Grid, Point, read_grid
 from marl.arena.sweeps.runs import Job, train_all
+from marl.arena.sweeps.tables import write_tables
 from marl.assignments import by_key
 from marl.compute.hardware import best_device, is_cuda
 from marl.config.feasibility import feasible_spec
@@ -24,16 +25,17 @@ from marl.config.packing import bundle_of
 from marl.config.resolve import resolve
 from marl.config.settings import Config, dotted
 from marl.config.setup import memory_needed
-from marl.errors import MarlError, fold
+from marl.errors import MarlError, choose, fold
 from marl.matches.conditions import Games
 from marl.matches.players import short_names
+from marl.matches.tidy import Row
 from marl.processes.ray_cluster import connected
 from marl.processes.resources import usable_cores
 from marl.processes.worker import reusing_workers
 from marl.runs.run import is_complete, name_of
 from marl.settings import Settings, parse
 from marl.store import code
-from marl.store.files import sole_writer, write_atomically
+from marl.store.files import sole_writer, write_atomically, write_csv
 from marl.store.run_folder import RunFolder, claim
 from marl.training.checkpoints import Saved
 
@@ -63,11 +65,11 @@ class Standing:
 
 @dataclass(frozen=True)
 class Sweep:
-    """A finished sweep. Its folder holds the runs, report.html, results.json and results.csv."""
+    """A finished sweep. Its folder holds the runs, report.html, results.json and tables as CSV."""
 
     path: Path
     standings: list[Standing]
-    """The grid points, ranked by their first metric with the best first."""
+    """The grid points, ranked by their first metric, or the one that was asked for, with the best first."""
     notes: list[str]
     """Runs that failed, and what could not be evaluated."""
 
@@ -85,6 +87,8 @@ def sweep(
     out: str | os.PathLike[str] | None = None,
     parallel: int | None = None,
     games: int | str | None = None,
+    rank: str | None = None,
+    ascending: bool = False,
     ray: str | None = None,
     set: Iterable[str] | Mapping[str, Any] = (),  # noqa: A002 - the name of the flag
     trust: bool = False,
@@ -100,6 +104,8 @@ def sweep(
         out: The sweep's folder; by default a new one in `runs/`. If it holds a sweep, only what is missing is trained.
         parallel: Runs that share the cores. By default, one for each core, as memory allows, or one on a GPU.
         games: Games or episodes behind each figure of a run: by default 100, or 10 in Atari.
+        rank: The figure to rank by, such as a key of the env's `info`. By default, the first.
+        ascending: Rank the lowest first.
         ray: Train each run on a node, with Ray's CPUs in place of `parallel`. The values are as in `marl.train`.
     """
     options, (points, chosen) = parse(_Options, {"parallel": parallel, "games": games}), read_grid(grid, seeds)
@@ -130,9 +136,11 @@ def sweep(
                 raise MarlError(f"every run failed. {notes[0]}")
             judged = [path for path in runs if path in finished]
             with reusing_workers():
-                figures = _judge(judged, options.games, cluster_cpus, notes)
+                figures, episodes = _judge(judged, options.games, cluster_cpus, notes)
             standings = [_standing(point, own, figures) for point, own in zip(points, paths, strict=True)]
-            return _save(Sweep(folder, _ranked(standings), notes))
+            labels = {own[seed]: (point, seed) for point, own in zip(points, paths, strict=True) for seed in own}
+            write_tables(folder, {path: labels[path] for path in labels if path in figures}, figures, episodes)
+            return _save(Sweep(folder, _ranked(standings, rank, ascending, notes), notes))
 
 
 def _prepare(target: Target, point: Point, cores: int, fixed: dict[str, Any], settings: dict[str, Any]) -> Job:
@@ -160,7 +168,11 @@ def _is_finished(path: Path, config: Config) -> bool:
     return bool(saved and is_complete(saved, config))
 
 
-def _judge(paths: list[Path], games: int | None, cluster_cpus: int | None, notes: list[str]) -> dict[Path, Any]:
+def _judge(
+    paths: list[Path], games: int | None, cluster_cpus: int | None, notes: list[str]
+) -> tuple[dict[Path, dict[str, float]], dict[Path, list[Row]]]:
+    """Each run's figures, and the tidy rows of the episodes behind them."""
+    episodes = {}
     figures: dict[Path, dict[str, float]] = {path: {} for path in paths}
     with noting(notes, "games between the runs"):
         for path, score in round_robin_scores(paths, games, cluster_cpus).items():
@@ -169,8 +181,9 @@ def _judge(paths: list[Path], games: int | None, cluster_cpus: int | None, notes
     labels = short_names(name for names in opponents.values() for name in names)
     for path in paths:
         with noting(notes, f"figures of {path.name}"):
-            figures[path] |= judge(path, {name: labels[name] for name in opponents[path]}, games, notes)
-    return figures
+            own, episodes[path] = judge(path, {name: labels[name] for name in opponents[path]}, games, notes)
+            figures[path] |= own
+    return figures, episodes
 
 
 def _standing(point: Point, paths: dict[int, Path], figures: dict[Path, dict[str, float]]) -> Standing:
@@ -180,9 +193,17 @@ def _standing(point: Point, paths: dict[int, Path], figures: dict[Path, dict[str
     return Standing(point.label, [paths[seed] for seed in by_seed], summed)
 
 
-def _ranked(standings: list[Standing]) -> list[Standing]:
-    first = next((name for standing in standings for name in standing.figures), "")
-    return sorted(standings, key=lambda own: -own.figures[first].mean if first in own.figures else float("inf"))
+def _ranked(standings: list[Standing], rank: str | None, ascending: bool, notes: list[str]) -> list[Standing]:
+    """The standings in order, each with the figure that decides it first."""
+    names = {name.removeprefix("info/"): name for standing in standings for name in standing.figures}
+    first, sign = next(iter(names.values()), ""), -1
+    with noting(notes, f"ranking by {rank}"):
+        first = names[choose("figure", rank.removeprefix("info/"), names)] if rank else first
+        sign = 1 if ascending else -1
+    ranked = sorted(standings, key=lambda own: sign * own.figures[first].mean if first in own.figures else inf)
+    return [
+        replace(own, figures=dict(sorted(own.figures.items(), key=lambda item: item[0] != first))) for own in ranked
+    ]
 
 
 def _save(result: Sweep) -> Sweep:
