@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from marl.matches.evaluation import evaluate as evaluate
     from marl.matches.match import match as match
     from marl.matches.players import load as load
+    from marl.recordings.files import Recording as Recording
+    from marl.recordings.wrappers import save_episodes as save_episodes
     from marl.replay.bootstrap import BootstrapBuffer as BootstrapBuffer
+    from marl.runs.callbacks import Callback as Callback
     from marl.runs.run import resume as resume
     from marl.runs.run import train as train
     from marl.selfplay.schedules import Schedule as Schedule
@@ -29,7 +32,9 @@ if TYPE_CHECKING:
 # Imported on first use, because torch takes seconds and `marl --help` needs none of this.
 _MODULES = {
     "BootstrapBuffer": "replay.bootstrap",
+    "Callback": "runs.callbacks",
     "MarlError": "errors",
+    "Recording": "recordings.files",
     "Schedule": "selfplay.schedules",
     "Trainer": "training.trainer",
     "check": "checks.check",
@@ -43,6 +48,7 @@ _MODULES = {
     "record": "arena.video",
     "report": "arena.report",
     "resume": "runs.run",
+    "save_episodes": "recordings.wrappers",
     "sweep": "arena.sweeps.sweep",
     "tournament": "arena.tournament",
     "train": "runs.run",

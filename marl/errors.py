@@ -145,7 +145,9 @@ def own_name(kind: str, name: str) -> str | None:
     word = fold(name.rpartition(".")[2])
     names = _OTHER_LIBRARIES.get(kind, {}).items()
     found = (own for own, others in names if word in map(fold, [own.rpartition(".")[2], *others.split()]))
-    return next((own for own in found if fold(own) != fold(name)), None)
+    own = next((own for own in found if fold(own) != fold(name)), None)
+    is_a_policys = own and name.startswith("policies.") and own.startswith(("learner.", "network."))
+    return ".".join([*name.split(".")[:2], str(own)]) if is_a_policys else own
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> MarlError:

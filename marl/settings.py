@@ -22,6 +22,15 @@ def read_count(value: Any) -> Any:
         raise ValueError("Input should be a count such as 5000, 200k, 1.5M or 1e6") from None
 
 
+def read_moment(text: str) -> tuple[float, bool]:
+    """The number that `50k` env steps or `25%` of the budget stands for, and whether it is a share."""
+    is_share = text.strip().endswith("%")
+    number = float(text.strip()[:-1]) / 100 if is_share else float(read_count(text))
+    if not 0 <= number <= (1 if is_share else 2**63):
+        raise ValueError("Input should be env steps such as 50k, or up to 100% of the budget")
+    return number, is_share
+
+
 Count = Annotated[int, BeforeValidator(read_count), Field(ge=0)]
 PositiveCount = Annotated[int, BeforeValidator(read_count), Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -7,5 +7,6 @@ import typer
 
 def arguments(context: typer.Context, *but: str) -> dict[str, Any]:
     """A command's options, except those in `but`, as keyword arguments for the library's function of that name."""
-    given = {name: value for name, value in context.params.items() if name not in ("assignments", "as_json", *but)}
+    left_out = ("assignments", "as_json", *but)
+    given = {name: value for name, value in context.params.items() if name not in left_out and value not in ((), [])}
     return given | {"set": context.params["assignments"] or ()}

@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from marl.runs.supervisor import Interrupted
 
 LAUNCHED = time.monotonic()
+OUTPUTS = ("csv", "save_episodes")
+"""The options that save what was played, which a video of one more game does not take."""
 
-Target = Annotated[
-    str,
-    typer.Argument(metavar="TARGET", help="A preset (pong), an env's name, a .toml or .py file, or module:factory."),
-]
+_TARGET = typer.Argument(
+    metavar="TARGET", help="A preset (pong), an env's name, a .toml or .py file, or module:factory."
+)
+Target = Annotated[str, _TARGET]
+OptionalTarget = Annotated[str | None, _TARGET]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Import code that a run names, though you never named it.")]
 Seed = Annotated[int, typer.Option(help="The source of all randomness.")]
@@ -47,7 +50,11 @@ Video = Annotated[Path | None, typer.Option(metavar="FILE", help="Also film one 
 Csv = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write each agent's return and info in each episode as a table.")
 ]
-Algo = Annotated[str | None, typer.Option(help="One of `marl algos`, or file.py:Class.")]
+SaveEpisodes = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="Add the episodes to a recording, for `marl train --data`.")
+]
+Data = Annotated[Path | None, typer.Option(metavar="FOLDER", help="Learn from this recording, and not by playing.")]
+Algo = Annotated[str | None, typer.Option(help="One of `marl algos`, file.py:Class, or AGENT=dqn,AGENT=ppo.")]
 SelfPlay = Annotated[str | None, typer.Option(help="none, latest, uniform, pfsp, league, psro or file.py:Class.")]
 PresetEnv = Annotated[str | None, typer.Option(help="Run the preset on this env.")]
 Steps = Annotated[str | None, typer.Option(metavar="N", help="Env steps, such as 200k or 1.5M.")]
@@ -59,6 +66,11 @@ Sample = Annotated[
 Rules = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="env.kwargs.NAME, game.kind or game.sides.")
 ]
+StopAt = Annotated[str | None, typer.Option(metavar="GOAL", help="Stop early, as with 'eval/score/random>=0.95'.")]
+Callbacks = Annotated[
+    list[str] | None, typer.Option("--callback", metavar="FILE.py:CLASS", help="A marl.Callback. May be repeated.")
+]
+Wandb = Annotated[str | None, typer.Option(metavar="PROJECT", help="Log to this Weights & Biases project too.")]
 Init = Annotated[str | None, typer.Option(metavar="PLAYER", help="Start from this saved policy.")]
 
 

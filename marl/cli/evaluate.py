@@ -20,6 +20,7 @@ def evaluate(
     epsilon: Annotated[float, typer.Option(help="The chance of a random action on each turn.")] = 0.0,
     video: common.Video = None,
     csv: common.Csv = None,
+    save_episodes: common.SaveEpisodes = None,
     max_steps: common.MaxSteps = None,
     workers: common.Workers = None,
     sample: common.Sample = None,
@@ -31,7 +32,9 @@ def evaluate(
 
     def work() -> Evaluation:
         if video:
-            marl.record(run, out=video, **arguments(context, "run", "video", "episodes", "epsilon", "workers", "csv"))
+            marl.record(
+                run, out=video, **arguments(context, "run", "video", "episodes", "epsilon", "workers", *common.OUTPUTS)
+            )
         return marl.evaluate(**arguments(context, "video"))
 
     common.report(work, _describe, as_json)

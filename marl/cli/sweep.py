@@ -36,6 +36,10 @@ def sweep(
     workers: common.Workers = None,
     ray: common.Ray = None,
     sample: common.Sample = None,
+    data: common.Data = None,
+    stop_at: common.StopAt = None,
+    callbacks: common.Callbacks = None,
+    wandb: common.Wandb = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:

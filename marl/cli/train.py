@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 import marl
-from marl.cli import common
+from marl.cli import arguments, common
 from marl.errors import own_name
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def with_train_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     def read_flags(
         context: typer.Context,
-        target: common.Target,
+        target: common.OptionalTarget = None,
         algo: common.Algo = None,
         selfplay: common.SelfPlay = None,
         steps: common.Steps = None,
@@ -42,16 +42,20 @@ def with_train_flags(command: Callable[..., None]) -> Callable[..., None]:
         out: common.RunOut = None,
         env: common.PresetEnv = None,
         init: common.Init = None,
+        data: common.Data = None,
         config: common.ConfigFile = None,
         assignments: common.Assignments = None,
         device: common.Device = None,
         workers: common.Workers = None,
         ray: common.Ray = None,
         sample: common.Sample = None,
+        stop_at: common.StopAt = None,
+        callbacks: common.Callbacks = None,
+        wandb: common.Wandb = None,
         trust: common.Trust = False,
         as_json: common.Json = False,
     ) -> None:
-        command(set=assignments or (), **{key: value for key, value in context.params.items() if key != "assignments"})
+        command(as_json=as_json, **arguments(context))
 
     read_flags.__name__, read_flags.__doc__ = command.__name__, command.__doc__
     return read_flags
@@ -69,6 +73,8 @@ def resume(
     minutes: common.Minutes = None,
     device: common.Device = None,
     workers: common.Workers = None,
+    stop_at: common.StopAt = None,
+    callbacks: common.Callbacks = None,
     ray: common.Ray = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
@@ -81,6 +87,8 @@ def resume(
             minutes=minutes,
             device=device,
             workers=workers,
+            stop_at=stop_at,
+            callbacks=callbacks or None,
             ray=ray,
             trust=trust,
             launched=common.LAUNCHED,
@@ -109,7 +117,8 @@ def _report_run(work: Callable[[], Run], as_json: bool) -> None:
 
 
 def _describe(run: Run) -> str:
-    done = f"{run.step:,} env steps and {sum(run.updates.values()):,} updates in {run.seconds:,.0f} s"
+    played = "" if run.is_offline else f"{run.step:,} env steps and "
+    done = f"{played}{sum(run.updates.values()):,} updates in {run.seconds:,.0f} s"
     if run.finished:
-        return f"{run.path} is finished: {done}."
+        return f"{run.path} is finished: {done}." + f" It was ended by {run.stopped_by}." * bool(run.stopped_by)
     return f"Stopped and saved after {done}. Continue with: marl resume {shlex.quote(str(run.path))}"

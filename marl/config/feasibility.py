@@ -5,15 +5,17 @@ from itertools import pairwise
 from math import prod
 
 from marl.compute.hardware import gpu_fault, is_cuda
+from marl.config.goals import Goal
+from marl.config.offline import check_offline
 from marl.config.settings import Config
-from marl.config.setup import fixed_players, memory_needed, training_spec
+from marl.config.setup import fixed_players, memory_needed, stage_game, training_spec
 from marl.env.spec import GameSpec
-from marl.errors import MarlError
+from marl.errors import MarlError, choose
 from marl.learners.registry import load_algorithm
 from marl.matches.conditions import Conditions
 from marl.matches.episodes import Seating
 from marl.matches.pairings import pairings
-from marl.matches.players import find_player
+from marl.matches.players import find_player, short_names
 from marl.policies.mapping import Mapping
 from marl.policies.player_spec import CONSOLE, RANDOM, PlayerSpec
 from marl.processes.resources import usable_memory
@@ -26,13 +28,39 @@ _MOST_WORKERS = 1024
 def feasible_spec(config: Config, game: GameSpec, step: int = 0) -> tuple[VectorSpec, Mapping, dict[str, PlayerSpec]]:
     """The vector spec from `step` on, the mapping and the fixed players. Raises MarlError before much is allocated."""
     mapping = Mapping(config.mapping, game)
+    check_offline(config, game, mapping)
     fixed = fixed_players(config, mapping)
     spec = training_spec(config, game, mapping, fixed, step)
     _check_machine(config, spec, mapping)
     _check_learner(config, spec, mapping)
     _check_selfplay(config, spec, mapping)
     _check_players(config, spec, mapping, fixed)
+    for text in filter(None, [config.stop_at, *(stage.until for stage in config.curriculum if stage.has_goal)]):
+        run_goal(text, config, game)
+    for stage in range(len(config.curriculum)):
+        stage_game(config, game, stage)
     return spec, mapping, fixed
+
+
+def run_goal(text: str, config: Config, game: GameSpec) -> Goal:
+    """A goal with its metric as the run names it. One that the run will never measure is refused."""
+    goal, opponents = Goal.read(text), config.evaluation.opponents
+    if goal.is_evaluated and not config.evaluation.games:
+        raise MarlError(f"the goal '{text}' needs evaluation, and evaluation.games is 0.")
+    if goal.metric.startswith(("info/", "eval/info/")):
+        return goal
+    names = {name: name for name in ("return", "episode_steps", *(f"return/{agent}" for agent in game.agent_spaces))}
+    if opponents and game.is_contest:
+        labels = [*short_names(opponents).items(), *zip(opponents, opponents, strict=True)]
+        names |= {
+            f"eval/{kind}/{label}": f"eval/{kind}/{name}" for kind in ("score", "margin") for name, label in labels
+        }
+    else:
+        names |= {name: name for name in ("eval/return", "eval/reward_per_step")}
+    try:
+        return replace(goal, metric=names[choose("metric for a goal", goal.metric, names)])
+    except MarlError as error:
+        raise MarlError(f"{error} One from the env's info is written as info/NAME.") from None
 
 
 def _check_machine(config: Config, spec: VectorSpec, mapping: Mapping) -> None:
@@ -40,22 +68,27 @@ def _check_machine(config: Config, spec: VectorSpec, mapping: Mapping) -> None:
         raise MarlError(f"the device is {config.device}, but {fault}. Use --device cpu.")
     if max(min(config.workers, spec.copies), config.threads) > _MOST_WORKERS:
         raise MarlError(f"workers and threads can each be {_MOST_WORKERS:,} at most.")
-    learner, selfplay, layers, views = config.learner, config.selfplay, config.network.layers, spec.views
+    selfplay, views = config.selfplay, spec.views
     inputs = max(sum(prod(shown.shape) * shown.repeats for shown in view.inputs) for view in views)
     vectors = max(sum(prod(s.shape) * s.repeats for s in view.inputs if s.kind == "vector") for view in views)
-    outputs = max(view.action_count for view in views)
-    outputs *= max(getattr(learner, "atoms", 1), 1) * getattr(learner, "heads", 1)
-    filters = [(1, 1, 1), *config.network.filters]
-    weights = sum(before[0] * width * kernel**2 for before, (width, kernel, _) in pairwise(filters))
-    weights += sum(before * after for before, after in pairwise([vectors + filters[-1][0], *layers, outputs]))
+    weights = batch = 0
+    for own in map(config.of_policy, mapping.policies):
+        learner, layers, filters = own.learner, own.network.layers, [(1, 1, 1), *own.network.filters]
+        outputs = max(view.action_count for view in views)
+        outputs *= max(getattr(learner, "atoms", 1), 1) * getattr(learner, "heads", 1)
+        weights += sum(before[0] * width * kernel**2 for before, (width, kernel, _) in pairwise(filters))
+        weights += sum(before * after for before, after in pairwise([vectors + filters[-1][0], *layers, outputs]))
+        batch = max(batch, learner.batch_size * (inputs + sum(layers) + outputs))
     snapshots = config.steps // selfplay.snapshot_every if selfplay.snapshot_every else selfplay.snapshots
     # A policy has 5 sets of weights: its own, a gradient, Adam's two moments and a target.
-    networks = len(mapping.policies) * (5 + min(snapshots, selfplay.pool_size))
+    networks = 5 + min(snapshots, selfplay.pool_size)
     needs = {
         "env copies (env.copies)": spec.copies * (spec.game.family.copy_bytes + 4 * inputs * len(views)),
-        "replay (learner.replay_steps, pipeline.resize)": memory_needed(config, spec),
+        f"replay ({'data.episodes' if spec.is_offline else 'learner.replay_steps'}, pipeline.resize)": memory_needed(
+            config, spec
+        ),
         "networks (network.layers, network.filters, selfplay.pool_size)": 4 * weights * networks,
-        "a batch (learner.batch_size)": 8 * learner.batch_size * (inputs + sum(layers) + outputs),
+        "a batch (learner.batch_size)": 8 * batch,
     }
     if sum(needs.values()) > (present := usable_memory()):
         largest = max(needs, key=needs.__getitem__)
@@ -66,14 +99,22 @@ def _check_machine(config: Config, spec: VectorSpec, mapping: Mapping) -> None:
 
 
 def _check_learner(config: Config, spec: VectorSpec, mapping: Mapping) -> None:
-    name, algorithm = config.learner.algo, load_algorithm(config.learner.algo)
-    for view in (spec.views[spec.game.agents.index(seat)] for seat in mapping.policies.values()):
+    for policy in config.policies:
+        choose("policy", policy, mapping.policies)
+    is_decentralized = load_algorithm(config.learner.algo).teams == "decentralized"
+    for policy, seat in mapping.policies.items():
+        name, view = config.of_policy(policy).learner.algo, spec.views[spec.game.agents.index(seat)]
+        if ((algorithm := load_algorithm(name)).teams == "decentralized") != is_decentralized:
+            raise MarlError(
+                f"{name} and {config.learner.algo} cannot be in one run, since only one trains decentralized teams. "
+                "Pair vdn, qmix and mappo with each other."
+            )
         if view.codec.is_continuous.any() and not algorithm.takes_continuous:
             raise MarlError(f"{name} cannot learn continuous actions. Use --algo ppo, or set pipeline.bins.")
         if not (view.codec.is_index or "branches" in algorithm.forms):
             raise MarlError(f"{name} needs pipeline.actions=joint. For branches, use --algo branching.")
     has_grids = any(shown.kind in ("picture", "board") for view in spec.views for shown in view.inputs)
-    if config.network.filters and not has_grids:
+    if any(config.of_policy(policy).network.filters for policy in mapping.policies) and not has_grids:
         remedy = "Set pipeline.points=0 to use them." if config.pipeline.points else "This env has neither."
         raise MarlError(f"network.filters are for pictures and boards. {remedy}")
 

@@ -1,6 +1,7 @@
 """Reads what the user asked for as layers of settings: a preset or file, a recipe, `--config`, flags and `--set`."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial, reduce
 from pathlib import Path
@@ -25,10 +26,17 @@ type Target = EnvName | EnvSettings
 PRESETS = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 PAPERS = ("nature-dqn", "pong-rainbow")
 """The presets that are the same on every machine."""
-_SHORTHANDS = {"env": "id", "selfplay": "schedule", "mapping": "mode", "learner": "algo", "game": "kind"}
+_SHORTHANDS = {
+    "env": "id",
+    "data": "path",
+    "selfplay": "schedule",
+    "mapping": "mode",
+    "learner": "algo",
+    "game": "kind",
+}
 _RESOLVERS: dict[Callable[[Any, Path], str], list[str]] = {
     name_env: ["env.id"],
-    (lambda value, folder: str(folder / Path(value).expanduser())): ["env.roms"],
+    (lambda value, folder: str(folder / Path(value).expanduser())): ["env.roms", "data.path"],
     name_algorithm: ["learner.algo"],
     name_schedule: ["selfplay.schedule"],
     code.approve: ["learner.transforms", "network.encoder", "mapping.function"],
@@ -36,8 +44,10 @@ _RESOLVERS: dict[Callable[[Any, Path], str], list[str]] = {
 }
 
 
-def target_layers(target: Target) -> tuple[SettingsTable, list[SettingsTable]]:
+def target_layers(target: Target | None) -> tuple[SettingsTable, list[SettingsTable]]:
     """The settings that a target stands for: a preset's, or else the user's own, as tables of which later ones win."""
+    if target is None:
+        return {}, []
     if isinstance(target, EnvSettings):  # It comes from a saved player, so it approves no code.
         return {}, [{"env": target.model_dump(include={"id", "kwargs", "spawns", "split_tuples"})}]
     if callable(target):
@@ -55,7 +65,7 @@ def target_layers(target: Target) -> tuple[SettingsTable, list[SettingsTable]]:
     return {}, [_layer({"env": name}), *([file_layer(recipe)] if recipe else [])]
 
 
-def preset_name(target: Target) -> str | None:
+def preset_name(target: Target | None) -> str | None:
     """The name of the preset that the target names, if any."""
     name = os.fspath(target) if isinstance(target, str | os.PathLike) else ""
     return next((preset for preset in PRESETS if fold(preset) == fold(name)), None)
@@ -71,10 +81,17 @@ def file_layer(path: Path) -> SettingsTable:
 def option_layer(options: Mapping[str, Any], assignments: Iterable[str] | Mapping[str, Any]) -> SettingsTable:
     """Flags or keyword arguments, with `section.key=value` assignments on top."""
     flags = {key: value for key, value in options.items() if value is not None}
-    tables = [flags, {"learner": flags.pop("algo")}] if "algo" in flags else [flags]
+    tables = [flags, _algorithm_table(flags.pop("algo"))] if "algo" in flags else [flags]
     if isinstance(flags.get("env"), str | os.PathLike):
         flags["env"] = read_env(flags["env"])
     return reduce(merged, map(_layer, [*tables, *as_tables(assignments)]))
+
+
+def _algorithm_table(algo: Any) -> SettingsTable:
+    """The settings for one algorithm, or for one for each policy, as a table or as in `left=dqn,right=ppo`."""
+    if isinstance(algo, str) and all(found := [re.fullmatch(r"([^=/]+)=(.+)", item) for item in algo.split(",")]):
+        algo = {own[1].strip(): own[2].strip() for own in found if own}
+    return {"policies" if isinstance(algo, Mapping) else "learner": algo}
 
 
 def combine(layers: list[Layer]) -> Draft:
@@ -99,10 +116,15 @@ def _family(env_id: str) -> str:
     return env_id if code.is_reference(env_id) else env_id.partition("/")[0]
 
 
-def learner_section(section: SettingsTable, algo: str) -> SettingsTable:
-    """A layer's settings for `algo`: `[learner]`, and over it `[learner.NAME]` for its ancestors and itself."""
+def learner_section(section: SettingsTable, algo: str, others: Iterable[str] = ()) -> SettingsTable:
+    """A layer's settings for `algo`: `[learner]`, and over it `[learner.NAME]` for its ancestors and itself.
+
+    Settings that only the run's `others` have are left to them.
+    """
     learner, names = load_algorithm(algo), {fold(name): name for name in algorithm_names()}
-    common = {key: value for key, value in section.items() if fold(key) not in names}
+    theirs = {fold(key) for other in others for key in load_algorithm(other).Settings.model_fields}
+    left_out = names.keys() | (theirs - {*map(fold, learner.Settings.model_fields)})
+    common = {key: value for key, value in section.items() if fold(key) not in left_out}
     tuned = {load_algorithm(names[fold(key)]): value for key, value in section.items() if fold(key) in names}
     tuned = {other: respell(other.Settings, table, "learner") for other, table in tuned.items()}
     author = load_algorithm(section.get("algo", algo))
@@ -127,6 +149,11 @@ def _spelled(table: Mapping[str, Any]) -> SettingsTable:
 def _layer(table: Mapping[str, Any], folder: Path | None = None) -> SettingsTable:
     """A table as the user wrote it, normalized: the code that it names is approved, and paths are made absolute."""
     layer = _spelled(table)
+    if "policies" in layer:
+        layer["policies"] = _policy_layers(layer["policies"], folder)
+    if "callbacks" in layer:
+        given = layer["callbacks"] if isinstance(layer["callbacks"], list | tuple) else [layer["callbacks"]]
+        layer["callbacks"] = [code.approve(own, folder) for own in given if own != ""]
     tuned = [inner for inner in layer["learner"].values() if isinstance(inner, dict)]  # Each `[learner.NAME]`.
     tables = {"": [layer], "learner": [layer["learner"], *tuned]}
     for name, resolver in ((name, resolver) for resolver, names in _RESOLVERS.items() for name in names):
@@ -140,6 +167,21 @@ def _layer(table: Mapping[str, Any], folder: Path | None = None) -> SettingsTabl
             else:
                 inner[key] = resolve(inner[key])
     return layer
+
+
+def _policy_layers(policies: Any, folder: Path | None) -> dict[str, SettingsTable]:
+    """Each policy's `learner` and `network`, normalized. An algorithm can stand alone, or under `algo`."""
+    if not isinstance(policies, Mapping):
+        raise MarlError(f"'policies' has a table for each policy, so it cannot be {policies!r}.")
+    layers: dict[str, SettingsTable] = {}
+    for name, given in policies.items():
+        keys = {f"policies.{name}.{key}": key for key in ("algo", "learner", "network")}
+        parts = [
+            {keys[choose("setting", f"policies.{name}.{key}", keys)].replace("algo", "learner"): value}
+            for key, value in (given.items() if isinstance(given, Mapping) else [("algo", given)])
+        ]
+        layers[str(name)] = reduce(merged, (_layer(part, folder) for part in parts), {"learner": {}})
+    return layers
 
 
 def _resolve_name(resolver: Callable[[Any, Path], str], key: str, folder: Path, value: Any) -> Any:

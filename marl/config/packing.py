@@ -12,6 +12,6 @@ from marl.policies.player_spec import PlayerSpec
 def bundle_of(config: Config, fixed: dict[str, PlayerSpec], is_whole_run: bool) -> PlayerBundle:
     """The bundle for a whole run, or for a rollout worker, which needs only the players that take part in training."""
     others = [name for name in (config.init, *config.evaluation.opponents) if name and is_whole_run]
-    settings = config.model_dump(mode="json", exclude=set() if is_whole_run else {"evaluation"})
-    design = name_of(getattr(load_algorithm(config.learner.algo), "Network", Network))
-    return PlayerBundle.of([settings, design], [*fixed.values(), *map(find_player, others)])
+    settings = config.model_dump(mode="json", exclude=set() if is_whole_run else {"evaluation", "callbacks"})
+    designs = [name_of(getattr(load_algorithm(own.algo), "Network", Network)) for own in config.learners]
+    return PlayerBundle.of([settings, designs], [*fixed.values(), *map(find_player, others)])

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from marl.compute.hardware import best_device
-from marl.config import defaults, layers
+from marl.config import defaults, layers, offline
 from marl.config.control import default_algorithm, pick_actions, pick_teams
 from marl.config.draft import Draft, SettingsTable
 from marl.config.layers import Layer, Target
 from marl.config.machine import Machine
-from marl.config.settings import Config, RunSettings
+from marl.config.policies import leading_algorithm, own_algorithms, pick_policies, policy_drafts
+from marl.config.settings import Config, DataSettings, RunSettings
 from marl.env.description import GameSettings
 from marl.env.settings import EnvSettings
 from marl.env.spec import GameSpec
@@ -25,12 +26,13 @@ from marl.probing.inspection import inspect_env
 from marl.probing.probe import probe_env
 from marl.probing.teams import form_teams
 from marl.processes.resources import usable_cores
+from marl.recordings.files import Recording
 from marl.settings import parse
 from marl.spaces.seat_spaces import TeamSpaces
 
 
 def resolve(
-    target: Target,
+    target: Target | None = None,
     *,
     config: str | os.PathLike[str] | None = None,
     set: Iterable[str] | Mapping[str, Any] = (),  # noqa: A002 - the name of the flag
@@ -45,6 +47,11 @@ def resolve(
     """
     preset, own = layers.target_layers(target)
     own += [*([layers.file_layer(Path(config))] if config else []), layers.option_layer(options, set)]
+    data = parse(DataSettings, layers.combine([("user", table) for table in own]).section("data"), "data")
+    if recording := Recording(data.path) if data.path else None:
+        preset = offline.under_recording(preset, recording)
+    elif target is None:
+        raise MarlError("name what to train on: a preset, an env or a file, or else a recording with --data.")
     stack = _stack(preset, own)
     draft = layers.combine(stack)
     run = parse(RunSettings, {key: value for key, value in draft.table.items() if key in RunSettings.model_fields})
@@ -53,26 +60,43 @@ def resolve(
 
     wrappers = parse(PipelineSettings, {"wrappers": draft.section("pipeline").get("wrappers", [])}, "pipeline").wrappers
     env = parse(EnvSettings, draft.section("env"), "env")
-    game = inspect_env(env, wrappers, parse(GameSettings, draft.section("game"), "game"), run.minutes)
+    if recording and not env.id:
+        game = offline.recorded_game(recording, env)
+    else:
+        game = inspect_env(env, wrappers, parse(GameSettings, draft.section("game"), "game"), run.minutes)
     draft.spell_out("game", game.description.settings(game.agents).model_dump())
 
     wants_pictures = draft["network.encoder"] or draft["network.filters"]
     draft.pick({"pipeline": default_pipeline(game, draft.section("pipeline"), tries_points=not wants_pictures)})
     game.check(pipeline := parse(PipelineSettings, draft.section("pipeline"), "pipeline"))
-    probe = probe_env(game, pipeline)
+    probe = offline.probe_recording(recording, game) if recording else probe_env(game, pipeline)
 
+    algorithms = own_algorithms(stack)
+    if draft.sources.get("learner.algo") != "user" and (leading := leading_algorithm(draft, game, algorithms)):
+        draft.override("user", {"learner": {"algo": leading}})
     if not draft.is_given("learner.algo"):
-        draft.pick({"learner": {"algo": default_algorithm(draft, game, probe)}})
+        draft.pick({"learner": {"algo": "bc" if recording else default_algorithm(draft, game, probe)}})
     for source, table in stack:
-        draft.override(source, {"learner": layers.learner_section(table.get("learner", {}), draft["learner.algo"])})
+        section = layers.learner_section(table.get("learner", {}), draft["learner.algo"], algorithms.values())
+        draft.override(source, {"learner": section})
     algorithm = load_algorithm(draft["learner.algo"])
-    pick_actions(draft, game, probe, algorithm)
+    in_use = [algorithm, *map(load_algorithm, algorithms.values())]
+    narrowest = min(in_use, key=lambda own: (own.takes_continuous, len(own.forms)))
+    pick_actions(draft, game, probe, narrowest)
     pick_teams(draft, game, algorithm)
     game = form_teams(game, draft["mapping.teams"], draft["mapping.team_sees"], algorithm.teams == "decentralized")
 
     machine = Machine(cores or usable_cores(), run.device if draft.is_given("device") else best_device(), cluster_cpus)
-    defaults.pick_training(draft, game, probe, run, machine)
-    machine.fit(draft, game, grows and layers.preset_name(target) not in layers.PAPERS)
+    drafts = policy_drafts(draft, stack, game, algorithms)
+
+    def pick(own: Draft) -> None:
+        budgeted = offline.pick_offline(own, recording, data, run) if recording else run
+        defaults.pick_training(own, game, probe, budgeted, machine)
+
+    pick(draft)
+    pick_policies(draft, drafts, pick)
+    if not recording:
+        machine.fit(draft, game, grows and not drafts and layers.preset_name(target) not in layers.PAPERS)
     return Config.of(draft.table, draft.sources), game
 
 
@@ -92,11 +116,11 @@ def _stack(preset: SettingsTable, own: list[SettingsTable]) -> list[Layer]:
 
 def _inherited(lineup: Lineup, env: EnvSettings, asked: Draft) -> SettingsTable:
     """The settings that a saved player's weights depend on, for a run that starts from it or must see as it does."""
-    head, known = next(iter(lineup.networks.values())).head_settings, load_algorithm(lineup.algo).Settings.model_fields
+    is_offline = bool(asked["data.path"])
+    policies = {name.partition("@")[0]: _inherited_policy(lineup, name, is_offline) for name in lineup.networks}
     settings = {
         "pipeline": lineup.pipeline.sight() | lineup.pipeline.model_dump(include={"bins", "actions", "channels"}),
-        "network": lineup.network.model_dump(),
-        "learner": {"algo": lineup.algo} | head.model_dump(include={*known}),
+        **next(iter(policies.values())),
     }
     if lineup.env.id == env.id:
         settings["env"] = lineup.env.model_dump(include={"spawns", "split_tuples"})
@@ -111,4 +135,16 @@ def _inherited(lineup: Lineup, env: EnvSettings, asked: Draft) -> SettingsTable:
             groups.setdefault((name or seat).partition("@")[0], []).append(seat)
         if len(lineup.networks) > 1 and len(groups) > 1 and not asked.section("mapping"):
             settings["mapping"]["groups"] = groups
+            settings |= {"policies": policies} if lineup.algos else {}
     return settings
+
+
+def _inherited_policy(lineup: Lineup, name: str, is_offline: bool) -> SettingsTable:
+    """A saved policy's network, and the algorithm that goes on from it by play or from a recording."""
+    network, algo = lineup.networks[name], lineup.algos.get(name.partition("@")[0], lineup.algo)
+    if not is_offline:
+        algo = load_algorithm(algo).online_algo or algo
+    elif not load_algorithm(algo).online_algo:
+        algo = "bc" if network.is_stochastic else "cql"
+    head = network.head_settings.model_dump(include={*load_algorithm(algo).Settings.model_fields})
+    return {"network": network.settings.model_dump(), "learner": {"algo": algo} | head}

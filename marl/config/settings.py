@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import tomli_w
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, PrivateAttr, SerializeAsAny
 
+from marl.config.goals import GoalText, Stage
 from marl.env.description import GameSettings
 from marl.env.settings import EnvSettings
 from marl.errors import MarlError, choose
@@ -14,7 +15,7 @@ from marl.networks.settings import NetworkSettings
 from marl.pipeline.settings import PipelineSettings
 from marl.policies.mapping import MappingSettings
 from marl.selfplay.settings import SelfPlaySettings
-from marl.settings import Count, Settings, Share, parse
+from marl.settings import Count, PositiveCount, Settings, Share, parse
 from marl.store.migrations import FORMATS
 
 type Source = Literal["default", "picked", "preset", "user"]
@@ -36,6 +37,17 @@ class EvaluationSettings(Settings):
     """The share of one core that evaluation may take. Slow evaluations come less often."""
     epsilon: Share = 0.0
     """The chance of a random action when the policies' own return is measured."""
+
+
+class DataSettings(Settings):
+    """[Recorded play](recordings.md) to learn from. No env is then stepped, and a step of the run is one update."""
+
+    path: str = ""
+    """The recording's folder, or one of its files; empty to learn by playing."""
+    players: list[str] = []
+    """The players whose turns are learned from, as in `["you"]`; empty for all."""
+    episodes: Count = 0
+    """How many episodes are used, from the first; 0 for all. A run keeps the number, so later ones do not change it."""
 
 
 class CheckpointSettings(Settings):
@@ -81,11 +93,32 @@ class RunSettings(Settings):
     new episodes, and so differs from an unbroken one."""
     fragment_steps: PositiveInt = 16
     """The env steps of each copy that a rollout worker sends at once. PPO's fragments are its rollouts."""
+    stop_at: GoalText = ""
+    """A [goal](callbacks.md#stopping-at-a-goal) that ends the run early, as in `eval/score/random>=0.95`."""
+    goal_episodes: PositiveCount = 100
+    """The latest training episodes whose mean must reach a goal of `stop_at` or `curriculum`."""
+    curriculum: list[Stage] = []
+    """[Stages](schedules.md#curricula) that are played before `env.kwargs`, each with its `kwargs` and `until`."""
+    callbacks: list[str] = []
+    """[Callbacks](callbacks.md), as `file.py:Class`."""
+    wandb: str = ""
+    """The Weights & Biases project to log to, as `PROJECT` or `ENTITY/PROJECT`."""
+    policies: dict[str, Any] = {}
+    """The `learner` and `network` of each policy that has [its own](algorithms.md#a-learner-for-each-policy)."""
+
+
+class PolicySettings(Settings):
+    """The learner and the network of one policy."""
+
+    learner: SerializeAsAny[LearnerSettings]
+    network: NetworkSettings = NetworkSettings()
 
 
 def dotted(config: dict[str, Any]) -> dict[str, Any]:
-    """The settings of a nested table, keyed as `section.key`."""
-    sections = {f"{key}.": table for key, table in config.items() if isinstance(table, dict)}
+    """The settings of a nested table, keyed as `section.key`, or for a policy's own as `policies.NAME.section.key`."""
+    sections = {f"{key}.": table for key, table in config.items() if isinstance(table, dict) and key != "policies"}
+    for name, own in config.get("policies", {}).items():
+        sections |= {f"policies.{name}.{key}.": table for key, table in own.items()}
     sections = {"": {key: value for key, value in config.items() if not isinstance(value, dict)}} | sections
     return {prefix + key: value for prefix, table in sections.items() for key, value in table.items()}
 
@@ -101,8 +134,25 @@ class Config(RunSettings):
     mapping: MappingSettings = MappingSettings()
     selfplay: SelfPlaySettings = SelfPlaySettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+    data: DataSettings = DataSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
+    policies: dict[str, PolicySettings] = {}
+    """Empty, or else the whole settings of every trainable policy."""
     _sources: dict[str, Source] = PrivateAttr({})
+
+    def of_policy(self, name: str) -> PolicySettings:
+        """The learner and the network of a trainable policy."""
+        return self.policies.get(name) or PolicySettings(learner=self.learner, network=self.network)
+
+    @property
+    def learners(self) -> list[LearnerSettings]:
+        """The settings of the learners that are in use."""
+        return [own.learner for own in self.policies.values()] or [self.learner]
+
+    def at_stage(self, stage: int) -> Config:
+        """These settings with the env of a stage of the curriculum. After the last, that is the run's own env."""
+        kwargs = self.curriculum[stage].kwargs if stage < len(self.curriculum) else {}
+        return self.model_copy(update={"env": self.env.model_copy(update={"kwargs": self.env.kwargs | kwargs})})
 
     def __repr__(self) -> str:
         return f"Config({self.env.describe()!r}, algo={self.learner.algo!r}, seed={self.seed})"
@@ -114,6 +164,7 @@ class Config(RunSettings):
     def to_toml(self) -> bytes:
         """The text of config.toml."""
         arguments = {f"env.kwargs.{key}": value for key, value in self.env.model_dump()["kwargs"].items()}
+        arguments |= {"curriculum": self.model_dump()["curriculum"]}
         for key, value in (arguments | {"pipeline.wrappers": self.pipeline.model_dump()["wrappers"]}).items():
             try:
                 tomli_w.dumps({key: value})
@@ -126,8 +177,15 @@ class Config(RunSettings):
     @classmethod
     def of(cls, table: dict[str, Any], sources: dict[str, Source] | None = None) -> Config:
         """Validate a whole table of settings. The algorithm decides what the `learner` section holds."""
-        learner = table.get("learner", {})
-        model = load_algorithm(learner.get("algo", "")).Settings
-        config = parse(cls, table | {"learner": parse(model, learner, "learner")})
+        policies = {
+            name: parse(PolicySettings, _with_learner(own, f"policies.{name}."), f"policies.{name}")
+            for name, own in table.get("policies", {}).items()
+        }
+        config = parse(cls, _with_learner(table) | {"policies": policies})
         config._sources = sources or {}
         return config
+
+
+def _with_learner(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    learner = table.get("learner", {})
+    return table | {"learner": parse(load_algorithm(learner.get("algo", "")).Settings, learner, f"{prefix}learner")}

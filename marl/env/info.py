@@ -21,7 +21,7 @@ def _spelled(given: Any) -> Any:
         return {key: ["mean"] for key in ([given] if isinstance(given, str) else given)}
     if not isinstance(given, Mapping):
         return given
-    spelled = {}
+    spelled: dict[str, Any] = {}
     for key, value in given.items():
         if isinstance(value, Mapping):
             spelled |= {f"{key}.{inner}": own for inner, own in _spelled(value).items()}

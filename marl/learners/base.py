@@ -1,14 +1,16 @@
 """What every learner is: a policy that explores, takes its own decisions back, and updates."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-from pydantic import Field
+from pydantic import Field, PrivateAttr, SerializationInfo, model_serializer, model_validator
 
 from marl.arrays import Array
+from marl.learners.schedules import PiecewiseLinear
 from marl.networks.network import Network
 from marl.networks.settings import NetworkSettings
 from marl.pipeline.observation_spec import ObservationSpec
@@ -18,9 +20,15 @@ from marl.replay.steps import Column, StepIndices
 from marl.settings import PositiveCount, Settings, Share
 from marl.spaces.codec import Form
 
+_READ_AT_EACH_USE = (
+    *("learning_rate", "discount", "batch_size", "max_gradient_norm", "epsilon_start", "updates", "n_step"),
+    *("importance_exponent", "action_gap", "epochs", "trace_decay", "clip", "entropy_bonus", "value_weight"),
+    *("noisy_share", "rate_step", "value_constraint", "conservative_weight"),
+)
+
 
 class LearnerSettings(Settings):
-    """Settings that every algorithm has. Each trainable policy gets a learner with the same settings."""
+    """Settings that every algorithm has. Many numbers here and below can follow a [schedule](schedules.md)."""
 
     algo: str
     """One of `marl algos`, or `file.py:Class`."""
@@ -40,6 +48,54 @@ class LearnerSettings(Settings):
     """Longer gradients are scaled down to this; 0 for no limit."""
     precision: Literal["fp32", "bf16"] = "fp32"
     """The arithmetic of updates; both learn alike. Weights, heads and acting are always fp32."""
+    _schedules: dict[str, PiecewiseLinear] = PrivateAttr({})
+
+    @property
+    def schedules(self) -> dict[str, PiecewiseLinear]:
+        """The schedule of each setting that has one. The setting itself is always a number."""
+        return self._schedules
+
+    @classmethod
+    def schedulable(cls) -> list[str]:
+        """The settings that can follow a schedule: those that learners read at each use, and a user's own numbers."""
+        built_in = next(base for base in cls.__mro__ if base.__module__.startswith("marl."))
+        known = getattr(built_in, "model_fields", {})
+        return [key for key in cls._numbers() if key in _READ_AT_EACH_USE or key not in known]
+
+    @classmethod
+    def _numbers(cls) -> list[str]:
+        return [key for key, field in cls.model_fields.items() if field.annotation in (int, float)]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read_schedules(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        schedules = {}
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if isinstance(value, str) and ":" in value and key in cls._numbers():
+                if key not in cls.schedulable():
+                    raise ValueError(f"{key} cannot follow a schedule. These can: {', '.join(cls.schedulable())}")
+                try:
+                    schedules[key] = PiecewiseLinear.read(value)
+                except ValueError as error:
+                    raise ValueError(f"{key} is '{value}', and {error}") from None
+        if not schedules:
+            return validate(given)
+        values = {key: list(schedule.values) for key, schedule in schedules.items()}
+        if "learning_rate" in values:  # It may pass through 0, and takes the place of the usual decay.
+            values["learning_rate"] = [value for value in values["learning_rate"] if value] or [0.0]
+            given = given | {"learning_rate_decay": 0.0}
+        plain = given | {key: own[0] for key, own in values.items()}
+        for key, value in ((key, value) for key, own in values.items() for value in own):
+            cls.model_validate(plain | {key: value})
+        settings = validate(plain)
+        settings._schedules = schedules
+        return settings
+
+    @model_serializer(mode="wrap")
+    def _write_schedules(self, serialize: Callable[[Self], dict[str, Any]], info: SerializationInfo) -> dict[str, Any]:
+        table = serialize(self)
+        texts = {key: schedule.text for key, schedule in self._schedules.items() if key in table}
+        return table | texts if info.mode_is_json() else table
 
 
 @dataclass(frozen=True)
@@ -97,6 +153,8 @@ class Context:
     """The learner's rough share of the run's experience. It is less than 1 for a league's exploiters."""
     captures: bool = True
     """Whether updates may be captured as graphs."""
+    revision: Callable[[], int] = int
+    """A number that changes whenever a schedule has changed a setting which a captured graph may hold."""
 
     def add_column(self, name: str, shape: tuple[int, ...] = (), dtype: DTypeLike = np.float32) -> Column:
         """A value of the learner's own for each step in the buffer. Write a step's value in `act` or `observe`."""
@@ -125,6 +183,8 @@ class Learner(ABC):
     """Whether learning and stepping the envs take turns, each with all cores, and do not overlap."""
     uses_replay: ClassVar[bool] = False
     """Whether it samples whatever the buffer still holds, so that a fragment may push out its oldest steps."""
+    online_algo: ClassVar[str] = ""
+    """For a learner that needs recorded play, the algorithm that goes on from its policies under `--init`."""
     network: Network
     """The network that is saved as the policy."""
 

@@ -1,5 +1,6 @@
 """Plays episodes for evaluation. A cast is the list of players, one for each of the env's agents."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from marl.pipeline.observation_spec import ObservationSpec
 from marl.policies.player_spec import CONSOLE, PlayerSpec
 from marl.policies.policy import Policy
 from marl.processes.resources import usable_cores
+from marl.recordings.files import RecordingWriter, Source
+from marl.recordings.trajectory import Trajectory
 from marl.replay.buffer import TrajectoryBuffer
 from marl.rollouts.runner import EnvRunner
 from marl.spaces.seat_spaces import TeamSpaces
@@ -107,6 +110,17 @@ class _CastMatchmaker:
         self.finished.append((self._playing[episode.copy], episode))
 
 
+@contextmanager
+def saving(conditions: Conditions, path: str | os.PathLike[str] | None) -> Iterator[Conditions]:
+    """Conditions under which episodes are added to the recording in `path`, if there is one."""
+    if not path:
+        yield conditions
+        return
+    source = Source.of(conditions.game, conditions.pipeline)
+    with closing(RecordingWriter(path, source, conditions.game.agent_spaces)) as recording:
+        yield replace(conditions, recording=recording)
+
+
 def play_casts(
     conditions: Conditions, casts: Sequence[Cast], first_come: bool = False
 ) -> Iterator[tuple[int, Episode]]:
@@ -136,11 +150,18 @@ def seated(
         refereed=True,
         console=seating.console,
         keeps_raw=any(player.is_scripted for cast in casts for player in cast),
+        records=bool(conditions.recording),
     )
     matchmaker = _CastMatchmaker(seating.game, casts, conditions.seed, conditions.sample)
     workers = 0 if first_come else _workers_for(conditions, len(casts))
     # Scripted players may draw from the global generators.
     generators = GlobalGenerators(derive_seed(conditions.seed, "scripts")) if spec.keeps_raw else nullcontext()
+
+    def save(number: int, trajectories: list[Trajectory]) -> None:
+        if conditions.recording:
+            names = (player.name for player in casts[number])
+            conditions.recording.add(trajectories, dict(zip(seating.game.agent_spaces, names, strict=True)))
+            trajectories.clear()
 
     def steps(runner: EnvRunner) -> Iterator[list[tuple[int, Episode]]]:
         while not runner.is_over:
@@ -148,12 +169,16 @@ def seated(
                 runner.start_step()
             runner.finish_step()
             finished, matchmaker.finished = matchmaker.finished, []
+            for number, episode in finished:
+                save(number, episode.trajectories)
             yield finished
 
     with ExitStack() as undo, closing(VectorEnv(spec, workers)) as vector:
         use_threads(1, undo)
         buffer = TrajectoryBuffer.of(spec)
         yield vector, steps(EnvRunner(vector, buffer, matchmaker, conditions.random_steps, conditions.epsilon))
+        if len(casts) == 1 and not workers and (left := vector.local_copy()).is_playing and left.recorder:
+            save(0, left.recorder.trajectories())  # A person has left in the middle of the game.
 
 
 def _workers_for(conditions: Conditions, episodes: int) -> int:

@@ -12,7 +12,7 @@ from marl.env.catalog import EnvName
 from marl.env.spec import GameSpec
 from marl.matches import tidy
 from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
-from marl.matches.episodes import own_cast, play_episodes
+from marl.matches.episodes import own_cast, play_episodes, saving
 from marl.matches.pairings import Cast
 from marl.matches.players import PlayerName, find_player, load, name_player
 from marl.matches.scoring import Return
@@ -80,6 +80,7 @@ def evaluate(
     set: Assignments = (),  # noqa: A002 - the name of the flag
     workers: int | None = None,
     csv: str | os.PathLike[str] | None = None,
+    save_episodes: str | os.PathLike[str] | None = None,
     trust: bool = False,
 ) -> Evaluation:
     """Play a run's policies, beside the fixed players that it was trained with.
@@ -96,7 +97,8 @@ def evaluate(
         options = options.model_copy(update={"sticky_actions": player.lineup.pipeline.sticky_actions})
         conditions = replace(conditions_for([player], env, options), epsilon=options.epsilon)
         cast = own_cast(conditions.game, player, find_player)
-        played = play_episodes(conditions, cast, options.episodes)
+        with saving(conditions, save_episodes) as recorded:
+            played = play_episodes(recorded, cast, options.episodes)
     if table:
         tidy.write_rows(table, tidy.episode_rows(conditions.game, ((own, [p.name for p in cast]) for own in played)))
     return Evaluation.of(conditions.game, cast, played)

@@ -16,7 +16,7 @@ from marl.env.settings import EnvSettings
 from marl.errors import MarlError
 from marl.matches import scoring, tidy
 from marl.matches.conditions import Conditions, Games, PlayOptions, conditions_for
-from marl.matches.episodes import play_pairings
+from marl.matches.episodes import play_pairings, saving
 from marl.matches.evaluation import player_of
 from marl.matches.pairings import pairings
 from marl.matches.players import PlayerName
@@ -103,6 +103,7 @@ def match(
     set: Assignments = (),  # noqa: A002 - the name of the flag
     workers: int | None = None,
     csv: str | os.PathLike[str] | None = None,
+    save_episodes: str | os.PathLike[str] | None = None,
     trust: bool = False,
 ) -> MatchResult:
     """Play `a` against `b`. Each takes each side in turn, with the other in all the other seats.
@@ -121,6 +122,7 @@ def match(
         set: Settings of the env and the game, as `{"env.kwargs.size": 9}` or `["game.kind=contest"]`.
         workers: Processes that step the envs. By default, one for each core, unless the match is short.
         csv: A file for a table of each agent's return and `info` in each game.
+        save_episodes: A folder for a recording of the games, which `marl.train` can learn from.
         trust: Import any code that the players name.
     """
     options = _Options.of(
@@ -142,11 +144,12 @@ def match(
             raise MarlError(
                 f"--until-clear looks for a winner, and this game is {game.description.describe(game.agents)}"
             )
-        if until_clear:
-            played, interval = _play_until_clear(conditions, first, second, options.games)
-            tally = replace(Tally.of(played), interval=interval)
-        else:
-            tally = Tally.of(played := play_match(conditions, first, second, options.games))
+        with saving(conditions, save_episodes) as recorded:
+            if until_clear:
+                played, interval = _play_until_clear(recorded, first, second, options.games)
+                tally = replace(Tally.of(played), interval=interval)
+            else:
+                tally = Tally.of(played := play_match(recorded, first, second, options.games))
         returns = {"ab"[who]: Return.of([own.returns[who] for own in played]) for who in (0, 1)}
         if not game.is_contest:
             with_a, with_b = (play_match(conditions, player, player, options.games) for player in (first, second))

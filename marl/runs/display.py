@@ -21,9 +21,9 @@ _TOPIC_WIDTH, _LINE_WIDTH = 9, 120
 def topics_text(topics: dict[str, str]) -> str:
     """Topics and their text as plain lines. A long list goes on in the next line, and a path is never broken."""
     lines = []
-    for topic, text in topics.items():
+    for topic, row, text in ((key, *line) for key in topics for line in enumerate(topics[key].split("\n"))):
         first, *rest = re.split(r"(?<=[,;]) ", text) if topic != "run" else [text]
-        lines.append(f"{topic:{_TOPIC_WIDTH - 1}} {first}")
+        lines.append(f"{'' if row else topic:{_TOPIC_WIDTH - 1}} {first}")
         for item in rest:
             if len(lines[-1]) + len(item) >= _LINE_WIDTH:
                 lines.append(" " * (_TOPIC_WIDTH - 1))
@@ -65,6 +65,7 @@ class Display:
         seconds = metrics["seconds"]
         left = timedelta(seconds=round(seconds * (1 - progress) / progress)) if progress else "?"
         pace = f"{progress:4.0%}  step {metrics['step']:,}  {metrics['steps_per_second']:,.0f} steps/s  {left} left"
+        pace += f"  stage {metrics['curriculum/stage']}" if "curriculum/stage" in metrics else ""
         strength, evaluated = self._strength(), int(self._latest.get("eval/step", metrics["step"]))
         remarks = {
             f"at step {evaluated:,}": evaluated < metrics["step"],

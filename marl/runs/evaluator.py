@@ -47,6 +47,8 @@ class Evaluator:
         self._next = time.monotonic() + self._settings.every_seconds if self._settings.games else inf
         self.cost = 0.0
         """The processor seconds that the last evaluation took."""
+        self.evaluated: Lineup | None = None
+        """The policies of the evaluation that was started last."""
         with suppress(UnsendableError):
             players = (PlayerSpec("", trainer.lineup()), *self._others.values())
             self._bundle = CodeBundle.of(trainer.config.env.id, [player.code for player in players])
@@ -77,7 +79,7 @@ class Evaluator:
         """The current policies, set to sample or be greedy, whichever plays better, unless `sample` says which."""
         self.close()
         lineup = self._trainer.lineup()
-        if self._trainer.config.sample != "auto":
+        if self._trainer.config.sample != "auto" or (self._trainer.config.data.path and not self._settings.games):
             return lineup
         trial = self._evaluation(lineup)
         budget = max(lineup.step // _STEPS_PER_TRIAL_STEP, min(lineup.step, _FEWEST_TRIAL_STEPS))
@@ -98,7 +100,7 @@ class Evaluator:
         self._worker, self._is_under_way = None, False
 
     def _evaluation(self, live: Lineup) -> _Evaluation:
-        lineup = live.frozen().to("cpu")
+        lineup = self.evaluated = live.frozen().to("cpu")
         seed = derive_seed(self._trainer.config.seed, "evaluation", lineup.step)
         conditions = self._trainer.policy_set.conditions(seed)
         return _Evaluation(self._settings, conditions, PlayerSpec("the run", lineup), self._others)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from marl.compute.hardware import is_cuda
-from marl.config.layers import Target
+from marl.config.layers import Target, option_layer
 from marl.config.machine import moved
 from marl.config.resolve import resolve
 from marl.config.settings import Config, RunSettings
@@ -19,8 +19,10 @@ from marl.errors import MarlError
 from marl.policies.player_spec import PlayerSpec
 from marl.processes.ray_cluster import connected
 from marl.processes.signals import StopRequest
+from marl.runs.callbacks import Callback, load_callback
 from marl.runs.evaluator import Evaluator
 from marl.runs.supervisor import Run, Supervisor
+from marl.runs.weights_and_biases import WeightsAndBiases
 from marl.settings import parse
 from marl.store import code
 from marl.store.files import sole_writer
@@ -30,7 +32,7 @@ from marl.training.trainer import Trainer
 
 
 def train(
-    target: Target,
+    target: Target | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
     config: str | os.PathLike[str] | None = None,
@@ -52,8 +54,9 @@ def train(
         trust: Import any code that a run's config or policy names.
         quiet: Print nothing.
         launched: The `time.monotonic()` from which `minutes` counts. By default, this call.
-        **settings: `algo`, `selfplay`, `steps`, `minutes`, `seed`, `env`, `init`, `device`, `workers`, `threads`
-            and `sample`, as their flags; or a whole section, as in `learner={"discount": 0.9}`.
+        **settings: `algo`, `selfplay`, `steps`, `minutes`, `seed`, `env`, `init`, `device`, `workers`, `threads`,
+            `sample`, `data`, `stop_at`, `callbacks` and `wandb`, as their flags; or a whole section, as in
+            `learner={"discount": 0.9}`.
     """
     launched = launched or time.monotonic()
     path = Path(out).expanduser() if out else None
@@ -62,14 +65,15 @@ def train(
     with code.trusting(trust), connected(ray) as cluster_cpus:
         resolved, game = resolve(target, config=config, set=set, cluster_cpus=cluster_cpus, **settings)
         text = resolved.to_toml()  # Settings that cannot be saved are refused before a folder is made.
+        callbacks = _callbacks_of(resolved)
         with (
             Trainer.of(resolved, game, launched, None, bool(cluster_cpus)) as trainer,
             closing(Evaluator(trainer)) as evaluator,
             StopRequest() as stop,
         ):
-            folder = RunFolder.create(path, name_of(target), text)
+            folder = RunFolder.create(path, name_of(target or resolved.data.path), text)
             with sole_writer(folder.path, "trained"):
-                return Supervisor(trainer, folder, evaluator, stop).run(quiet)
+                return Supervisor(trainer, folder, evaluator, stop, callbacks).run(quiet)
 
 
 def resume(
@@ -79,6 +83,8 @@ def resume(
     minutes: float | None = None,
     device: str | None = None,
     workers: int | None = None,
+    stop_at: str | None = None,
+    callbacks: Any = None,
     ray: str | None = None,
     trust: bool = False,
     quiet: bool = False,
@@ -92,6 +98,8 @@ def resume(
         minutes: Minutes to train from now.
         device: `cpu`, `cuda` or `cuda:N`, in place of the run's own.
         workers: Env processes, in place of the run's own.
+        stop_at: A goal in place of the run's own; empty for none. A run that has met its goal then goes on.
+        callbacks: Callbacks in place of the run's own. Each takes up the saved state of one with its class's name.
         ray: `local`, `HOST:PORT` or `auto`, to play on Ray's rollout workers. A run does not remember this.
         trust: Import any code that the run names.
         quiet: Print nothing.
@@ -100,14 +108,16 @@ def resume(
     launched = launched or time.monotonic()
     folder = RunFolder.open(Path(run))
     with code.trusting(trust), sole_writer(folder.path, "trained"):
-        then = Config.of(folder.settings())
+        then = Config.of(folder.settings() | _changes(stop_at=stop_at, callbacks=callbacks))
         config = moved(then, device or then.device, workers, on_ray=ray is not None)
         saved = Saved.latest(folder)
         has_new_budget = steps is not None or minutes is not None
-        if saved and not has_new_budget and is_complete(saved, config):
+        stopped_by = saved.state.get("stopped_by", "") if saved else ""
+        has_new_goal = stopped_by and not (stop_at is None and callbacks is None)
+        if saved and not (has_new_budget or has_new_goal) and is_complete(saved, config):
             step, seconds, updates = (saved.state[key] for key in ("step", "seconds", "updates"))
             figures = {key: own[key] for own in folder.records() for key in own if key.startswith("eval/")}
-            return Run(folder.path, step, seconds, updates, True, figures)
+            return Run(folder.path, step, seconds, updates, True, figures, [], stopped_by, bool(config.data.path))
         if saved:
             saved.keep_what_is_whole(
                 is_repeatable=not (has_new_budget or config.minutes or ray or is_cuda(config.device))
@@ -121,7 +131,7 @@ def resume(
                 )
             total_minutes = asked.minutes and asked.minutes + state["seconds"] / 60
             config = config.model_copy(update={"steps": asked.steps, "minutes": total_minutes})
-        game = teamed_game(config)
+        game, loaded = teamed_game(config), _callbacks_of(config)
         workers = moved(then, config.device, workers, ray is not None, game).workers  # A slow env keeps more of them.
         config = config.model_copy(update={"workers": workers})
         if policy := readable_policy(folder):  # An env that has changed is refused before anything else is read.
@@ -135,7 +145,16 @@ def resume(
         ):
             folder.rewrite(config.to_toml())
             folder.rewind(trainer.clock.step)
-            return Supervisor(trainer, folder, evaluator, stop, saved).run(quiet)
+            return Supervisor(trainer, folder, evaluator, stop, loaded, saved).run(quiet)
+
+
+def _changes(**settings: Any) -> dict[str, Any]:
+    """Those of some settings outside any section that were given, as a config holds them."""
+    return {key: value for key, value in option_layer(settings, ()).items() if key in settings}
+
+
+def _callbacks_of(config: Config) -> list[Callback]:
+    return [*map(load_callback, config.callbacks), *([WeightsAndBiases(config.wandb)] if config.wandb else [])]
 
 
 def is_complete(saved: Saved, config: Config) -> bool:

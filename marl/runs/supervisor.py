@@ -1,6 +1,7 @@
 """Steps a trainer, and between steps logs, evaluates and saves."""
 
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,17 @@ from marl.config.setup import describe
 from marl.errors import MachineError, MarlError
 from marl.policies.lineup import Lineup
 from marl.processes.signals import StopRequest, Stuck
+from marl.runs.callbacks import Callback, Callbacks, RunControl
 from marl.runs.display import Display
 from marl.runs.evaluator import Evaluator
 from marl.runs.logs import Logs
 from marl.store.files import write_atomically
 from marl.store.run_folder import RunFolder
 from marl.training.checkpoints import Checkpoints, Saved, readable_policy
+from marl.training.curriculum import GoalWatch
+from marl.training.metrics import episode_metrics
 from marl.training.trainer import Trainer
+from marl.vector.sub_env import Episode
 
 _SECONDS_BETWEEN_LOGS = 2.0
 _LAST_EVALUATION_SHARE = 0.05
@@ -37,6 +42,10 @@ class Run:
     """The latest evaluation metrics."""
     notes: list[str] = field(default_factory=list)
     """Why a resumed run will differ from an unbroken one, or went on from an older checkpoint."""
+    stopped_by: str = ""
+    """The goal or the callback's reason, if one ended the run."""
+    is_offline: bool = False
+    """Whether it learned from a recording, so that `step` counts each policy's updates."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -56,10 +65,16 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Supervisor:
-    """Takes a trainer to the end of its budget, or to a signal or an error. The run is saved in each case."""
+    """Takes a trainer to the end of its budget, a goal, a signal or an error. The run is saved in each case."""
 
     def __init__(
-        self, trainer: Trainer, folder: RunFolder, evaluator: Evaluator, stop: StopRequest, saved: Saved | None = None
+        self,
+        trainer: Trainer,
+        folder: RunFolder,
+        evaluator: Evaluator,
+        stop: StopRequest,
+        callbacks: Sequence[Callback],
+        saved: Saved | None = None,
     ) -> None:
         self._trainer, self._folder, self._evaluator, self._stop = trainer, folder, evaluator, stop
         self._checkpoints, self._is_new = Checkpoints(folder, saved), not saved
@@ -70,6 +85,10 @@ class Supervisor:
         self._evaluation: dict[str, float] = {}
         self._saved_at = self._logged_at = float(trainer.budget.seconds)
         self._logged_step = trainer.clock.step
+        config, state = trainer.config, saved.state if saved else {}
+        self._goal = GoalWatch(config.stop_at, config, trainer.game, state.get("goal", {})) if config.stop_at else None
+        self._control = RunControl(trainer, folder)
+        self._callbacks = Callbacks(callbacks, self._control, state.get("callbacks", {}))
 
     def run(self, quiet: bool) -> Run:
         """Train, and return the run. Raises `Interrupted` if a signal stopped it."""
@@ -77,7 +96,11 @@ class Supervisor:
         if self._is_new:
             self._checkpoint(finished=False)  # From here on, a missing checkpoint means that somebody removed it.
         topics = self._topics()
-        with closing(Logs(folder, trainer.clock.step)) as self._logs, closing(Display(topics, quiet)) as self._display:
+        with ExitStack() as cleanup:
+            self._logs = cleanup.enter_context(closing(Logs(folder, trainer.clock.step)))
+            cleanup.callback(self._callbacks.call, "on_end")
+            self._callbacks.call("on_start")
+            self._display = cleanup.enter_context(closing(Display(topics, quiet)))
             try:
                 finished = (not self._is_new and trainer.is_done) or self._train()
             except Stuck as error:
@@ -93,12 +116,14 @@ class Supervisor:
             if finished:
                 trainer.policy_set.learn_kind_of_game()
                 self._save_policy(lineup := self._evaluator.final_lineup(), is_final=True)
-                metrics |= self._evaluator.evaluate_here(lineup)
+                metrics |= self._report(self._evaluator.evaluate_here(lineup))
             if finished or trainer.clock.step > self._logged_step:
                 self._log(metrics, finished)
-        run = Run(
-            folder.path, trainer.clock.step, self._logged_at, trainer.updates, finished, self._evaluation, trainer.notes
-        )
+            if finished and self._callbacks.state():  # The last evaluation may have changed it.
+                self._checkpoint(finished)
+        progress = trainer.clock.step, self._logged_at, trainer.updates, finished
+        ending = self._evaluation, trainer.notes, self._control.stopped_by, bool(trainer.config.data.path)
+        run = Run(folder.path, *progress, *ending)
         if not finished:
             raise Interrupted(run, self._stop.signal, stuck)
         return run
@@ -114,21 +139,55 @@ class Supervisor:
         return topics | {"run": str(self._folder.path)} | ({"note": " ".join(trainer.notes)} if trainer.notes else {})
 
     def _train(self) -> bool:
-        """Step the trainer until the budget is spent (True) or a signal arrives (False)."""
-        trainer, evaluator, budget = self._trainer, self._evaluator, self._trainer.budget
+        """Step the trainer until the run is over (True) or a signal arrives (False)."""
+        trainer, control, budget = self._trainer, self._control, self._trainer.budget
         first_step = trainer.clock.step
-        while True:
-            trainer.step()
+        while not control.stopped_by:
+            is_own_env, episodes = trainer.curriculum.is_over, trainer.step()
+            if episodes and (self._goal or self._callbacks.wants_episodes):
+                self._follow(episodes, is_own_env)
             if trainer.new_snapshots:
                 self._save_snapshots()
-            if trainer.is_done or budget.seconds_to_deadline < self._reserved_seconds():
+            if trainer.is_done or control.stopped_by or budget.seconds_to_deadline < self._reserved_seconds():
                 return True
             if self._stop.signal:
                 return False
             if budget.seconds - self._logged_at >= _SECONDS_BETWEEN_LOGS or self._logged_step == first_step:
-                self._log(trainer.metrics() | evaluator.poll())
-            if budget.seconds - self._saved_at >= trainer.config.checkpoint.every_seconds:
+                self._log(trainer.metrics() | self._poll())
+            if budget.seconds - self._saved_at >= trainer.config.checkpoint.every_seconds or control.wants_checkpoint:
                 self._save(finished=False)
+        return True
+
+    def _follow(self, episodes: list[Episode], is_own_env: bool) -> None:
+        """Hand episodes to the callbacks, and to the run's goal unless they are from a stage of the curriculum."""
+        goal = self._goal if is_own_env and self._goal and not self._goal.goal.is_evaluated else None
+        for metrics in (episode_metrics(episode, self._trainer.agents) for episode in episodes):
+            self._callbacks.call("on_episode", metrics)
+            if goal:
+                goal.add(metrics)
+        if goal and goal.is_met:
+            self._control.stop(f"the goal {goal.goal}")
+
+    def _poll(self) -> dict[str, float]:
+        """The metrics of an evaluation that has just ended. It stops the run only if the live policies do as well."""
+        evaluator, goal = self._evaluator, self._goal
+        if metrics := self._report(evaluator.poll()):
+            self._trainer.curriculum.add(metrics)
+        if metrics and goal and goal.goal.is_evaluated:
+            goal.add(metrics)
+            if goal.is_met:
+                goal.add(evaluator.evaluate_here(evaluator.final_lineup()))
+            if goal.is_met:
+                self._control.stop(f"the goal {goal.goal}")
+        return metrics
+
+    def _report(self, evaluation: dict[str, float]) -> dict[str, float]:
+        """Hand the metrics of an evaluation to the callbacks, if there are any, and return them."""
+        if evaluation:
+            self._control.evaluated = self._evaluator.evaluated
+            self._callbacks.call("on_evaluation", evaluation)
+            self._control.evaluated = None
+        return evaluation
 
     def _reserved_seconds(self) -> float:
         """The time to keep for the final evaluation, within a budget in minutes."""
@@ -140,7 +199,9 @@ class Supervisor:
         metrics["steps_per_second"] = round(steps / max(seconds, 1e-3), 1)
         self._logged_at, self._logged_step = metrics["seconds"], metrics["step"]
         self._evaluation |= {key: value for key, value in metrics.items() if key.startswith("eval/")}
+        metrics |= self._control.logged.take()
         self._logs.write(metrics)
+        self._callbacks.call("on_log", metrics)
         self._display.show(metrics, 1.0 if finished else trainer.budget.progress(trainer.clock.step))
 
     def _save_snapshots(self) -> None:
@@ -160,6 +221,8 @@ class Supervisor:
             self._checkpoint(finished)
         finally:
             self._save_policy(self._trainer.lineup())
+        self._callbacks.call("on_checkpoint")
+        self._control.wants_checkpoint = False
 
     def _save_policy(self, lineup: Lineup, is_final: bool = False) -> None:
         """Write the policy file. After a fall back to an older checkpoint, the newer file stays until it is passed."""
@@ -177,8 +240,10 @@ class Supervisor:
         trainer = self._trainer
         for name, learner in trainer.learners.items():
             learner.network.check_finite(name)
-        about = {"finished": finished, "updates": trainer.updates}
+        about: dict[str, Any] = {"finished": finished, "updates": trainer.updates}
         about["budget"] = [trainer.config.steps, trainer.config.minutes]
+        about |= {"stopped_by": self._control.stopped_by, "goal": self._goal.state() if self._goal else {}}
+        about["callbacks"] = self._callbacks.state()
         self._checkpoints.save(trainer.state() | about, trainer.buffer)
         self._prune_snapshots()
         self._saved_at = trainer.budget.seconds

@@ -67,9 +67,12 @@ def as_file(reference: str, folder: Path | None = None) -> str:
     return reference
 
 
-def approve(code: str | os.PathLike[str] | Callable[..., Any], folder: Path | None = None) -> str:
-    """Record that the user has named `code`, and return the reference to keep. A file is found from `folder`."""
-    if callable(code):
+def approve(code: Any, folder: Path | None = None) -> str:
+    """Record that the user has named `code` or passed it as an object, and return the reference to keep.
+
+    A file is found from `folder`.
+    """
+    if not isinstance(code, str | os.PathLike):
         reference = reference_to(code)
         _live[reference] = code
     else:

@@ -119,6 +119,10 @@ class RunFolder:
         """The path of a snapshot, whose name starts with its env step."""
         return self.path / "snapshots" / f"{name}.safetensors"
 
+    def saved(self, name: str) -> Path:
+        """The path of a policy file that a callback has named."""
+        return self.path / "saved" / f"{name}.safetensors"
+
     def policies(self) -> dict[int | None, Path]:
         """The policy files by env step, and last, under None, the run's own if it is not also a snapshot."""
         files: dict[int | None, Path] = {step: self.snapshot(step) for step in self.snapshot_steps()}

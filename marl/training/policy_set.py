@@ -18,6 +18,7 @@ from marl.replay.buffer import TrajectoryBuffer
 from marl.selfplay.matchmaker import TrainingMatchmaker, exploiter_of
 from marl.selfplay.payoffs import PayoffTable
 from marl.selfplay.pool import Pool
+from marl.training.scheduler import Scheduler
 from marl.vector.spec import VectorSpec
 
 
@@ -45,16 +46,25 @@ class PolicySet:
         if self.pool.schedule and self.pool.schedule.has_exploiters:
             shares += [(exploiter_of(name), name, selfplay.exploiter_share) for name in mapping.policies]
         self.learners: dict[str, Learner] = {}
+        self.schedulers: dict[str, Scheduler] = {}
+        """The scheduler of each learner that has scheduled settings."""
         for name, policy, share in shares:
             view = buffer.views[spec.game.agents.index(mapping.policies[policy])]
-            own = derive_seed(seed, "learner", name)
-            context = Context(
-                name, buffer, view, config.network, clock, spec.copies, config.device, own, share, config.record
-            )
-            self.learners[name] = load_algorithm(config.learner.algo)(config.learner, context)
+            own, chosen = derive_seed(seed, "learner", name), config.of_policy(policy)
+            settings, network = chosen.learner, chosen.network
+            context = Context(name, buffer, view, network, clock, spec.copies, config.device, own, share, config.record)
+            if settings.schedules:
+                scheduler = self.schedulers[name] = Scheduler(settings, clock)
+                settings, context = scheduler.settings, replace(context, revision=scheduler.revision)
+            self.learners[name] = load_algorithm(settings.algo)(settings, context)
         self.matchmaker = TrainingMatchmaker(
             spec.game, mapping, self.learners, here, self.pool, selfplay, derive_seed(seed, "dealer")
         )
+
+    def follow_schedules(self) -> None:
+        """Bring every scheduled setting up to the clock."""
+        for scheduler in self.schedulers.values():
+            scheduler.update()
 
     def conditions(self, seed: int) -> Conditions:
         """The conditions of evaluation, whose games may last as long as any has in training."""
@@ -83,7 +93,9 @@ class PolicySet:
     def live_lineup(self) -> Lineup:
         """The policies, which go on changing as training does."""
         config, mapping, game = self._config, self._mapping, self._game
-        learner = self.learners[next(iter(mapping.policies))]
+        learners = [self.learners[name] for name in mapping.policies]
+        is_stochastic = any(learner.network.is_stochastic for learner in learners)
+        epsilon = 0.0 if is_stochastic else learners[0].final_epsilon  # Beside one that samples, a Q-learner is greedy.
         return Lineup(
             config.env,
             config.pipeline,
@@ -96,9 +108,10 @@ class PolicySet:
             agents=list(game.agent_spaces),
             teams=game.teams,
             game=game.description.settings(list(game.agent_spaces)),
-            samples=learner.network.is_stochastic if config.sample == "auto" else config.sample,
-            epsilon=learner.final_epsilon,
+            samples=is_stochastic if config.sample == "auto" else config.sample,
+            epsilon=epsilon,
             trained_as=mapping.trained_as(),
+            algos={name: own.learner.algo for name, own in config.policies.items()},
         )
 
     def start_from(self, source: PlayerSpec) -> None:

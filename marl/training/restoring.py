@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from marl.config.settings import Config
+from marl.config.settings import Config, dotted
 from marl.errors import DamagedFileError, MarlError
 from marl.policies.lineup import Lineup
 from marl.policies.player_spec import PlayerSpec
@@ -23,12 +23,14 @@ _BEGINNING: dict[str, Any] = {
     "agent_steps": 0,
     "transitions": {},
     "experience": None,
+    "curriculum": {"stage": 0, "began": 0, "values": {}},
 }
 
 
 def experience_settings(config: Config) -> dict[str, Any]:
     """The settings that a saved buffer and saved envs depend on, and that a user may have edited since."""
-    return config.model_dump(mode="json", include={"env", "pipeline", "learner", "mapping", "selfplay"})
+    sections = {"env", "pipeline", "learner", "mapping", "selfplay", "policies", "data"}
+    return config.model_dump(mode="json", include=sections)
 
 
 class Restoration:
@@ -37,7 +39,7 @@ class Restoration:
     def __init__(self, saved: Saved | None, config: Config, workers_act: bool) -> None:
         self._saved, self._config = saved, config
         self._notes = list(saved.notes) if saved else []
-        self.state: dict[str, Any] = saved.state if saved else _BEGINNING
+        self.state: dict[str, Any] = _BEGINNING | (saved.state if saved else {})
         experience: Any = self.state["experience"]
         self._experience = experience if experience and self._fits(experience["settings"]) else None
         self.envs = self._experience["envs"] if self._experience and not workers_act else None
@@ -82,7 +84,9 @@ class Restoration:
         """What the user should know, given how many env copies could not be brought back."""
         if not self._saved or (self._experience and not begun_anew):
             return self._notes
-        if not self._experience:
+        if self._config.data.path:
+            note = "There is no saved replay that fits, so the recording is read again."
+        elif not self._experience:
             note = "There is no saved replay that fits, so it fills anew and the envs start new episodes."
         elif self._experience["envs"] is None:
             note = "The run was saved in the middle of a step that failed, so the envs start new episodes."
@@ -98,11 +102,11 @@ class Restoration:
 
     def _fits(self, then: dict[str, Any]) -> bool:
         """Settings that an earlier release lacked are ignored, as are precision, `info` or the folders of files."""
-        now = experience_settings(self._config)
+        now = dotted(experience_settings(self._config))
         return all(
-            _without_folders(now[part].get(key)) == _without_folders(then[part][key])
-            for part in then
-            for key in then[part].keys() - {"precision", "info"}
+            _without_folders(now.get(key)) == _without_folders(value)
+            for key, value in dotted(then).items()
+            if not key.endswith(("learner.precision", "env.info"))
         )
 
 

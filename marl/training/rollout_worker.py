@@ -88,6 +88,7 @@ class RolloutWorker:
         for _ in range(request.steps):
             runner.start_step()
             self._clock.step += self._vector.vector_spec.copies
+            self._policy_set.follow_schedules()
             decisions = runner.finish_step()
             by_name = {name: decisions[learner] for name, learner in learners.items() if learner in decisions}
             steps.append(StepSummary(by_name, runner.episodes, self._matchups(runner)))
@@ -101,6 +102,7 @@ class RolloutWorker:
 
     def _take_up(self, request: FragmentRequest, snapshots: dict[str, Any]) -> None:
         self._clock.step, self._clock.progress = request.clock.step, request.clock.progress
+        self._policy_set.follow_schedules()
         for name, learner in self._policy_set.learners.items():
             learner.take_briefing(request.briefings[name])
         self._snapshots = {

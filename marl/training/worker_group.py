@@ -28,8 +28,9 @@ from marl.vector.vector_env import split_evenly
 
 def history_with_fragments(config: Config) -> int:
     """How many steps of each seat a buffer keeps, if a whole fragment arrives before it is learned from."""
-    algorithm = load_algorithm(config.learner.algo)
-    return history(config) + (0 if algorithm.uses_replay or algorithm.is_synchronous else 2 * config.fragment_steps)
+    algorithms = [load_algorithm(own.algo) for own in config.learners]
+    needs_room = not all(algorithm.uses_replay or algorithm.is_synchronous for algorithm in algorithms)
+    return history(config) + 2 * config.fragment_steps * needs_room
 
 
 @dataclass
@@ -44,7 +45,7 @@ class WorkerGroup:
     """Workers that each play a fragment at the same time, with the same weights, so no result depends on their speed.
 
     The next fragment is played while this one is learned from. For a synchronous learner, a fragment is a rollout,
-    and is played with the newest weights.
+    and is played with the newest weights. Beside other learners, its rollout is played as several fragments.
     """
 
     episodes: list[Episode]
@@ -54,9 +55,11 @@ class WorkerGroup:
         self, config: Config, policy_set: PolicySet, buffer: TrajectoryBuffer, clock: Clock, on_ray: bool
     ) -> None:
         self._config, self._policy_set, self._buffer, self._clock = config, policy_set, buffer, clock
-        self._learner, self._next_step = next(iter(policy_set.learners.values())), clock.step
+        learners, self._next_step = policy_set.learners.values(), clock.step
+        self._synchronous = [learner for learner in learners if learner.is_synchronous]
+        self._are_all_synchronous = len(self._synchronous) == len(learners)
         self._default_steps = config.fragment_steps
-        if self._learner.uses_replay:
+        if any(learner.uses_replay for learner in learners):
             self._default_steps = max(min(config.fragment_steps, history(config) // 4), 1)
         self._steps: deque[tuple[StepSummary, ...]] = deque()
         self._snapshots: dict[str, PlayerSpec] = {}
@@ -116,7 +119,7 @@ class WorkerGroup:
     def _start_workers(self, on_ray: bool) -> None:
         config, seats = self._config, len(self._buffer.views)
         shares = split_evenly(range(config.env.copies), config.workers)
-        length = history(config) if self._learner.is_synchronous else 2 * self._default_steps + 2
+        length = history(config) if self._are_all_synchronous else 2 * self._default_steps + 2
         self._share: Any = lambda value: value
         start: Any = LocalHost
         if on_ray:
@@ -145,12 +148,12 @@ class WorkerGroup:
         self._steps += zip(*(fragment.steps for fragment in fragments), strict=True)
         self._bytes_per_step = sum(own.bytes for own in fragments) / (len(self._steps) * self._config.env.copies)
         self._weights_age = max(self._weights_age, self._next_step - self._weights_step)
-        if not (self._learner.is_synchronous or 0 < self._config.steps <= self._next_step):
+        if not (self._synchronous or 0 < self._config.steps <= self._next_step):
             self._request_fragments()
 
     def _request_fragments(self) -> None:
         copies, pool = self._config.env.copies, self._policy_set.pool
-        steps = self._learner.steps_to_update or self._default_steps
+        steps = min(learner.steps_to_update or self._default_steps for learner in self._policy_set.learners.values())
         if self._config.steps > self._next_step:
             steps = min(steps, -((self._next_step - self._config.steps) // copies))
         briefings = {name: learner.briefing() for name, learner in self._policy_set.learners.items()}

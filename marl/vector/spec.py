@@ -33,6 +33,10 @@ class VectorSpec:
     """Whether acting seats' raw observations and infos are passed on, as scripted players need."""
     share: range | None = None
     """The copies that are played here, if others are played elsewhere."""
+    records: bool = False
+    """Whether each episode comes with its trajectories, for a recording."""
+    is_offline: bool = False
+    """Whether the seats hold recorded trajectories, each at its own pace, and no env is stepped."""
 
     @property
     def own_copies(self) -> range:
@@ -42,7 +46,7 @@ class VectorSpec:
     @property
     def shares_screen(self) -> bool:
         """Whether all seats of a copy have the same frame."""
-        return self.game.family.has_fast_path and all(
+        return (self.game.family.has_fast_path and not self.is_offline) and all(
             view.pipeline.sight() == self.views[0].pipeline.sight() for view in self.views
         )
 

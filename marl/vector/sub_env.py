@@ -19,6 +19,7 @@ from marl.env.generators import GlobalGenerators
 from marl.env.info import InfoTally
 from marl.errors import MarlError
 from marl.pipeline.observation_spec import action_rows
+from marl.recordings.trajectory import EpisodeRecorder, Trajectory
 from marl.spaces.seat_spaces import find_mask
 from marl.vector.spec import VectorSpec
 
@@ -51,6 +52,8 @@ class Episode:
     """The metrics from each agent's `info`, by the agent's number."""
     learning: list[int] = field(default_factory=list)
     """In training, the agents that the live policies played."""
+    trajectories: list[Trajectory] = field(default_factory=list)
+    """All that was seen and done, if the episode is for a recording."""
 
     @property
     def is_cut(self) -> bool:
@@ -72,7 +75,8 @@ class SubEnv:
     def __init__(self, vector_spec: VectorSpec, index: int) -> None:
         self.index, self._vector_spec, spec = index, vector_spec, vector_spec.game
         pools = any(view.pipeline.max_pool for view in vector_spec.views)
-        gray = all(view.pipeline.grayscale for view in vector_spec.views) and not vector_spec.keeps_raw
+        needs_raw = vector_spec.keeps_raw or vector_spec.records
+        gray = all(view.pipeline.grayscale for view in vector_spec.views) and not needs_raw
         self._seed, self._seedings = derive_seed(vector_spec.seed, "copy", index), 0
         self._generators = GlobalGenerators(self._seed) if spec.draws_globally else None
         """The copy's own global generators, so that it plays the same in any worker and after a resume."""
@@ -81,6 +85,7 @@ class SubEnv:
             self.game = spec.new_game(pipeline, gray=gray, console=vector_spec.console)
         self.is_playing = False
         self.seen: list[AgentStep] = []
+        self.recorder: EpisodeRecorder | None = None
         self._sides, self._members = spec.sides, list(spec.members.values())
         self._is_team = [name in spec.team_spaces for name in spec.seats]
         self._decoders = [view.codec.decode_row for view in vector_spec.views]
@@ -111,6 +116,9 @@ class SubEnv:
         self._groups = self._new_groups() if self._vector_spec.game.team_spaces else {}
         self.is_playing = True
         self._tally: InfoTally | None = None
+        if self._vector_spec.records:
+            agents = self._vector_spec.game.agent_spaces
+            self.recorder = EpisodeRecorder([*agents], [*agents.values()])
         self._take(seen)
         if self._tally:
             self._tally.end_reset()
@@ -128,6 +136,8 @@ class SubEnv:
         if self._keeps_journal and self._steps_since_seed <= LONGEST_JOURNAL:
             self._journal.extend(actions)
         moves = actions if self._takes_indices else self._own_actions(actions)
+        if self.recorder:
+            self.recorder.act({step.seat: moves[step.seat] for step in self._agents_seen if step.status == ACTING})
         if self._generators:
             with self._generators:
                 seen = self.game.step(moves)
@@ -227,6 +237,8 @@ class SubEnv:
             if step.info and self._info_setting:
                 self._tally = self._tally or InfoTally(self._info_setting)
                 self._tally.add(step.seat, step.info)
+        if self.recorder:
+            self.recorder.see(seen)
         self.seen = self._agents_seen = seen
         if self._groups:
             by_agent, self.seen = {step.seat: step for step in seen}, []
@@ -259,6 +271,5 @@ class SubEnv:
             scores = [means[side] for side in sides]
         fingerprint, forfeiter = hash((self._fingerprint, *returns)), referee.forfeiter if referee else None
         info = self._tally.metrics() if self._tally else {}
-        return Episode(
-            self.index, self._steps, returns, scores, sides, capped, forfeiter, fingerprint, is_stopped, info
-        )
+        result = self.index, self._steps, returns, scores, sides, capped, forfeiter, fingerprint, is_stopped
+        return Episode(*result, info, trajectories=self.recorder.trajectories() if self.recorder else [])

@@ -159,7 +159,8 @@ def _prepare(target: Target, point: Point, cores: int, fixed: dict[str, Any], se
 def _is_finished(path: Path, config: Config) -> bool:
     run = RunFolder.open(path)
     then, now = dotted(run.settings()), dotted(config.model_dump(mode="json"))
-    ignored = _MACHINE if then.get("game.sides") else (*_MACHINE, *_NEW_IN_FORMAT_4)
+    ignored: tuple[str, ...] = _MACHINE if then.get("game.sides") else (*_MACHINE, *_NEW_IN_FORMAT_4)
+    ignored += tuple(f"policies.{name}.learner.precision" for name in config.policies)
     for key in (key for key in then if key not in ignored and then[key] != now.get(key)):
         raise MarlError(
             f"{path} was set up with {key} = {then[key]!r}, and not {now.get(key)!r}. Choose another --out."

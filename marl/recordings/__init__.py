@@ -1,0 +1,1 @@
+"""Recorded play: episodes as the env gave them, their files, and wrappers that record any env loop."""
