@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import ray
 import toy_envs
-from helpers import NIM, cli, cli_json, logged, train, trainer, transitions
+from helpers import NIM, ROOT, cli, cli_json, logged, train, trainer, transitions
 from ray.cluster_utils import Cluster
 
 import marl
@@ -154,3 +154,21 @@ def test_a_bad_address_is_refused_at_once(address, message):
 def test_ray_is_on_loopback(cluster):
     assert {node["NodeManagerAddress"] for node in ray.nodes()} == {"127.0.0.1"}
     assert "dashboard" not in cluster.head_node.all_processes  # It would call cloud metadata services.
+
+
+def test_mixed_learners_schedules_curricula_info_and_callbacks_work_on_ray(cluster):
+    sales = []
+
+    class Sales(marl.Callback):
+        def on_episode(self, run, metrics):
+            sales.append(metrics["info/sales"])
+
+    stages = [{"kwargs": {"worth": 0}, "until": "info/sales<=0"}]  # Nobody buys at any price.
+    learner = {"epsilon_start": "0:1 100%:0.5", "learning_starts": 8, "rollout_steps": 8, "batch_size": 8}
+    settings = {"curriculum": stages, "goal_episodes": 2, "learner": learner, "callbacks": [Sales], "steps": 96}
+    env = {"copies": 2, "kwargs": {"days": 4, "worth": 9}}
+    run = train(ROOT / "envs" / "pricing.py", algo="shop_0=dqn,shop_1=ppo", env=env, ray="auto", workers=1, **settings)
+    assert sales == sorted(sales)
+    assert set(sales) == {0, 0.5}
+    assert min(run.updates.values()) > 0
+    assert logged(run)[-1]["epsilon/shop_0"] == pytest.approx(0.5, abs=0.02)

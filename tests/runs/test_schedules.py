@@ -112,7 +112,7 @@ def test_what_cannot_be_followed_is_refused_before_training(setting, message, tm
 STAGES = [{"kwargs": {"level": 1}, "until": 12}, {"kwargs": {"level": 2}, "until": "info/level>=2"}]
 
 
-@pytest.mark.parametrize("options", [{}, {"workers": 1}, {"workers_act": True, "fragment_steps": 3}])
+@pytest.mark.parametrize("options", [{}, {"workers_act": True, "fragment_steps": 3}])
 def test_a_curriculum_goes_on_by_step_and_on_reaching_a_score(options):
     with trainer(Levels, steps=36, curriculum=STAGES, goal_episodes=4, set=SMALL, **options) as training:
         returns = [episode.returns[0] for _ in range(18) if not training.is_done for episode in training.step()]
