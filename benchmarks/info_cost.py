@@ -8,7 +8,7 @@ from learning.cases import located
 
 import marl
 
-ROUNDS, STEPS = 60, 20
+ROUNDS, STEPS = 24, 20
 
 
 def seconds_of(trainer):
@@ -26,7 +26,7 @@ for env, algo in ((located("envs/pricing.py"), "dqn"), (located("envs/pricing.py
         marl.Trainer(env, set={"env.info": False}, **settings) as plain,
     ):
         # Both make the same updates at the same steps, and take turns, so that the machine's noise hits both alike.
-        pairs = [(seconds_of(logging), seconds_of(plain)) for _ in range(10 + ROUNDS)][10:]
+        pairs = [(seconds_of(logging), seconds_of(plain)) for _ in range(4 + ROUNDS)][4:]
         step = 1e6 * sum(own for _, own in pairs) / (ROUNDS * STEPS * plain.config.env.copies)
         extra = 1e6 * median(a - b for a, b in pairs) / (STEPS * plain.config.env.copies)
     print(f"{env} with {algo}: {step:.0f} µs an env step, and {extra:.1f} µs more with info: {extra / step:+.1%}")

@@ -15,6 +15,8 @@ with tempfile.TemporaryDirectory() as folder:
     for algo in ("cql", "bc"):
         for seed in range(3):
             start, out = time.process_time(), Path(folder, f"{algo}-{seed}")
-            run = marl.train(data=games, algo=algo, seed=seed, evaluation={"games": 0}, out=out, quiet=True)
+            run = marl.train(data=games, algo=algo, steps="5k", seed=seed, evaluation={"games": 0}, out=out, quiet=True)
             spent, score = time.process_time() - start, marl.match(run, "random", games=1000, workers=0).score
-            print(f"{algo}, seed {seed}: score {score:.3f} after {run.step:,} updates and {spent:.0f} CPU s", flush=True)
+            print(
+                f"{algo}, seed {seed}: score {score:.3f} after {run.step:,} updates and {spent:.0f} CPU s", flush=True
+            )

@@ -11,7 +11,8 @@ import marl
 
 
 def test_the_worked_study_at_a_very_small_size():
-    prices = runpy.run_path(str(DOCS / "examples" / "pricing_study.py"))["study"]("study", steps=240, games=2)
+    script = runpy.run_path(str(DOCS / "examples" / "pricing_study.py"), run_name="pricing_study")
+    prices = script["study"]("study", steps=240, games=2)
     assert prices.shape == (3, 3, 2)
     assert ((prices >= 1) & (prices <= 3)).all()
     assert Path("study/prices.png").read_bytes().startswith(b"\x89PNG")

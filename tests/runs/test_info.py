@@ -76,6 +76,13 @@ def test_each_reduction_is_what_its_name_says(values):
     assert tally.metrics()[1] == pytest.approx(expected | {"x_max": max(values)}, abs=1e-6)
 
 
+def test_a_long_episode_is_reduced_as_it_goes():
+    tally = InfoTally({"x": ["mean", "min", "max"]})
+    for value in range(2501):
+        tally.add(0, {"x": value})
+    assert tally.metrics() == {0: {"x": 1250, "x_min": 0, "x_max": 2500}}
+
+
 def test_info_reaches_logs_evaluations_matches_and_reports():
     run = train(Gauges, steps=8, set=SMALL, evaluation={"games": 2})  # It stops in the middle of an episode.
     assert marl.resume(run, steps=12, quiet=True).evaluation["eval/info/level"] == 11

@@ -142,7 +142,8 @@ def test_conservative_q_learning_finds_the_best_of_random_play_and_cloning_does_
     assert runs[0].updates == {"shared": runs[0].step}
     player = marl.load(runs[1]).player("a", sample=True)
     player.act(np.zeros(2, np.float32))
-    assert player.probabilities() == pytest.approx([0.5, 0.3, 0.2], abs=0.1)
+    openings = [next(own.turns()).action for own in marl.Recording("games").trajectories]
+    assert player.probabilities() == pytest.approx(np.bincount(openings) / len(openings), abs=0.05)
     with pytest.raises(marl.MarlError, match="name one with --env"):
         marl.evaluate(runs[0])
 
