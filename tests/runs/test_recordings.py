@@ -114,6 +114,25 @@ def test_a_loop_of_ones_own_records_what_a_match_does(env):
     assert summary("games") == summary("matched")
 
 
+def test_env_workers_record_the_same():
+    for workers in (0, 1):
+        marl.match("random", "random", env=NIM, games=2, workers=workers, save_episodes=f"games-{workers}")
+    assert summary("games-0") == summary("games-1") != {}
+
+
+def test_the_env_that_a_recording_names_needs_trust_and_can_be_done_without():
+    Path("stranger.py").write_text("open('ran', 'w').close()")
+    record_loop(toy_envs.Duel(), lambda seen: 0)
+    with np.load(file := Path("games/episodes-000000.npz")) as arrays:
+        about = json.loads(arrays["about"].item())
+        about["source"]["env"]["id"] = str(Path("stranger.py").absolute())
+        np.savez(file, **dict(arrays) | {"about": json.dumps(about)})
+    with pytest.raises(marl.MarlError, match="--trust"):
+        train(None, data="games", steps=2)
+    assert marl.train(data="games", steps=2, set=["env.id="], quiet=True).updates == {"shared": 2}
+    assert not Path("ran").exists()
+
+
 def test_a_gymnasium_episode_that_is_left_is_truncated():
     with marl.save_episodes(gymnasium.make("CartPole-v1"), "games") as env:
         seen = [env.reset(seed=0)[0], env.step(1)[0]]
