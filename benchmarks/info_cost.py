@@ -8,7 +8,7 @@ from learning.cases import located
 
 import marl
 
-ROUNDS, STEPS = 24, 20
+ROUNDS, STEPS = 30, 20
 
 
 def seconds_of(trainer):
