@@ -59,7 +59,7 @@ class DataRunner:
         writers, owners = {view: view.writer(frames) for view in dict.fromkeys(views)}, np.full(len(status), "", object)
         floats = [own for place, view in enumerate(views) for own in view.floats(frames[place :: len(views)])]
         streams = {seat: self._turns(seat, own) for seat, own in seats.items()}
-        while turns := {seat: turn for seat, stream in streams.items() if (turn := next(stream, None))}:
+        while turns := {seat: owned for seat, stream in streams.items() if (owned := next(stream, None))}:
             for seat, (owners[seat], turn) in turns.items():
                 view = views[seat % len(views)]
                 status[seat], rewards[seat] = turn.status, turn.reward
