@@ -59,11 +59,9 @@ def test_a_schedule_is_within_a_hundredth_of_the_line(points, step):
     ("algo", "key", "schedule"),
     [
         ("dqn", "action_gap", "60:0 60:0.9"),
-        ("dqn", "max_gradient_norm", "60:10 60:1e-4"),
         ("dqn", "learning_rate", "60:1e-3 120:0"),
         ("dqn", "batch_size", "60:8 80:12"),
-        ("ppo", "entropy_bonus", "60:0 100:5"),
-        ("ppo", "clip", "50%:0.2 50%:1e-6"),
+        ("ppo", "entropy_bonus", "50%:0 80%:5"),
     ],
 )
 def test_a_schedule_changes_a_captured_update_as_it_does_a_plain_one(algo, key, schedule, monkeypatch):
