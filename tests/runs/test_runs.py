@@ -56,7 +56,21 @@ def test_help_imports_nothing_heavy():
 def test_the_lists_of_envs_and_algorithms():
     assert len(cli_json("envs")["installed"]["atari"]) == 24
     assert list(cli_json("algos")["algorithms"]) == [
-        *["dqn", "rainbow", "bootstrap", "pqn", "central-dqn", "branching", "vdn", "qmix", "ppo", "mappo", "apo"]
+        *[
+            "dqn",
+            "rainbow",
+            "bootstrap",
+            "pqn",
+            "central-dqn",
+            "branching",
+            "vdn",
+            "qmix",
+            "ppo",
+            "mappo",
+            "apo",
+            "bc",
+            "cql",
+        ]
     ]
 
 
