@@ -19,6 +19,8 @@ FOR_TEAMS = "simple_reference", "entombed_cooperative"
 def algorithms():
     print("| Env steps/s | Small | Large |")
     for name, algorithm in BUILT_IN.items():
+        if algorithm.online_algo:  # It steps no env.
+            continue
         cells = []
         for env in (SMALL, LARGE) if algorithm.teams == "if given" else FOR_TEAMS:
             starts = {"learning_starts": 200} if "learning_starts" in algorithm.Settings.model_fields else {}

@@ -8,7 +8,9 @@ from typing import Literal, get_args, get_origin
 from marl.config.settings import Config, RunSettings
 from marl.learners.apo import APOSettings
 from marl.learners.base import LearnerSettings
+from marl.learners.bc import BCSettings
 from marl.learners.bootstrap import BootstrapSettings
+from marl.learners.cql import CQLSettings
 from marl.learners.dqn import DQNSettings
 from marl.learners.ppo import PPOSettings
 from marl.learners.pqn import PQNSettings
@@ -51,12 +53,14 @@ LEARNERS = {
     "vdn and qmix": VDNSettings,
     "ppo, mappo and apo": PPOSettings,
     "apo": APOSettings,
+    "bc": BCSettings,
+    "cql": CQLSettings,
 }
 
 
 def table(title, model, prefix):
     lines = [f"\n## {title}\n", inspect.getdoc(model), "", "| Setting | Default | Meaning |", "|---|---|---|"]
-    for name in inspect.get_annotations(model):
+    for name in (name for name in inspect.get_annotations(model) if name in model.model_fields):
         field = model.model_fields[name]
         meaning = " ".join((field.description or "").split())
         if get_origin(field.annotation) is Literal:

@@ -57,6 +57,8 @@ class Exhibition:
         def on_frame(actions: Sequence[Any]) -> Sequence[Any]:
             overrides = before_frame() or {}
             self.frames += 1
+            if self._sub_env.recorder:
+                self._sub_env.recorder.act(overrides)
             return [overrides.get(agent, action) for agent, action in enumerate(actions)]
 
         self._sub_env.game.on_frame = on_frame

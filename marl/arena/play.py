@@ -1,6 +1,7 @@
 """A person against a player: by keyboard in Atari games, and by typing moves in others."""
 
 import ast
+import os
 import sys
 import threading
 from contextlib import ExitStack, closing, suppress
@@ -17,6 +18,7 @@ from marl.env.catalog import EnvName
 from marl.env.spec import GameSpec
 from marl.errors import MarlError, choose
 from marl.matches.conditions import PlayOptions, conditions_for
+from marl.matches.episodes import saving
 from marl.matches.pairings import pairings
 from marl.matches.players import PlayerName, find_player, name_player
 from marl.policies.player_spec import PlayerSpec
@@ -49,6 +51,7 @@ def play(
     max_steps: int | str | None = None,
     sample: bool | None = None,
     set: Assignments = (),  # noqa: A002 - the name of the flag
+    save_episodes: str | os.PathLike[str] | None = None,
     trust: bool = False,
 ) -> Played:
     """Play one game against `player`, as `agent` (by default the first) and any others of its side.
@@ -70,6 +73,7 @@ def play(
         playable = [spec.agents[number] for number, side in enumerate(spec.sides) if side in casts]
         agent = choose("agent for you to play", agent or playable[0], playable)
         cast = casts[spec.sides[spec.agents.index(agent)]]
+        conditions = cleanup.enter_context(saving(conditions, save_episodes))
         game = cleanup.enter_context(closing(Exhibition(conditions, cast)))
         window = Window.open() if isinstance(game.render(), np.ndarray) else None
         if window:

@@ -24,6 +24,8 @@ def match(
         bool, typer.Option("--until-clear", help="Stop once the winner is clear, or after --games (2,000).")
     ] = False,
     video: common.Video = None,
+    csv: common.Csv = None,
+    save_episodes: common.SaveEpisodes = None,
     seed: common.Seed = 0,
     sticky_actions: common.StickyActions = None,
     openings: common.Openings = 0,
@@ -38,7 +40,7 @@ def match(
 
     def work() -> MatchResult:
         if video:  # First, since this is the more likely to be refused.
-            marl.record(out=video, **arguments(context, "video", "games", "until_clear", "workers"))
+            marl.record(out=video, **arguments(context, "video", "games", "until_clear", "workers", *common.OUTPUTS))
         return marl.match(**arguments(context, "video"))
 
     common.report(work, describe_match, as_json)
@@ -56,6 +58,7 @@ def describe_match(result: MatchResult) -> str:
         lines += [_line(f"as {agent}", tally) for agent, tally in result.by_seat.items()]
         winner = {"a": result.a, "b": result.b}.get(result.winner or "")
         lines.append(f"{winner} is the better player." if winner else "It is not clear who is better.")
+    lines += common.describe_info(result.info, {"a": result.a, "b": result.b})
     lines.append(f"{result.distinct_games} of {result.games} games were distinct.")
     if result.capped:
         lines.append(describe_capped(result.capped))

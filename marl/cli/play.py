@@ -20,6 +20,7 @@ def play(
     max_steps: common.MaxSteps = None,
     sample: common.Sample = None,
     assignments: common.Rules = None,
+    save_episodes: common.SaveEpisodes = None,
     trust: common.Trust = False,
     as_json: common.Json = False,
 ) -> None:

@@ -94,7 +94,8 @@ def moved(config: Config, device: str, workers: int | None, on_ray: bool, game: 
     if is_cuda(machine.device) != is_cuda(config.device):
         table |= machine.share_cores(load_algorithm(config.learner.algo), False, workers)
     if machine.device != config.device and not has_native_bf16(machine.device):
-        table["learner"]["precision"] = "fp32"
+        for own in (table, *table["policies"].values()):
+            own["learner"]["precision"] = "fp32"
     if workers is None:  # The run may have had a whole cluster's workers.
         is_slow = game and slow_step_seconds(game, config.pipeline.frame_skip)
         most = machine.workers_for_slow_env() if is_slow else machine.cores

@@ -1,5 +1,6 @@
 """The `env` section."""
 
+from marl.env.info import InfoSetting
 from marl.settings import Arguments, Count, PositiveCount, Settings
 
 
@@ -14,6 +15,9 @@ class EnvSettings(Settings):
     """Copies of the env that training steps together."""
     episode_steps: Count = 0
     """Env steps after which a training episode is truncated; 0 for never."""
+    info: InfoSetting = True
+    """The numbers in `info` that are [logged](metrics.md): all, none, a list of keys, or keys with reductions, as in
+    `{price = ["mean", "max"], sold = "sum"}`. The reductions are `mean`, `sum`, `last`, `min` and `max`."""
     fast_path: bool = True
     """Drive the emulator directly in PettingZoo's Atari games, unless there are `pipeline.wrappers`."""
     roms: str = ""

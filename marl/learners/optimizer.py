@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from math import isfinite
 from typing import Any
 
@@ -66,15 +66,18 @@ class Optimizer:
     def update_function(self, loss: Callable[..., LossOutput], is_capturable: bool) -> Callable[..., Tensor | None]:
         """A function that takes a gradient step on a loss of its tensors, and returns the errors. See `Captured`."""
         most = _BATCH_SIZES_CAPTURED * (is_capturable and self._context.captures)
-        captured = Captured(
-            lambda *tensors: self._differentiate(loss(*tensors)),
-            self._network.is_capturable,
-            _UPDATES_BEFORE_CAPTURE,
-            most,
-        )
+
+        @lru_cache(1)
+        def captured(revision: int) -> Captured[_Gradients]:  # A graph holds the settings that it read as constants.
+            return Captured(
+                lambda *tensors: self._differentiate(loss(*tensors)),
+                self._network.is_capturable,
+                _UPDATES_BEFORE_CAPTURE,
+                most,
+            )
 
         def step(*tensors: Any) -> Tensor | None:
-            self._step(gradients := captured(*tensors))
+            self._step(gradients := captured(self._context.revision())(*tensors))
             return None if gradients.errors is None else gradients.errors.clone()
 
         return step

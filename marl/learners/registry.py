@@ -9,7 +9,9 @@ from pathlib import Path
 from marl.errors import MarlError, choose, user_code
 from marl.learners.apo import APO
 from marl.learners.base import Learner
+from marl.learners.bc import BC
 from marl.learners.bootstrap import Bootstrap
+from marl.learners.cql import CQL
 from marl.learners.dqn import DQN
 from marl.learners.ppo import MAPPO, PPO
 from marl.learners.pqn import PQN
@@ -32,6 +34,8 @@ BUILT_IN: dict[str, type[Learner]] = {
     "ppo": PPO,
     "mappo": MAPPO,
     "apo": APO,
+    "bc": BC,
+    "cql": CQL,
 }
 
 

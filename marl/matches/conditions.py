@@ -18,6 +18,7 @@ from marl.policies.lineup import Lineup
 from marl.policies.player_spec import PlayerSpec
 from marl.probing.default_pipeline import default_pipeline
 from marl.probing.inspection import inspect_env
+from marl.recordings.files import RecordingWriter
 from marl.settings import Count, PositiveCount, Settings, parse, respell
 
 MOST_STEPS = 27_000
@@ -60,6 +61,8 @@ class Conditions:
     epsilon: float = 0.0
     sample: bool | None = None
     """Whether trained players sample their actions; None to follow each one's policy file."""
+    recording: RecordingWriter | None = None
+    """Where the episodes are saved, if they are."""
 
 
 class _Changes(Settings):
@@ -107,7 +110,7 @@ def _precedence(lineup: Lineup) -> tuple[Any, ...]:
 
 
 def _agreed_env(trained: dict[str, Lineup]) -> EnvSettings:
-    if not trained:
+    if not (trained := {name: lineup for name, lineup in trained.items() if lineup.env.id}):
         raise MarlError("no player was trained on an env, so name one with --env.")
     first, lineup = next(iter(trained.items()))
     for name, other in trained.items():

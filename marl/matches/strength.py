@@ -10,6 +10,7 @@ from marl.matches.conditions import Conditions
 from marl.matches.episodes import own_cast, play_episodes
 from marl.matches.evaluation import evaluate_cast
 from marl.matches.match import play_match
+from marl.matches.tidy import player_info
 from marl.policies.player_spec import PlayerSpec
 
 _FIRST_EPISODES, _MOST_EPISODES = 8, 256
@@ -30,7 +31,9 @@ def measure_strength(
         figures["eval/return"] = fmean(own.returns[agent].mean for agent in trained)
         if own.reward_per_step:
             figures["eval/reward_per_step"] = fmean(own.reward_per_step[agent].mean for agent in trained)
+        figures |= {f"eval/info/{name}": mean for name, mean in own.mean_info(run.lineup.fixed).items()}
         return figures | {"eval/capped": own.capped / games}
+    figures |= {f"eval/info/{name}": figure.mean for name, figure in player_info(played).items()}
     if not conditions.game.is_contest:
         figures["eval/return"] = fmean(game.returns[0] for game in played)
     for name, own_games in matches.items() if conditions.game.is_contest else ():
@@ -46,7 +49,7 @@ def should_sample(conditions: Conditions, run: PlayerSpec, find: Callable[[str],
     game is known to hide nothing. A Q-learner samples only where its epsilon is shown to help.
     """
     assert run.lineup
-    game, is_stochastic = conditions.game, next(iter(run.lineup.networks.values())).is_stochastic
+    game, is_stochastic = conditions.game, any(own.is_stochastic for own in run.lineup.networks.values())
     if game.description.has_rivals and len(set(game.sides)) > 1:
         return is_stochastic and not game.description.is_perfect_information
     if not (is_stochastic or run.lineup.epsilon) or budget < 2 * _FIRST_EPISODES:

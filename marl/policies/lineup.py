@@ -57,7 +57,12 @@ class Lineup:
     """The numbers of the agents that each policy played in training, where that is known."""
     mixture: list[list[tuple[float, dict[str, str]]]] = field(default_factory=list)
     """For each side, the odds of each of some seatings. `seating` is then the likeliest."""
+    algos: dict[str, str] = field(default_factory=dict)
+    """The algorithm of each policy, if they had settings of their own."""
     trust: bool = False
+
+    def __repr__(self) -> str:
+        return f"Lineup({self.env.describe()!r}, policies={[*self.networks]}, step={self.step})"
 
     def player(self, agent: Any = None, *, sample: bool | None = None, seed: int | None = None) -> Player:
         """A player for one episode as `agent`, which can be left out in a game of one. A mixture is drawn from.
@@ -142,11 +147,11 @@ class Lineup:
             network.to(device)
         return self
 
-    def save(self, path: Path, origin: Origin | None = None) -> None:
+    def save(self, path: str | Path, origin: Origin | None = None) -> None:
         """Write the policy file. Weights that are not finite are refused. `origin` is that of the run that holds it."""
         for name, network in self.networks.items():
             network.check_finite(name)
-        state = self.state()
+        state, path = self.state(), Path(path).expanduser()
         save_state(path, "policy", state | {"origin": asdict(origin or Origin.of(path.parent, state))})
 
     def state(self) -> dict[str, Any]:
@@ -156,18 +161,19 @@ class Lineup:
                 "spaces": network.view.spaces.model_dump(),
                 "class": name_of(type(network)),
                 "head": network.head_settings.model_dump(),
+                **({"network": network.settings.model_dump(mode="json")} if self.algos else {}),
                 "weights": {key: weight.cpu() for key, weight in network.state_dict().items()},
             }
             for name, network in self.networks.items()
         }
         sections = {key: getattr(self, key).model_dump(mode="json") for key in ("env", "pipeline", "network", "game")}
-        about = {key: getattr(self, key) for key in _ABOUT}
+        about = {key: getattr(self, key) for key in _ABOUT} | ({"algos": self.algos} if self.algos else {})
         return sections | about | {"policies": policies}
 
     @classmethod
-    def read(cls, path: Path) -> Lineup:
+    def read(cls, path: str | Path) -> Lineup:
         """Read a policy file."""
-        state = load_state(path, "policy")
+        state = load_state(path := Path(path).expanduser(), "policy")
         folder = path.parent.parent if path.parent.name == "snapshots" else path.parent
         return cls.of(Origin(**state.pop("origin")).found_from(folder, state))
 
@@ -184,9 +190,11 @@ class Lineup:
                 observation_spec_of(spaces, pipeline, len(state["agents"]), teams),
                 design_named(policy["class"]),
             )
-            networks[name] = design(view, settings, design.Head(**policy["head"])).requires_grad_(False)
+            own = parse(NetworkSettings, policy.get("network", state["network"]), "network")
+            networks[name] = design(view, own, design.Head(**policy["head"])).requires_grad_(False)
             networks[name].take_weights(policy["weights"])
             if agents := state["trained_as"].get(name.partition("@")[0]):
                 networks[name].keep_to_agents(agents)
         env, game = parse(EnvSettings, state["env"], "env"), parse(GameSettings, state["game"], "game")
-        return cls(env, pipeline, settings, networks=networks, game=game, **{key: state[key] for key in _ABOUT})
+        about = {key: state[key] for key in _ABOUT} | {"algos": state.get("algos", {})}
+        return cls(env, pipeline, settings, networks=networks, game=game, **about)

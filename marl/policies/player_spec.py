@@ -36,7 +36,7 @@ class PlayerSpec:
         """The texts that may name code which it needs in order to play. The env that it was trained on is not one."""
         if not self.lineup:
             return [self.name]
-        return [self.lineup.network.encoder, *(name_of(type(network)) for network in self.lineup.networks.values())]
+        return [text for own in self.lineup.networks.values() for text in (own.settings.encoder, name_of(type(own)))]
 
     @property
     def is_scripted(self) -> bool:

@@ -114,6 +114,7 @@ class TrainingMatchmaker:
             self.recent_returns.append(episode.returns)
         for side, name, members in zip(self._sides, matchup.names, self._members, strict=True):
             if name in self._learners and (side == matchup.challenger) == bool(matchup.rival):
+                episode.learning.extend(members)
                 for agent in members:
                     self._figures[f"return/{self._agents[agent]}"].append(episode.returns[agent])
         if matchup.challenger is not None:

@@ -14,6 +14,7 @@ from marl.replay.device_frames import DeviceFrames
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 NATURE = ROOT / "benchmarks/same-work/pong-dqn.toml"
+ONLINE = [name for name, algorithm in registry.BUILT_IN.items() if not algorithm.online_algo]
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 SMALL_PONG = {"frame_skip": 4, "grayscale": True, "resize": [21, 23], "frame_stack": 3, "perspective": "both"}
 
@@ -66,7 +67,7 @@ def first_gradients(device, target, algo, monkeypatch, **settings):
 @pytest.mark.parametrize(
     ("target", "algo"),
     [
-        *((toy_envs.Duel, algo) for algo in registry.BUILT_IN),
+        *((toy_envs.Duel, algo) for algo in ONLINE),
         *((target, "dqn") for target in (toy_envs.Signal, "pong", NATURE)),
     ],
 )
@@ -80,7 +81,7 @@ def test_losses_and_gradients_are_those_of_plain_updates_on_the_cpu(device, targ
 
 
 @needs_gpu
-@pytest.mark.parametrize("algo", registry.BUILT_IN)
+@pytest.mark.parametrize("algo", ONLINE)
 def test_checkpoints_move_between_gpu_and_cpu(algo):
     run = train(toy_envs.Duel, algo=algo, steps=2000, device="cuda", evaluation={"games": 2})
     updates = [run.updates["shared"]]
