@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from marl.runs.supervisor import Interrupted
 
 LAUNCHED = time.monotonic()
+OUTPUTS = ("csv", "save_episodes")
+"""The options that save what was played, which a video of one more game does not take."""
 
-Target = Annotated[
-    str,
-    typer.Argument(metavar="TARGET", help="A preset (pong), an env's name, a .toml or .py file, or module:factory."),
-]
+_TARGET = typer.Argument(
+    metavar="TARGET", help="A preset (pong), an env's name, a .toml or .py file, or module:factory."
+)
+Target = Annotated[str, _TARGET]
+OptionalTarget = Annotated[str | None, _TARGET]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Import code that a run names, though you never named it.")]
 Seed = Annotated[int, typer.Option(help="The source of all randomness.")]
@@ -44,7 +47,14 @@ Env = Annotated[str | None, typer.Option(help="The env. By default, the one that
 StickyActions = Annotated[float | None, typer.Option(help="By default, 0.25 in Atari games.")]
 Openings = Annotated[int, typer.Option(help="Env steps that open each game at random.")]
 Video = Annotated[Path | None, typer.Option(metavar="FILE", help="Also film one game, as .mp4 or .gif.")]
-Algo = Annotated[str | None, typer.Option(help="One of `marl algos`, or file.py:Class.")]
+Csv = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write each agent's return and info in each episode as a table.")
+]
+SaveEpisodes = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="Add the episodes to a recording, for `marl train --data`.")
+]
+Data = Annotated[Path | None, typer.Option(metavar="FOLDER", help="Learn from this recording, and not by playing.")]
+Algo = Annotated[str | None, typer.Option(help="One of `marl algos`, file.py:Class, or AGENT=dqn,AGENT=ppo.")]
 SelfPlay = Annotated[str | None, typer.Option(help="none, latest, uniform, pfsp, league, psro or file.py:Class.")]
 PresetEnv = Annotated[str | None, typer.Option(help="Run the preset on this env.")]
 Steps = Annotated[str | None, typer.Option(metavar="N", help="Env steps, such as 200k or 1.5M.")]
@@ -56,6 +66,11 @@ Sample = Annotated[
 Rules = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="env.kwargs.NAME, game.kind or game.sides.")
 ]
+StopAt = Annotated[str | None, typer.Option(metavar="GOAL", help="Stop early, as with 'eval/score/random>=0.95'.")]
+Callbacks = Annotated[
+    list[str] | None, typer.Option("--callback", metavar="FILE.py:CLASS", help="A marl.Callback. May be repeated.")
+]
+Wandb = Annotated[str | None, typer.Option(metavar="PROJECT", help="Log to this Weights & Biases project too.")]
 Init = Annotated[str | None, typer.Option(metavar="PLAYER", help="Start from this saved policy.")]
 
 
@@ -85,6 +100,16 @@ def with_interval(figure: Any) -> str:
     return f"{figure.mean:.4g}" + (
         "  (95% interval {:.4g} to {:.4g})".format(*figure.interval) if figure.interval else ""
     )
+
+
+def describe_info(info: dict[str, dict[str, Any]], labels: dict[str, str] | None = None) -> list[str]:
+    """Lines for the metrics from the env's `info`, each for every agent or player."""
+    lines = []
+    for name, figures in info.items():
+        labelled = [((labels or {}).get(who, who), figure) for who, figure in figures.items()]
+        width = max(len(label) for label, _ in labelled)
+        lines += [f"{name}:", *(f"  {label:{width}}  {with_interval(figure)}" for label, figure in labelled)]
+    return lines
 
 
 def _reserve_stdout() -> TextIO:
