@@ -36,11 +36,14 @@ class _ExportedPolicy(nn.Module):
         super().__init__()
         self.playing = playing
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        *observations, legal = inputs
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        network, (*seen, legal) = self.playing.network, inputs
+        if network.state_size:
+            seen[-1] = network.advance(seen[:-1], seen[-1])
         noise = torch.rand_like(legal.float()).clamp(SMALLEST_NOISE, 1 - SMALLEST_NOISE)
-        (actions, probabilities), tree = self.playing(observations, legal, noise), self.playing.network.view.codec.tree
-        return actions + tree.starts[0] if tree.kind == "number" else actions, probabilities
+        (actions, probabilities), tree = self.playing(seen, legal, noise), network.view.codec.tree
+        states = [network.note_actions(seen[-1], actions, legal)] if network.state_size else []
+        return actions + tree.starts[0] if tree.kind == "number" else actions, probabilities, *states
 
 
 def export(
@@ -56,6 +59,7 @@ def export(
     The model takes batches of the arrays in `Player.inputs()`, and gives `action`: the action itself for a Discrete
     space, and otherwise the joint index or the parts, as in `marl.flatten_actions`. It draws that action if the
     policy samples, unless `sample` says otherwise. The second output is the action `probabilities`.
+    A policy with memory takes a `state` too, which is zeros at first and then the last turn's third output.
     """
     path, lineup = Path(out or "policy.onnx").expanduser(), load(player, trust=trust).sampling(sample)
     if not out and path.exists():
@@ -70,13 +74,12 @@ def export(
     if name in lineup.agents and seat in lineup.teams and network.member(0):
         seat, network = name, lineup.network_of(name)
 
-    if network.state_size:
-        raise MarlError("a network that carries state from turn to turn cannot be exported. Play it with marl.load.")
     view = network.view
     frames = np.zeros((2, view.pipeline.frame_stack, view.frame_bytes), np.uint8)
-    arrays = [*view.present(frames, np.zeros(2, int)), np.ones((2, *view.codec.mask_shape), bool)]
-    names = [f"{shown.kind}_{number}" for number, shown in enumerate(view.inputs)] + ["mask"]
-    repeats = [shown.repeats for shown in view.inputs] + [1]
+    states = [np.zeros((2, network.state_size), np.float32)] if network.state_size else []
+    arrays = [*view.present(frames, np.zeros(2, int)), *states, np.ones((2, *view.codec.mask_shape), bool)]
+    names = [f"{shown.kind}_{number}" for number, shown in enumerate(view.inputs)] + ["state"] * len(states) + ["mask"]
+    repeats = [shown.repeats for shown in view.inputs] + [1] * (len(states) + 1)
     write_atomically(path, _to_onnx(Playing(network, lineup.samples, lineup.epsilon), arrays, names, repeats))
     shapes = {
         name: f"{array.dtype} [{'batch' if count == 1 else f'batch * {count}'}, {', '.join(map(str, array.shape[1:]))}]"
@@ -94,7 +97,7 @@ def _to_onnx(playing: Playing, arrays: list[Array], names: list[str], repeats: l
             _ExportedPolicy(playing).eval(),
             tuple(torch.from_numpy(array.copy()) for array in arrays),
             input_names=names,
-            output_names=["action", "probabilities"],
+            output_names=["action", "probabilities", *(["next_state"] if "state" in names else [])],
             dynamic_shapes=(tuple({0: batch if count == 1 else count * batch} for count in repeats),),
             verbose=False,
         )

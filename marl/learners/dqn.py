@@ -1,6 +1,7 @@
 """DQN (Mnih et al. 2015), with each of its usual extensions as a setting."""
 
 import copy
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,14 +13,24 @@ from torch import Tensor
 from marl.arrays import Array
 from marl.compute.cpu_graph import mapped
 from marl.learners.base import Context, Workload
-from marl.learners.losses import categorical_losses, mean_of_branches, pick, project, td_losses, weighted_loss
+from marl.learners.losses import (
+    categorical_losses,
+    lambda_returns,
+    mean_of_branches,
+    pick,
+    project,
+    td_losses,
+    weighted_loss,
+)
 from marl.learners.optimizer import LossOutput
 from marl.learners.q_learner import QLearner, QSettings
 from marl.networks.head import best_legal
+from marl.networks.memory import unrolling_once
 from marl.networks.network import Network
 from marl.policies.policy import Turn
 from marl.replay.batch import Batch
 from marl.replay.prioritized import PrioritizedReplay
+from marl.replay.sequences import Windows
 from marl.replay.steps import StepIndices
 from marl.replay.uniform import UniformReplay
 from marl.settings import Count, PositiveCount, Share
@@ -46,8 +57,12 @@ class DQNSettings(QSettings):
     """Let the online network choose the action that the target network values."""
     n_step: PositiveInt = 3
     """An agent's own turns whose rewards are summed before bootstrapping."""
+    trace_decay: Share = 0.0
+    """Above 0, targets are lambda-returns with this lambda, over `sequence_length` turns, and `n_step` is unused."""
     cut_returns: bool = True
-    """End an n-step return before a random action (Watkins 1989), so that exploring does not bias it."""
+    """End an n-step or lambda-return before a random action (Watkins 1989), so that exploring does not bias it."""
+    burn_in: NonNegativeInt = 4
+    """With `network.memory`, the turns before each sequence that only refresh its stored state."""
     prioritized: bool = False
     """Replay decisions in proportion to their last error, to the power `priority_exponent`."""
     priority_exponent: Share = 0.5
@@ -76,6 +91,8 @@ class DQNSettings(QSettings):
     def _check_atoms(self) -> Self:
         if self.atoms == 1 or self.support[0] >= self.support[1]:
             raise ValueError("learner.atoms should be 0 or at least 2, and learner.support should be [lowest, highest]")
+        if self.atoms and self.trace_decay:
+            raise ValueError("lambda-returns (learner.trace_decay) need learner.atoms = 0")
         return self
 
 
@@ -102,6 +119,8 @@ class DQN(QLearner):
             round(steps / context.share) for steps in (settings.update_every, settings.target_every)
         )
         self._is_branched = bool(context.view.codec.shape) and self.teams != "decentralized"
+        needs_sequences = settings.trace_decay or self.reader.has_memory
+        self._window = min(settings.sequence_length, settings.batch_size) if needs_sequences else 1
         self._outgrew_support = torch.tensor(False, device=context.device)
         self._new_errors: list[tuple[StepIndices, Tensor]] = []
         self._drawn: list[list[Any]] = []
@@ -183,7 +202,12 @@ class DQN(QLearner):
     def loss(self, batch: Batch, weights: Tensor | None) -> LossOutput:
         """The loss of a batch."""
         settings = self.settings
-        with self.optimizer.autocast(), self.network.exploring(self.noise), self.target.exploring(self.noise):
+        with (
+            self.optimizer.autocast(),
+            self.network.exploring(self.noise),
+            self.target.exploring(self.noise),
+            unrolling_once(self.network) if self.reader.has_memory else nullcontext(),
+        ):
             with self.network.learning():
                 outputs = self.network(batch.observations)
                 taken = pick(outputs, batch.actions, atoms=settings.atoms > 0)
@@ -222,6 +246,9 @@ class DQN(QLearner):
             means = batch.rewards + batch.discounts * (best * support).sum(dim=-1)
             self._outgrew_support |= ((means < support[0]) | (means > support[-1])).any()
             return project(best, batch.rewards, batch.discounts, support)
+        if batch.continues is not None:
+            decay = self.settings.trace_decay
+            return lambda_returns(batch.rewards, batch.discounts, best, batch.continues, decay, self._window)
         return torch.addcmul(batch.rewards, batch.discounts, best)
 
     def weights(self, decisions: StepIndices) -> Tensor | None:
@@ -229,7 +256,8 @@ class DQN(QLearner):
         if not isinstance(self.replay, PrioritizedReplay):
             return None
         first = self.settings.importance_exponent
-        return self.network.tensor(self.replay.weights(decisions, first + (1 - first) * self.clock.progress))
+        exponent = first + (1 - first) * self.clock.progress
+        return self.network.tensor(self.replay.weights(decisions, exponent, self._window))
 
     def figures(self, values: Tensor) -> dict[str, Tensor]:
         """What to log about the values of the actions taken."""
@@ -252,7 +280,7 @@ class DQN(QLearner):
             "target": self.target.state_dict(),
             "replay": self.replay.state(),
             "schedule": schedule,
-            "drawn": self._drawn,
+            "drawn": mapped(Tensor.clone, self._drawn),  # Sequences appear twice in a batch, and a file has no links.
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -273,19 +301,37 @@ class DQN(QLearner):
         if self.is_built_in and not settings.prioritized:
             batch_bytes = 2 * settings.batch_size * view.frame_bytes * view.pipeline.frame_stack
             count = max(min(_MOST_BYTES_IN_A_DRAW // batch_bytes, _MOST_BATCHES_IN_A_DRAW), 1)
-        self._decisions = decisions = self.replay.sample(count * settings.batch_size)
-        whole = Batch.read(self.buffer, decisions, settings.n_step, settings.discount, self.network.device)
-        if settings.center_rewards:
-            whole = replace(whole, rewards=self.centered(whole.rewards, whole.discounts))
-        batches = whole.split(count)
+        if settings.trace_decay or self.reader.has_memory:
+            batches, weights = self._draw_sequences(count)
+        else:
+            self._decisions = self.replay.sample(count * settings.batch_size)
+            batches, weights = self._read(settings.n_step).split(count), self.weights(self._decisions)
         if self.network.is_new:
             self.network.calibrate(batches[0].observations)
             self.target.calibrate(batches[0].observations)
-        weights = self.weights(decisions)
         shares = [weights] * count
         if weights is not None and count > 1:
             shares = [own.contiguous() for own in weights.chunk(count, dim=-1)]
         self._drawn = [[share, *vars(batch).values()] for share, batch in zip(shares, batches, strict=True)]
+
+    def _draw_sequences(self, count: int) -> tuple[list[Batch], Tensor]:
+        """Batches of consecutive transitions, and their weights."""
+        settings, tensor, length = self.settings, self.network.tensor, self._window
+        windows = Windows.sample(self.replay, count * (settings.batch_size // length), length, self.rng)
+        self._decisions = decisions = windows.decisions
+        whole = self._read(steps := 1 if settings.trace_decay else settings.n_step)
+        if settings.trace_decay:
+            whole = replace(whole, continues=tensor(windows.continues & ~self.buffer.exploratory(decisions.after(1))))
+        batches = whole.split(count)
+        if self.reader.has_memory:
+            batches = self.reader.with_sequences(batches, windows, steps, settings.burn_in)
+        weights = self.weights(decisions)
+        return batches, tensor(windows.weights) if weights is None else weights * tensor(windows.weights)
+
+    def _read(self, steps: int) -> Batch:
+        """The transitions of the last draw."""
+        batch = Batch.read(self.buffer, self._decisions, steps, self.settings.discount, self.network.device)
+        return replace(batch, rewards=self.centered(batch.rewards, batch.discounts))
 
     def _gaps(self, outputs: Tensor, batch: Batch) -> Tensor:
         """How far the value of each action taken is below that of the best legal one."""

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -73,20 +72,22 @@ def weighted_loss(losses: Tensor, weights: Tensor | None) -> Tensor:
     return means.sum() if means.ndim else means
 
 
-def lambda_returns(rewards: Array, discounts: Array, next_values: Array, continues: Array, weight: float) -> Array:
+def lambda_returns[Rows: (Array, Tensor)](
+    rewards: Rows, discounts: Rows, next_values: Rows, continues: Rows, weight: float, longest: int = 0
+) -> Rows:
     """Peng's Q(lambda) returns (Peng and Williams 1996) for trajectories that lie end to end.
 
     `continues` says whether the next row follows in the same episode. Where it does not, the return
-    bootstraps from `next_values` alone.
+    bootstraps from `next_values` alone. Given the `longest` run of rows, no value is read, so it can be captured.
     """
-    assert rewards.shape == discounts.shape == next_values.shape == continues.shape
+    assert rewards.shape[-1:] == discounts.shape == next_values.shape[-1:] == continues.shape
     carried = discounts * weight * continues
-    returns: Array = rewards + (discounts - carried) * next_values
+    returns = rewards + (discounts - carried) * next_values
     # returns[i] += carried[i] * returns[i + 1], from the end, by doubling the span that each row has summed.
     span = 1
-    while np.any(carried):
-        returns[:-span] += carried[:-span] * returns[span:]
-        carried[:-span] *= carried[span:]
+    while span < longest if longest else carried.any():
+        returns[..., :-span] += carried[:-span] * returns[..., span:]
+        carried[:-span] = carried[:-span] * carried[span:]
         span *= 2
     return returns
 

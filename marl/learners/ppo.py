@@ -13,6 +13,7 @@ from marl.compute.hardware import use_threads
 from marl.learners import transforms
 from marl.learners.base import Context, Learner, LearnerSettings, Workload
 from marl.learners.losses import advantages, clipped_losses, td_losses
+from marl.learners.memory import InputReader
 from marl.learners.optimizer import LossOutput, Optimizer
 from marl.learners.transforms import WholeBatch
 from marl.networks import distributions
@@ -41,6 +42,8 @@ class PPOSettings(LearnerSettings):
     """The weight of the critic's loss, which is measured in standard deviations of the returns."""
     shared_torso: bool = False
     """Let the critic share the actor's dense layers too, and not only its encoders. It has no effect in `mappo`."""
+    sequence_length: PositiveInt = 16
+    """With `network.memory`, the consecutive turns that gradients flow back through."""
     transforms: list[str] = []
     """Functions, as `file.py:function`, that see each whole batch before its advantages are computed."""
 
@@ -72,6 +75,7 @@ class PPO(Learner):
         self._deciders = self.network.tensor(np.eye(codec.deciders[-1] + 1, dtype=np.float32)[codec.deciders])
         """[parts, members]. Each member of a decentralized team has its own ratio of probabilities."""
         self._old_log_probs = context.add_column("log_probs", (self._deciders.shape[1],))
+        self.reader = InputReader(self.network, context, settings.sequence_length, self.is_built_in)
         self._fresh: list[StepIndices] = []
         self._steps_left = settings.rollout_steps + 1  # A step's decisions come in after its `learn`.
         self._step = self.optimizer.update_function(self._loss, self.is_built_in)
@@ -111,6 +115,7 @@ class PPO(Learner):
         with ExitStack() as undo:
             if not self._sees_pictures:  # Idle threads spin for a while, on the cores that the envs need next.
                 use_threads(1, undo)
+            self.reader.record(turn)
             outputs = self._outputs(*map(tensor, turn.inputs(self.network)))
             actions = distributions.sample(outputs.cpu().numpy(), legal, self._codec.is_continuous, self.rng)
             log_probs = self._log_probs(outputs, tensor(legal), tensor(actions))
@@ -174,7 +179,7 @@ class PPO(Learner):
     def _values(self, indices: StepIndices) -> Array:
         with torch.no_grad(), self.optimizer.autocast():
             pieces = in_batches(np.arange(len(indices)), self.settings.batch_size)
-            values = [self.network.policy_and_value(self.buffer.inputs(indices[rows]))[1] for rows in pieces]
+            values = [self.network.policy_and_value(self.reader.inputs(indices[rows]))[1] for rows in pieces]
         return torch.cat(values).cpu().numpy()
 
     def _optimize(self, decisions: StepIndices, advantages: Array, targets: Array) -> None:
@@ -184,8 +189,8 @@ class PPO(Learner):
         columns = legal, actions.reshape(legal.shape[:2]), old_log_probs, advantages, targets
         network.critic.rescale(network.tensor(targets))
         for _ in range(self.settings.epochs):
-            for rows in in_batches(self.rng.permutation(len(decisions)), self.settings.batch_size):
-                seen = [*map(network.tensor, self.buffer.inputs(decisions[rows]))]
+            for rows in in_batches(self.reader.shuffled(len(decisions), self.rng), self.settings.batch_size):
+                seen = [*map(network.tensor, self.reader.inputs(decisions[rows]))]
                 self._step(seen, *(network.tensor(column[rows]) for column in columns))
         if network.settings.normalize:  # Only now, so that the ratios above compare like with like.
             self._calibrate(decisions)

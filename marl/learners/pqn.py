@@ -70,7 +70,7 @@ class PQN(QLearner):
                 self._fresh = []
         for _ in range(-(-len(self._batches) // self._steps_left)):
             (decisions, targets), tensor = self._batches.popleft(), self.network.tensor
-            self._step([*map(tensor, self.buffer.inputs(decisions))], tensor(self.buffer.actions(decisions)), targets)
+            self._step([*map(tensor, self.reader.inputs(decisions))], tensor(self.buffer.actions(decisions)), targets)
 
     def state(self) -> dict[str, Any]:
         """A Q-learner's state, the rollout being collected, and the minibatches still to fit."""
@@ -106,10 +106,10 @@ class PQN(QLearner):
         rewards = self.centered(ahead.rewards, ahead.discounts)
         targets = lambda_returns(rewards, ahead.discounts, next_values, rollout.continues, settings.trace_decay)
         for _ in range(settings.epochs):
-            for rows in in_batches(self.rng.permutation(len(decisions)), settings.batch_size):
+            for rows in in_batches(self.reader.shuffled(len(decisions), self.rng), settings.batch_size):
                 self._batches.append((decisions[rows], self.network.tensor(targets[rows])))
 
     def _best_values(self, indices: StepIndices) -> Tensor:
         with torch.no_grad(), self.optimizer.autocast():
-            scores = self.network(self.buffer.inputs(indices))
+            scores = self.network(self.reader.inputs(indices))
         return pick(scores, best_legal(scores, self.network.tensor(self.buffer.masks(indices))))

@@ -4,11 +4,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from pydantic import model_validator
+from pydantic import PositiveInt, model_validator
 
 from marl.arrays import Array, derive_seed
 from marl.learners.base import Context, Learner, LearnerSettings, Workload
 from marl.learners.losses import centered
+from marl.learners.memory import InputReader
 from marl.learners.optimizer import Optimizer
 from marl.networks.network import Network
 from marl.policies.policy import GreedyPolicy, RandomPolicy, Turn
@@ -38,6 +39,8 @@ class QSettings(LearnerSettings):
     """Env steps over which the chance falls linearly; 0 for a quarter of the budget."""
     center_rewards: bool = False
     """Learn values less the mean reward for each step (Naik et al. 2024). It helps where the discount is near 1."""
+    sequence_length: PositiveInt = 16
+    """The consecutive turns that are learned from together, with `network.memory` or lambda-returns from replay."""
 
     @model_validator(mode="after")
     def _check_centering(self) -> Self:
@@ -56,6 +59,7 @@ class QLearner(Learner):
         head = self.Network.Head(**settings.model_dump(include=set(self.Network.Head.model_fields)))
         self.network = self.Network(context.view, context.network, head, context.seed).to(context.device)
         self.optimizer = Optimizer(self.network, settings, context)
+        self.reader = InputReader(self.network, context, settings.sequence_length, self.is_built_in)
         self._greedy = GreedyPolicy(self.network, self.is_built_in and context.captures)
         self._random = RandomPolicy(derive_seed(context.seed, "draws"))
         self.rng = self._random.rng
@@ -93,6 +97,7 @@ class QLearner(Learner):
 
     def act(self, turn: Turn) -> Array:
         """Epsilon-greedy legal actions."""
+        self.reader.record(turn)
         chosen = self.choose_with_noise(turn)
         # Each part of an action explores by its own chance, as each member of a team would.
         explores = (self.epsilons()[turn.indices.seats] > self.rng.random(chosen.shape).T).T

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from marl.arrays import Array
 from marl.compute.hardware import full_precision
 from marl.errors import MarlError
+from marl.networks.attention import SetPooling
 from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
 from marl.networks.head import HeadSettings, best_legal
@@ -61,7 +62,7 @@ class Actor(Network):
     is_continuous: Tensor
 
     def build(self) -> None:
-        self.encoders = Encoders(self.view, self.settings)
+        self.encoders = self.build_encoders()
         widths = [self.encoders.width, *self.settings.layers]
         self.torso = dense_stack(widths, self.settings.layer_norm)
         self.last = Dense(widths[-1], self.view.action_count)
@@ -118,12 +119,31 @@ class TeamActorCritic(DecentralizedNetwork):
 
     def build(self) -> None:
         super().build()
-        self.overview = Encoders(self.view, self.settings, chosen=self.view.overview)
-        self.critic = Critic(self.overview.width, self.settings)
+        view, settings = self.view, self.settings
+        # With attention, the critic reads the members through their own encoders, and the overview is what is left.
+        chosen = slice(view.kinds[-1].inputs.stop, None) if settings.attention else view.overview
+        self.overview = Encoders(view, settings, chosen=chosen) if view.inputs[chosen] else None
+        widths = [self.member(kind.members[0]).encoders.width for kind in view.kinds if settings.attention]
+        self.poolings = nn.ModuleList(SetPooling(width, settings.layer_norm) for width in widths)
+        members = len(widths) * SetPooling.width or len(view.spaces.members) * settings.memory_size * settings.memory
+        self.critic = Critic(members + (self.overview.width if self.overview else 0), settings)
 
     def policy_and_value(self, observations: Sequence[Array | Tensor]) -> tuple[Tensor, Tensor]:
         """The actors' outputs, and the critic's values."""
-        return self(observations), self.critic(self.overview([self.tensor(batch) for batch in observations]))
+        outputs, seen, settings = [], [], self.settings
+        if self.overview and not (settings.attention or settings.memory):
+            return self(observations), self.critic(self.overview([self.tensor(batch) for batch in observations]))
+        for place, (actor, inputs) in enumerate(self.member_inputs(observations)):
+            encoded = actor.encoders(inputs)
+            outputs.append(actor.distribution(actor.torso(encoded)))
+            members = encoded.unflatten(0, (-1, len(self.view.kinds[place].members)))
+            if settings.attention:
+                seen.append(self.poolings[place](members))
+            else:  # What the members will do depends on their memories, and so does the return.
+                seen.append(members[..., -settings.memory_size :].flatten(1))
+        if self.overview:
+            seen.append(self.overview([self.tensor(batch) for batch in observations]))
+        return self.in_team_order(outputs), self.critic(torch.cat(seen, dim=1) if len(seen) > 1 else seen[0])
 
     def choose(self, observations: Sequence[Array | Tensor], legal: Array | Tensor) -> Tensor:
         return _likeliest(self, observations, legal)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from marl.errors import user_code
+from marl.networks.attention import Entities, entity_inputs
 from marl.networks.keypoints import Keypoints
 from marl.networks.scale import Rescale, RunningScale, symlog
 from marl.networks.settings import NetworkSettings
@@ -145,11 +146,14 @@ class Encoders(nn.Module):
     ) -> None:
         """Only the `chosen` inputs are read. Team members with equal spaces share an encoder."""
         super().__init__()
-        self.parts, self._chosen = nn.ModuleList(), chosen
+        self.parts, self._chosen = nn.ModuleList(), slice(*chosen.indices(len(view.inputs)))  # A state may follow.
         self._repeats = [spec.repeats for spec in view.inputs[chosen]]
-        for spec in view.inputs[chosen]:
+        lists = entity_inputs(view) if settings.attention else {}
+        for place, spec in [*enumerate(view.inputs)][chosen]:
             if settings.encoder and spec is view.main_input:
                 self.parts.append(CustomEncoder(spec, settings, members))
+            elif place in lists:
+                self.parts.append(Entities(spec, lists[place], settings, Floats))
             elif spec.kind == "points":
                 self.parts.append(Keypoints(spec, settings.keypoints, members))
             else:
@@ -158,13 +162,13 @@ class Encoders(nn.Module):
         self._indicators = {place: spec.one_hots for place, spec in enumerate(view.inputs[chosen]) if spec.one_hots}
         with torch.no_grad():
             blanks = [torch.zeros(2 * spec.repeats, *spec.shape) for spec in view.inputs]
-            self.width: int = self.eval()(blanks).shape[-1]
+            self.width: int = Encoders.forward(self.eval(), blanks).shape[-1]
 
     def calibrate(self, inputs: Sequence[Tensor]) -> None:
         """Fit the scaling of inputs to a batch."""
         for encoder, batch in zip(self.parts, inputs[self._chosen], strict=True):
-            for layer in encoder.modules():
-                if isinstance(layer, Floats):
+            for layer in [encoder] if isinstance(encoder, Entities) else encoder.modules():
+                if isinstance(layer, Floats | Entities):
                     layer.calibrate(batch)
 
     def keep_to_agents(self, agents: Sequence[int]) -> None:

@@ -14,6 +14,7 @@ from marl.errors import MarlError
 from marl.networks.dense import Dense, dense_stack
 from marl.networks.encoders import Encoders
 from marl.networks.head import HeadSettings, ValueHead, best_legal, vote
+from marl.networks.memory import LastActions, Memory
 from marl.networks.prior import Prior
 from marl.networks.settings import NetworkSettings
 from marl.pipeline.observation_spec import ObservationSpec
@@ -33,9 +34,12 @@ class Network(nn.Module):
         super().__init__()
         self.view, self.settings, self.head_settings = view, settings, head
         self.register_buffer("_anchor", torch.empty(0), persistent=False)  # Tells the device faster than a parameter.
+        self.last_actions: LastActions | None = None
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.build()
+        if settings.memory and not self.last_actions:
+            raise MarlError(f"{type(self).__name__} cannot have network.memory, as it does not use `build_encoders`.")
         self.is_new = True
         """Whether the weights are freshly initialized: neither calibrated nor loaded."""
         self._noisy_layers = [layer for layer in self.modules() if isinstance(layer, Dense) and layer.is_noisy]
@@ -44,12 +48,23 @@ class Network(nn.Module):
     def build(self) -> None:
         """Create the layers. Torch's generator is seeded for this."""
         view, settings, head = self.view, self.settings, self.head_settings
-        self.encoders = Encoders(view, settings, members=head.heads if head.sharing == "nothing" else 0)
+        self.encoders = self.build_encoders(members=head.heads if head.sharing == "nothing" else 0)
         widths = [self.encoders.width, *settings.layers]
         self.torso = dense_stack(widths, settings.layer_norm, 0 if head.sharing == "torso" else head.heads, head.noisy)
         self.head = ValueHead(widths[-1], view.codec.mask_shape, head)
         outputs = view.action_count * max(head.atoms, 1)
         self.prior = Prior(view, settings, outputs, head.heads, head.prior_scale) if head.prior_scale else None
+
+    def build_encoders(self, members: int = 0) -> Encoders:
+        """The encoders of all inputs, which hold the memory if the settings ask for one."""
+        view, settings = self.view, self.settings
+        if not settings.memory:
+            return Encoders(view, settings, members)
+        if members:
+            raise MarlError("an ensemble has one network.memory, so learner.sharing must be 'encoder' or 'torso'.")
+        self.state_size = settings.memory_size + len(view.codec.sizes)
+        self.last_actions = LastActions(np.arange(settings.memory_size, self.state_size), view.codec.is_continuous)
+        return Memory(view, settings)
 
     def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:
         """The head's outputs for the inputs that the observation spec presents."""
@@ -75,7 +90,11 @@ class Network(nn.Module):
 
     def advance(self, observations: Sequence[Tensor], state: Tensor) -> Tensor:
         """The seats' state after these observations, which `forward` gets as its last input. It starts as zeros."""
-        return state
+        return self.encoders.advance(observations, state) if isinstance(self.encoders, Memory) else state
+
+    def note_actions(self, state: Tensor, actions: Tensor, legal: Tensor) -> Tensor:
+        """The state that a turn leaves for the next, given the actions that were taken in it and their masks."""
+        return self.last_actions(state, actions, legal) if self.last_actions else state
 
     def values(self, outputs: Tensor) -> Tensor:
         """The value of each action, for each head if there are several."""

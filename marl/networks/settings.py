@@ -23,9 +23,15 @@ class NetworkSettings(Settings):
     normalize: bool = False
     """Scale vectors by the mean and std of all rollouts so far, or of a Q-learner's first batch. They are saved with
     the policy. Otherwise values outside ±1 pass through a signed logarithm."""
+    attention: bool = False
+    """Read each 2-D array as a set of entities, one in each row, and let `mappo`'s critic read its members as a set."""
     keypoints: PositiveInt = 12
     """Positions that are read from each frame, with `pipeline.points`."""
     layers: list[PositiveInt] = [256, 256]
     """Units in each dense layer."""
     layer_norm: bool = True
     """Normalize after each dense layer."""
+    memory: bool = False
+    """Remember the episode so far, in a GRU that reads each observation and the last action."""
+    memory_size: PositiveInt = 64
+    """Units in that GRU."""

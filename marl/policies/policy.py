@@ -34,10 +34,11 @@ class Turn:
     indices: StepIndices
     raw: dict[int, tuple[Any, Any]]
     """Raw observations and infos by seat, when a scripted player is in the game."""
-    _state: Array | None = field(default=None, init=False)
+    states: list[Array] = field(default_factory=list)
+    """Once `inputs` has advanced a network's state: the state that the turn began with, and the new one."""
 
     def __getitem__(self, rows: Array) -> Turn:
-        return Turn(self.buffer, self.indices[rows], self.raw)
+        return Turn(self.buffer, self.indices[rows], self.raw, [state[rows] for state in self.states])
 
     @property
     def codec(self) -> ActionCodec:
@@ -49,16 +50,21 @@ class Turn:
         """The network inputs: arrays, or tensors if the buffer keeps pictures on a GPU."""
         return self.buffer.inputs(self.indices)
 
-    def inputs(self, network: Network) -> list[Any]:
-        """The observations, and then any state that `network` carries, which advances once in each turn."""
+    def inputs(self, network: Network, advance: Callable[..., Tensor] | None = None) -> list[Any]:
+        """The observations, and then any state that `network` carries, which advances once in each turn.
+
+        `advance` is the network's `advancer`, which is faster than its own method.
+        """
         if not network.state_size:
             return self.observations
-        if self._state is None:
+        if not self.states:
             carried = self.buffer.seat_state(f"network/{network.state_size}", (network.state_size,), np.float32)
-            tensors = [*map(network.tensor, (*self.observations, carried[self.indices.seats]))]
-            with torch.no_grad():
-                self._state = carried[self.indices.seats] = network.advance(tensors[:-1], tensors[-1]).cpu().numpy()
-        return [*self.observations, self._state]
+            last_turn = carried[self.indices.seats], *self.buffer.last_actions(self.indices)
+            before = network.note_actions(*map(network.tensor, last_turn))
+            after = (advance or advancer(network, captures=False))([*map(network.tensor, self.observations)], before)
+            self.states = [before.cpu().numpy(), after.cpu().numpy().copy()]
+            carried[self.indices.seats] = self.states[1]
+        return [*self.observations, self.states[1]]
 
     @cached_property
     def masks(self) -> Array:
@@ -79,11 +85,22 @@ def for_acting(function: Callable[..., Tensor], network: Network, captures: bool
     return Captured(torch.no_grad()(function), network.is_capturable, _TURNS_BEFORE_CAPTURE, most)
 
 
+def advancer(network: Network, captures: bool) -> Captured[Tensor]:
+    """`network.advance`, for acting."""
+    return for_acting(network.advance, network, captures)
+
+
+def look_on(policy: Policy | None, turn: Turn) -> None:
+    """Show `policy` a turn that another plays in its place, so that any state that it carries keeps up."""
+    if isinstance(network := getattr(policy, "network", None), Network) and network.state_size:
+        turn.inputs(network)
+
+
 class GreedyPolicy:
     """Takes the legal action that a network scores highest."""
 
     def __init__(self, network: Network, captures: bool = True) -> None:
-        self.network, self._device = network, network.device
+        self.network, self._device, self._advance = network, network.device, advancer(network, captures)
         self._choosers = [
             for_acting(lambda legal, *seen: network.choose(seen, legal), network, captures)
             for _ in ("plain", "exploring")
@@ -91,7 +108,7 @@ class GreedyPolicy:
 
     def act(self, turn: Turn) -> Array:
         """The best legal actions."""
-        tensors = [to_device(array, self._device) for array in (turn.masks, *turn.inputs(self.network))]
+        tensors = [to_device(array, self._device) for array in (turn.masks, *turn.inputs(self.network, self._advance))]
         return self._choosers[self.network.is_exploring](*tensors).cpu().numpy().copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -103,13 +120,13 @@ class SamplingPolicy:
 
     def __init__(self, network: Network, epsilon: float, rng: np.random.Generator) -> None:
         self.network, self.epsilon, self.rng = network, epsilon, rng
-        playing = Playing(network, samples=True, epsilon=epsilon)
+        playing, self._advance = Playing(network, samples=True, epsilon=epsilon), advancer(network, captures=True)
         self._choose = for_acting(lambda legal, noise, *seen: playing([*seen], legal, noise)[0], network, captures=True)
 
     def act(self, turn: Turn) -> Array:
         """A draw of a legal action for each seat."""
         noise = self.rng.uniform(SMALLEST_NOISE, 1 - SMALLEST_NOISE, turn.masks.shape).astype(np.float32)
-        tensors = map(self.network.tensor, (turn.masks, noise, *turn.inputs(self.network)))
+        tensors = map(self.network.tensor, (turn.masks, noise, *turn.inputs(self.network, self._advance)))
         return self._choose(*tensors).cpu().numpy().copy()
 
     def __reduce__(self) -> tuple[Any, ...]:

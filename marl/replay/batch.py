@@ -26,6 +26,8 @@ class Batch:
     next_legal: Tensor
     head_masks: Tensor | None = None
     """[batch, heads]: which heads of an ensemble train on each transition."""
+    continues: Tensor | None = None
+    """For lambda-returns, whether each transition's return goes on with the next row's."""
 
     @classmethod
     def read(
@@ -55,4 +57,6 @@ class Batch:
             for parts in (self.observations, self.next_observations)
         )
         columns = (column.chunk(count) for column in (self.legal, self.actions, self.rewards, self.discounts))
-        return [Batch(*row) for row in zip(seen, *columns, next_seen, self.next_legal.chunk(count), strict=True)]
+        continues = [None] * count if self.continues is None else self.continues.chunk(count)
+        rows = zip(seen, *columns, next_seen, self.next_legal.chunk(count), [None] * count, continues, strict=True)
+        return [Batch(*row) for row in rows]

@@ -183,6 +183,13 @@ class TrajectoryBuffer:
         rows = self._actions[indices.seats, indices.times % self._length, : len(codec.sizes)]
         return rows.astype(codec.dtype).reshape(-1, *codec.shape)
 
+    def last_actions(self, indices: StepIndices) -> tuple[Array, Array]:
+        """The action of each seat's turn before, and its mask, which allows nothing if the episode had no such turn."""
+        before = indices.after(-1)
+        legal = self.masks(before)
+        legal[self.is_first(indices)] = False
+        return self.actions(before), legal
+
     def rewards(self, indices: StepIndices) -> Array:
         """The rewards that led to the steps, clipped and scaled for learning."""
         return self._shaped(self._rewards.take(self.cells(indices)), indices)

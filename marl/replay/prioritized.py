@@ -87,6 +87,12 @@ class PrioritizedReplay:
             self._draw(np.linspace(0, 1, 1024))
         return self._tree.total > 0
 
+    def holds(self, indices: StepIndices) -> Array:
+        """Whether each step is a decision that can be drawn."""
+        buffer = self._buffer
+        is_held = buffer.holds(indices) & (indices.times <= buffer.now(indices.seats).times)
+        return is_held & (buffer.owners(indices) == self._owner) & (self._tree[buffer.cells(indices)] > 0)
+
     def sample(self, count: int) -> StepIndices:
         """Draw one decision from each of `count` equal stretches of the total priority."""
         cells = np.empty(0, np.int64)
@@ -96,9 +102,14 @@ class PrioritizedReplay:
             cells = np.concatenate([cells, self._draw((np.arange(missing) + self._rng.random(missing)) / missing)])
         return self._buffer.indices_in(cells)
 
-    def weights(self, decisions: StepIndices, exponent: float) -> Array:
-        """Importance weights that undo the bias of drawing by priority, scaled so that the largest is 1."""
+    def weights(self, decisions: StepIndices, exponent: float, window: int = 1) -> Array:
+        """Importance weights that undo the bias of drawing by priority, scaled so that the largest is 1.
+
+        Each `window` decisions in a row were drawn together, and so by their mean priority.
+        """
         priorities = self._tree[self._buffer.cells(decisions)]
+        if window > 1:
+            priorities = priorities.reshape(-1, window).mean(axis=1).repeat(window)
         return ((priorities.min() / priorities) ** exponent).astype(np.float32)
 
     def update(self, decisions: StepIndices, errors: Array) -> None:

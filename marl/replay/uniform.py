@@ -39,6 +39,11 @@ class UniformReplay:
         """Whether there is anything to draw."""
         return bool(np.count_nonzero(self._stretches()))
 
+    def holds(self, indices: StepIndices) -> Array:
+        """Whether each step is a decision that can be drawn."""
+        is_in_span = (indices.times >= self._first[indices.seats]) & (indices.times < self._end[indices.seats])
+        return is_in_span & self._buffer.holds(indices) & (self._buffer.owners(indices) == self._owner)
+
     def sample(self, count: int) -> StepIndices:
         """Draw `count` decisions."""
         edges = self._stretches().cumsum()

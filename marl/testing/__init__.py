@@ -1,5 +1,5 @@
 """Tests that any algorithm should pass, marl's own or yours."""
 
-from marl.testing.contract import LearnerContract, TeamLearnerContract
+from marl.testing.contract import LearnerContract, MemoryContract, TeamLearnerContract, TeamMemoryContract
 
-__all__ = ["LearnerContract", "TeamLearnerContract"]
+__all__ = ["LearnerContract", "MemoryContract", "TeamLearnerContract", "TeamMemoryContract"]

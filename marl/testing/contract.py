@@ -10,7 +10,7 @@ from marl.matches.players import load
 from marl.policies.lineup import Lineup
 from marl.runs.run import resume, train
 from marl.store.run_folder import RunFolder
-from marl.testing.lock import Lock, TeamLock
+from marl.testing.lock import FadingLock, Lock, TeamFadingLock, TeamLock
 from marl.training.checkpoints import Saved
 from marl.training.trainer import Trainer
 
@@ -42,7 +42,7 @@ class LearnerContract:
 
     def test_respects_masks(self) -> None:
         """The lock raises on a masked action: in exploring, and in play that has not yet learned."""
-        lineup, env = self._train_briefly(seed=0), Lock()
+        lineup, env = self._train_briefly(seed=0), self._env()
         for episode in range(30):
             player, (observation, info), is_over = lineup.player(), env.reset(seed=episode), False
             while not is_over:
@@ -84,15 +84,31 @@ class LearnerContract:
 class TeamLearnerContract(LearnerContract):
     """Tests of an algorithm for teams, on a game of two agents who must coordinate and have different masks."""
 
-    _env = TeamLock
+    _env: ClassVar[Any] = TeamLock
 
     def test_respects_masks(self) -> None:
         """The lock raises on either member's masked action: in exploring, and in play that has not yet learned."""
-        lineup, env = self._train_briefly(seed=0), TeamLock()
+        lineup, env = self._train_briefly(seed=0), self._env()
         for episode in range(30):
             team, (observations, infos) = lineup.team(), env.reset(seed=episode)
             while env.agents:
                 observations, *_, infos = env.step(team.act(observations, infos))
+
+
+class MemoryContract(LearnerContract):
+    """Tests of an algorithm with `network.memory`, on a lock whose digit is gone by the time that it is asked for."""
+
+    _env: ClassVar[Any] = FadingLock
+
+    def _options(self, **options: Any) -> dict[str, Any]:
+        usual = super()._options(**options)
+        return usual | {"set": {"network.memory": True} | usual["set"]}
+
+
+class TeamMemoryContract(MemoryContract, TeamLearnerContract):
+    """Tests of an algorithm for teams with `network.memory`, in which each member has its own digit to remember."""
+
+    _env = TeamFadingLock
 
 
 def _have_equal_weights(a: Lineup, b: Lineup) -> bool:

@@ -44,7 +44,7 @@ def test_a_saved_policy_carries_its_state_in_evaluation_and_in_a_users_loop():
     assert marl.evaluate(path, episodes=6, workers=0).returns["agent_0"].mean == 5
     player = marl.load(path).player()
     assert [player.act(0) for _ in range(3)] == [1, 2, 3]
-    assert (player.inputs()[1].tolist(), player.probabilities().argmax(), player.act(0)) == ([[3]], 3, 4)
+    assert (player.inputs()[1].tolist(), player.probabilities().argmax(), player.act(0)) == ([[2]], 3, 4)
 
 
 def test_columns_and_state_survive_a_resume_in_the_middle_of_an_episode(monkeypatch):
