@@ -62,7 +62,7 @@ class DQNSettings(QSettings):
     cut_returns: bool = True
     """End an n-step or lambda-return before a random action (Watkins 1989), so that exploring does not bias it."""
     burn_in: NonNegativeInt = 4
-    """With `network.memory`, the turns before each sequence that only refresh its stored state."""
+    """With `network.memory`, the turns before each sequence that are unrolled with no loss of their own."""
     prioritized: bool = False
     """Replay decisions in proportion to their last error, to the power `priority_exponent`."""
     priority_exponent: Share = 0.5
