@@ -301,6 +301,7 @@ class DQN(QLearner):
         if self.is_built_in and not settings.prioritized:
             batch_bytes = 2 * settings.batch_size * view.frame_bytes * view.pipeline.frame_stack
             count = max(min(_MOST_BYTES_IN_A_DRAW // batch_bytes, _MOST_BATCHES_IN_A_DRAW), 1)
+        weights: Tensor | None
         if settings.trace_decay or self.reader.has_memory:
             batches, weights = self._draw_sequences(count)
         else:

@@ -35,7 +35,7 @@ class GRU(nn.Module):
         """
         size = inputs.shape[-1]
         pauses = functional.pad(((1 - acts) * _CLOSED).expand_as(inputs), (size, size))
-        return _Unroll.apply(self.from_input(inputs) + pauses, self.from_memory, stored, restarts)  # type: ignore[no-untyped-call]
+        return _Unroll.apply(self.from_input(inputs) + pauses, self.from_memory, stored, restarts)
 
 
 def _step(logits: Tensor, memory: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
@@ -60,7 +60,7 @@ class _Unroll(torch.autograd.Function):
         return memories
 
     @staticmethod
-    def backward(context: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
         weight, restarts, before, gates, recalled, candidate = context.saved_tensors
         reset, update = gates.chunk(2, dim=-1)
         # The slope of the new memory along each of the three logits.
