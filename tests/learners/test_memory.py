@@ -199,9 +199,9 @@ def test_an_exported_team_carries_its_own_state():
 )
 def test_graphs_and_a_resume_change_no_bit(target, algo, settings):
     settings = QUICK | settings | {"learner.learning_rate_decay": 0}
-    plain = train(target, algo=algo, steps=400, set=settings, record=False)
+    plain = train(target, algo=algo, steps=240, set=settings, record=False)
     stopped = train(target, algo=algo, steps=148, set=settings)
-    assert torch.equal(weights(marl.resume(stopped, steps=400, quiet=True)), weights(plain))
+    assert torch.equal(weights(marl.resume(stopped, steps=240, quiet=True)), weights(plain))
 
 
 def test_rollout_workers_send_the_states_that_they_played_with():

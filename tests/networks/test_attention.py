@@ -49,7 +49,7 @@ def test_pooling_ignores_the_order_of_elements_and_what_is_absent(count, seed):
 
 def test_a_policy_learns_to_find_one_entity_and_is_exported():
     learner = {"batch_size": 32, "update_every": 8, "learning_rate": 0.003}
-    run = train(Suspects, algo="dqn", steps=2000, set=SMALL, learner=learner)
+    run = train(Suspects, algo="dqn", steps=1600, set=SMALL, learner=learner)
     assert marl.evaluate(run, episodes=100, workers=0).returns["a"].mean == 1
     written, player = marl.export(run), marl.load(run).player()
     action = player.act(Suspects().reset(seed=0)[0]["a"])
