@@ -72,7 +72,8 @@ class Actor(Network):
         self.log_std = nn.Parameter(torch.full([len(is_continuous)], _FIRST_LOG_STD)) if is_continuous.any() else None
 
     def forward(self, observations: Sequence[Array | Tensor]) -> Tensor:
-        return self.distribution(self.torso(self.encoders([self.tensor(batch) for batch in observations])))
+        inputs = [self.tensor(batch) for batch in observations]
+        return self.encoders.steer(self.distribution(self.torso(self.encoders(inputs))), inputs)
 
     def distribution(self, features: Tensor) -> Tensor:
         """The parameters of the action distribution, from the torso's features."""
@@ -104,9 +105,11 @@ class ActorCritic(Actor):
 
     def policy_and_value(self, observations: Sequence[Array | Tensor]) -> tuple[Tensor, Tensor]:
         """The actor's outputs, and the critic's values."""
-        encoded = self.encoders([self.tensor(batch) for batch in observations])
-        features = self.torso(encoded)
-        return self.distribution(features), self.critic(features if self.head_settings.shared_torso else encoded)
+        inputs = [self.tensor(batch) for batch in observations]
+        features = self.torso(encoded := self.encoders(inputs))
+        return self.encoders.steer(self.distribution(features), inputs), self.critic(
+            features if self.head_settings.shared_torso else encoded
+        )
 
     def estimates(self, observations: Sequence[Array | Tensor]) -> Tensor:
         return self.policy_and_value(observations)[1]
@@ -135,7 +138,7 @@ class TeamActorCritic(DecentralizedNetwork):
             return self(observations), self.critic(self.overview([self.tensor(batch) for batch in observations]))
         for place, (actor, inputs) in enumerate(self.member_inputs(observations)):
             encoded = actor.encoders(inputs)
-            outputs.append(actor.distribution(actor.torso(encoded)))
+            outputs.append(actor.encoders.steer(actor.distribution(actor.torso(encoded)), inputs))
             members = encoded.unflatten(0, (-1, len(self.view.kinds[place].members)))
             if settings.attention:
                 seen.append(self.poolings[place](members))
