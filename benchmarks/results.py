@@ -11,7 +11,7 @@ from filelock import FileLock
 from learning.cases import ROOT, read_cases
 
 FILE = ROOT / "benchmarks/results.json"
-PAGES = [ROOT / f"docs/{name}.md" for name in ("results", "speed", "atari")]
+PAGES = [ROOT / f"docs/{name}.md" for name in ("results", "speed", "atari", "memory", "cooperative")]
 MARKED = re.compile(r"(<!-- table: (?P<name>[\w-]+) -->\n).*?(<!-- end of table -->)", re.DOTALL)
 LOCK = FileLock(FILE.with_suffix(".lock"))
 

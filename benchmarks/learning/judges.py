@@ -71,6 +71,22 @@ def returns(run, episodes, summed=False, beside_random=""):
     return figures | {"difference from random": trained - random}
 
 
+def lead_over_random(run, episodes):
+    """A team's summed return, or among rivals a side's mean against random players, beside that of random play.
+
+    The run clearly leads if the two 95% intervals lie apart.
+    """
+    if marl.load(run).game.kind == "cooperative":
+        both = [command("eval", run, "--episodes", episodes, "--epsilon", epsilon)["returns"] for epsilon in (0, 1)]
+    else:
+        options = "random", "--games", episodes, "--env", run / "config.toml"
+        both = [{"a": command("match", player, *options)["returns"]["a"]} for player in (run, "random")]
+    (trained, low, _), (random, _, high) = (
+        np.sum([[own["mean"], *own["interval"]] for own in returns.values()], axis=0) for returns in both
+    )
+    return {"return": trained, "return of random play": random, "clearly leads": bool(low > high)}
+
+
 def _random_returns(env, episodes):
     """Each agent's mean return under random play in a parallel env."""
     totals = dict.fromkeys(env.possible_agents, 0.0)

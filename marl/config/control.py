@@ -15,14 +15,17 @@ from marl.spaces.codec import MOST_ACTIONS
 
 LARGEST_DEFAULT_JOINT = 512
 _BINS = 5
+_TINY_EPISODE = 20  # In env steps.
 
 
 def default_algorithm(draft: Draft, game: GameSpec, probe: Probe) -> str:
-    """PPO for continuous actions, and otherwise DQN, which is branching if joint actions are many."""
+    """PPO for continuous actions, MAPPO for a team's rare rewards, and otherwise DQN, branching if actions are many."""
     teams = spell_teams(game, parse(MappingSettings, draft.section("mapping"), "mapping").teams)
     bins = draft["pipeline.bins"]
     if not bins and _has_continuous(game):
         return "mappo" if teams else "ppo"
+    if _cooperates_for_rare_rewards(game, probe) and not (draft.section("mapping") or draft.section("selfplay")):
+        return "mappo"
     seats = [*teams.values(), *([agent] for agent in game.agent_spaces)]
     sizes = [[size or bins for agent in seat for size in game.agent_spaces[agent].actions.dimensions] for seat in seats]
     # A mask may forbid combinations, which only a joint action can respect.
@@ -47,7 +50,8 @@ def pick_teams(draft: Draft, game: GameSpec, algorithm: type[Learner]) -> None:
     teams, fixed = spell_teams(game, mapping.teams), set(map(fold, mapping.fixed))
     teamed = {agent for members in teams.values() for agent in members}
     free = [agent for agent in game.agent_spaces if agent not in teamed and fold(agent) not in fixed]
-    if draft.is_given("learner.algo") and not draft.is_given("mapping.teams") and algorithm.teams != "if given":
+    is_asked_for = draft.is_given("learner.algo") and algorithm.teams == "together"
+    if (is_asked_for or algorithm.teams == "decentralized") and not draft.is_given("mapping.teams"):
         if game.description.has_rivals:  # In one team, their rewards would cancel out.
             sides = [[agent for agent in side if agent in free] for side in game.description.groups(game.agents)]
             teams = {members[0]: members for members in sides if len(members) > 1}
@@ -63,6 +67,15 @@ def pick_teams(draft: Draft, game: GameSpec, algorithm: type[Learner]) -> None:
         is_useful = overview.state and all(leaf.kind != "picture" for leaf in overview.state)
         sees = "both" if is_useful and not overview.state_is_observations else "observations"
     draft.spell_out("mapping", {"teams": teams, "team_sees": sees})
+
+
+def _cooperates_for_rare_rewards(game: GameSpec, probe: Probe) -> bool:
+    """Whether allies act together in episodes of some length, most of which bring random play nothing.
+
+    A replay is then filled with teammates who do not help yet, and Q-learners conclude that trying is no use.
+    """
+    is_rare = probe.episode_steps > _TINY_EPISODE and probe.returns.any(axis=1).mean() < 0.5
+    return bool(game.description.kind == "cooperative" and probe.acting_seats > 1.5 and is_rare)
 
 
 def _has_continuous(game: GameSpec) -> bool:

@@ -9,11 +9,13 @@ from marl.config.settings import Config
 from marl.config.setup import fixed_players, memory_needed, training_spec
 from marl.env.spec import GameSpec
 from marl.errors import MarlError
+from marl.learners.ppo import MAPPO
 from marl.learners.registry import load_algorithm
 from marl.matches.conditions import Conditions
 from marl.matches.episodes import Seating
 from marl.matches.pairings import pairings
 from marl.matches.players import find_player
+from marl.networks.attention import entity_inputs
 from marl.policies.mapping import Mapping
 from marl.policies.player_spec import CONSOLE, RANDOM, PlayerSpec
 from marl.processes.resources import usable_memory
@@ -72,6 +74,14 @@ def _check_learner(config: Config, spec: VectorSpec, mapping: Mapping) -> None:
             raise MarlError(f"{name} cannot learn continuous actions. Use --algo ppo, or set pipeline.bins.")
         if not (view.codec.is_index or "branches" in algorithm.forms):
             raise MarlError(f"{name} needs pipeline.actions=joint. For branches, use --algo branching.")
+    spawned = [agent for team in spec.game.teams.values() for agent in team if "#" in agent]
+    if config.network.memory and algorithm.teams == "decentralized" and spawned:
+        raise MarlError(
+            f"with network.memory, {name} would pass a member's memory on to the next agent that spawns in its place. "
+            "Use --algo ppo or dqn, in which each agent has its own."
+        )
+    if config.network.attention and not (issubclass(algorithm, MAPPO) or any(map(entity_inputs, spec.views))):
+        raise MarlError("network.attention is for 2-D arrays of entities and for mappo's critic. This run has neither.")
     has_grids = any(shown.kind in ("picture", "board") for view in spec.views for shown in view.inputs)
     if config.network.filters and not has_grids:
         remedy = "Set pipeline.points=0 to use them." if config.pipeline.points else "This env has neither."

@@ -4,6 +4,7 @@ from marl.arrays import derive_seed
 from marl.config.settings import Config
 from marl.env.spec import GameSpec
 from marl.errors import listed
+from marl.learners.memory import state_bytes
 from marl.learners.registry import load_algorithm
 from marl.matches.players import find_player
 from marl.policies.mapping import Mapping
@@ -56,7 +57,8 @@ def history(config: Config) -> int:
 
 def memory_needed(config: Config, spec: VectorSpec) -> int:
     """The bytes of experience that the run will hold."""
-    return TrajectoryBuffer.bytes_needed(spec, history(config))
+    states = spec.copies * history(config) * sum(state_bytes(view, config.network) for view in spec.views)
+    return TrajectoryBuffer.bytes_needed(spec, history(config)) + states
 
 
 def describe(config: Config, spec: VectorSpec, mapping: Mapping, on_ray: bool = False) -> dict[str, str]:
@@ -70,6 +72,8 @@ def describe(config: Config, spec: VectorSpec, mapping: Mapping, on_ray: bool = 
         network.encoder: network.encoder,
         f"{network.keypoints} keypoints": "points" in kinds,
         f"convolutions {[list(layer) for layer in network.filters]}": network.filters and kinds & {"picture", "board"},
+        "attention": network.attention,
+        f"GRU {network.memory_size}": network.memory,
         f"dense {network.layers}": True,
     }
     grids = dict.fromkeys(text for view in spec.views for text in view.describe_grids())

@@ -47,17 +47,17 @@ class _Seat:
         self._writer = self._view.writer(self._batch.frames)
 
     def inputs(self) -> list[Array]:
-        """What the network got for the last decision, and then the mask. An exported model takes just these."""
-        if not self._frame:
-            raise MarlError("there is no decision before the first `act`.")
-        return [*self._turn.inputs(self._policy.network), self._turn.masks]
+        """The last decision's observations, any state that it began with, and its mask: an exported model's inputs."""
+        turn = self._last_turn()
+        return [*turn.observations, *turn.states[:1], turn.masks]
 
     def probabilities(self) -> Array | list[Array]:
         """The odds that the last action was drawn with, in the order of the action space. Greedy play gives a one-hot.
 
         An action that is chosen part by part gives an array for each part, which is empty for a continuous one.
         """
-        policy, (*seen, legal) = self._policy, map(self._policy.network.tensor, self.inputs())
+        policy, turn = self._policy, self._last_turn()
+        *seen, legal = map(policy.network.tensor, (*turn.inputs(policy.network), turn.masks))
         playing = Playing(policy.network, isinstance(policy, SamplingPolicy), getattr(policy, "epsilon", 0.0))
         with torch.no_grad():
             return self._by_part(playing(seen, legal, torch.full(legal.shape, 0.5, device=legal.device))[1])
@@ -69,8 +69,13 @@ class _Seat:
         """
         network = self._policy.network
         with torch.no_grad():
-            values = network.estimates(self.inputs()[:-1]) / self._view.pipeline.reward_scale
+            values = network.estimates(self._last_turn().inputs(network)) / self._view.pipeline.reward_scale
         return values.cpu().numpy() if network.is_stochastic else self._by_part(values)
+
+    def _last_turn(self) -> Turn:
+        if not self._frame:
+            raise MarlError("there is no decision before the first `act`.")
+        return self._turn
 
     def _by_part(self, batch: Tensor) -> Array | list[Array]:
         codec, table = self._view.codec, batch[0].cpu().numpy()
@@ -92,6 +97,8 @@ class _Seat:
             self._turn.masks, decides = legal[None], True
         if decides:
             self._action: Any = self._policy.act(self._turn)[0].tolist()
+        if decides:
+            self._buffer.record_actions(self._turn.indices, np.array(self._action))
         self._frame += 1
         return codec.decode(self._action)
 

@@ -9,7 +9,7 @@ import numpy as np
 from marl.arrays import Array, derive_seed
 from marl.env.games import ACTING
 from marl.pipeline.observation_spec import action_rows
-from marl.policies.policy import Policy, RandomPolicy, Turn
+from marl.policies.policy import Policy, RandomPolicy, Turn, look_on
 from marl.replay.buffer import TrajectoryBuffer
 from marl.replay.steps import StepIndices
 from marl.vector.sub_env import Episode
@@ -96,6 +96,9 @@ class EnvRunner:
             is_opening = self._episode_steps[:, None] < self._random_steps
             seated = np.where(is_opening | (self._rng.random(seated.shape) < self._epsilon), self._stand_ins, seated)
             self._episode_steps += 1
+            overruled = np.where(seated == self._seated, np.array(None), self._seated)
+            for policy, indices in _by_policy(overruled, self._buffer.now(self.acting)).items():
+                look_on(policy, Turn(self._buffer, indices, self._raw))
         for policy, indices in _by_policy(seated, self._buffer.now(self.acting)).items():
             actions = policy.act(Turn(self._buffer, indices, self._raw)).reshape(len(indices), -1)
             self.actions[indices.seats, : actions.shape[1]] = actions

@@ -79,6 +79,17 @@ def test_ppo_transforms_see_every_workers_whole_rollout_played_by_the_newest_wei
     assert batches[0].rewards[first].tolist() == np.sign(actions[first] - actions[second]).tolist()
 
 
+def test_memory_is_unrolled_from_the_states_that_workers_played_with(cluster):
+    options = {"learner": {"rollout_steps": 8, "epochs": 1, "learning_rate": 0.01}, "env": {"copies": 2}}
+    options |= {"network": {"memory": True, "normalize": False}, "mapping": {"teams": {"team": [*"abc"]}}}
+    with trainer(toy_envs.Parade, algo="mappo", ray=cluster.address, workers=1, **options) as training:
+        watched(training, 2 * 8)
+        training.metrics()  # The first rollout is played before inputs are scaled.
+        ((name, decisions),) = watched(training, 2 * 8).items()
+        assert training.metrics()[f"kl/{name}"] < 1e-7
+        assert training.learners[name].reader._states[decisions].any(axis=1).all()
+
+
 def test_self_play_learns_through_the_loss_of_a_node(cluster):
     doomed = cluster.add_node(num_cpus=1)
     with trainer(NIM, steps=24_000, ray=cluster.address, workers=3, selfplay="pfsp") as training:
