@@ -6,6 +6,7 @@ from marl.config.settings import Config
 from marl.env.spec import GameSpec
 from marl.errors import MarlError, listed
 from marl.learners.base import LearnerSettings
+from marl.learners.memory import state_bytes
 from marl.learners.registry import load_algorithm
 from marl.matches.players import find_player
 from marl.networks.settings import NetworkSettings
@@ -80,7 +81,9 @@ def history(config: Config) -> int:
 
 def memory_needed(config: Config, spec: VectorSpec) -> int:
     """The bytes of experience that the run will hold."""
-    return TrajectoryBuffer.bytes_needed(spec, history(config))
+    networks = [own.network for own in config.policies.values()] or [config.network]
+    states = max(sum(state_bytes(view, network) for view in spec.views) for network in networks)
+    return TrajectoryBuffer.bytes_needed(spec, length := history(config)) + spec.copies * length * states
 
 
 def describe(config: Config, spec: VectorSpec, mapping: Mapping, on_ray: bool = False) -> dict[str, str]:
@@ -140,6 +143,8 @@ def _describe_network(network: NetworkSettings, spec: VectorSpec) -> str:
         network.encoder: network.encoder,
         f"{network.keypoints} keypoints": "points" in kinds,
         f"convolutions {[list(layer) for layer in network.filters]}": network.filters and kinds & {"picture", "board"},
+        "attention": network.attention,
+        f"GRU {network.memory_size}": network.memory,
         f"dense {network.layers}": True,
     }
     return " > ".join(part for part, is_used in parts.items() if is_used)
