@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
-from marl.arrays import Array
+from marl.arena.standalone.graph import OPSET, dtype_of
+from marl.arena.standalone.model import StandaloneModel
 from marl.errors import MarlError, choose
 from marl.matches.players import load
 from marl.networks.playing import SMALLEST_NOISE, Playing
+from marl.pipeline.observation_spec import AgentObservationSpec
 from marl.store.files import write_atomically
 
 
@@ -29,6 +32,8 @@ class Export:
     """The dtype and shape of each input, in order."""
     samples: bool
     """Whether the model samples its actions, rather than taking the greedy ones."""
+    outputs: dict[str, str]
+    """The dtype and shape of each output, in order."""
 
 
 class _ExportedPolicy(nn.Module):
@@ -52,14 +57,17 @@ def export(
     out: str | os.PathLike[str] | None = None,
     agent: str | None = None,
     sample: bool | None = None,
+    pipeline: bool = True,
     trust: bool = False,
 ) -> Export:
     """Write the policy of an agent or team (by default the first) as ONNX. By default it goes to `policy.onnx`.
 
-    The model takes batches of the arrays in `Player.inputs()`, and gives `action`: the action itself for a Discrete
-    space, and otherwise the joint index or the parts, as in `marl.flatten_actions`. It draws that action if the
-    policy samples, unless `sample` says otherwise. The second output is the action `probabilities`.
-    A policy with memory takes a `state` too, which is zeros at first and then the last turn's third output.
+    The model takes one raw observation, its mask and any state, and gives the env's own action, the `probabilities`
+    and the next state. Its metadata describes them, as JSON under the key `marl`. It draws its action if the policy
+    samples, unless `sample` says otherwise.
+
+    Without `pipeline`, the model is the network alone, which takes batches of the arrays in `Player.inputs()`. Its
+    `action` is the action itself for a Discrete space, and otherwise the joint index or the parts.
     """
     path, lineup = Path(out or "policy.onnx").expanduser(), load(player, trust=trust).sampling(sample)
     if not out and path.exists():
@@ -74,22 +82,32 @@ def export(
     if name in lineup.agents and seat in lineup.teams and network.member(0):
         seat, network = name, lineup.network_of(name)
 
-    view = network.view
-    frames = np.zeros((2, view.pipeline.frame_stack, view.frame_bytes), np.uint8)
-    states = [np.zeros((2, network.state_size), np.float32)] if network.state_size else []
-    arrays = [*view.present(frames, np.zeros(2, int)), *states, np.ones((2, *view.codec.mask_shape), bool)]
+    view, playing = network.view, Playing(network, lineup.samples, lineup.epsilon)
+    advice = "Pass --no-pipeline (pipeline=False) for the network alone, which takes `inputs()` of marl's player"
+    if not pipeline:
+        model = _network_model(playing, is_batched=True)
+    elif not isinstance(view, AgentObservationSpec):
+        alone = f", or export a member, as in --agent {lineup.teams[seat][0]}" if network.member(0) else ""
+        raise MarlError(f"a model with the pipeline inside plays one agent, and '{seat}' is a team. {advice}{alone}.")
+    elif view.pipeline.repeat_limit:
+        raise MarlError(f"a model cannot hold pipeline.repeat_limit, without which this policy may stall. {advice}.")
+    else:
+        builder, about = StandaloneModel(view, lineup.agents.index(seat)), {"agent": seat, "samples": lineup.samples}
+        model = builder.build(_network_model(playing, is_batched=False), network.state_size, about)
+    write_atomically(path, model.SerializeToString())
+    inputs, outputs = ({own.name: _describe(own) for own in side} for side in (model.graph.input, model.graph.output))
+    return Export(path, seat, inputs, lineup.samples, outputs)
+
+
+def _network_model(playing: Playing, is_batched: bool) -> onnx.ModelProto:
+    """The model that takes `Player.inputs()`: in batches of any size, or else of one."""
+    view, state_size, size = playing.network.view, playing.network.state_size, 1 + is_batched
+    frames = np.zeros((size, view.pipeline.frame_stack, view.frame_bytes), np.uint8)
+    states = [np.zeros((size, state_size), np.float32)] if state_size else []
+    arrays = [*view.present(frames, np.zeros(size, int)), *states, np.ones((size, *view.codec.mask_shape), bool)]
     names = [f"{shown.kind}_{number}" for number, shown in enumerate(view.inputs)] + ["state"] * len(states) + ["mask"]
-    repeats = [shown.repeats for shown in view.inputs] + [1] * (len(states) + 1)
-    write_atomically(path, _to_onnx(Playing(network, lineup.samples, lineup.epsilon), arrays, names, repeats))
-    shapes = {
-        name: f"{array.dtype} [{'batch' if count == 1 else f'batch * {count}'}, {', '.join(map(str, array.shape[1:]))}]"
-        for name, array, count in zip(names, arrays, repeats, strict=True)
-    }
-    return Export(path, seat, shapes, lineup.samples)
-
-
-def _to_onnx(playing: Playing, arrays: list[Array], names: list[str], repeats: list[int]) -> bytes:
-    batch = torch.export.Dim("batch")
+    repeats, batch = [shown.repeats for shown in view.inputs] + [1] * (len(states) + 1), torch.export.Dim("batch")
+    shapes = tuple({0: batch if count == 1 else count * batch} for count in repeats)
     with warnings.catch_warnings(action="ignore"), torch.no_grad(), ExitStack() as undo:
         undo.callback((log := logging.getLogger("torch.onnx")).setLevel, log.level)
         log.setLevel(logging.ERROR)
@@ -97,11 +115,17 @@ def _to_onnx(playing: Playing, arrays: list[Array], names: list[str], repeats: l
             _ExportedPolicy(playing).eval(),
             tuple(torch.from_numpy(array.copy()) for array in arrays),
             input_names=names,
-            output_names=["action", "probabilities", *(["next_state"] if "state" in names else [])],
-            dynamic_shapes=(tuple({0: batch if count == 1 else count * batch} for count in repeats),),
+            output_names=["action", "probabilities", *["next_state"] * len(states)],
+            dynamic_shapes=(shapes,) if is_batched else None,
+            opset_version=OPSET,
             verbose=False,
         )
     assert program
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # They hold stack traces, with the paths of this machine.
-    return program.model_proto.SerializeToString()
+    return program.model_proto
+
+
+def _describe(tensor: onnx.ValueInfoProto) -> str:
+    lengths = (own.dim_param or str(own.dim_value) for own in tensor.type.tensor_type.shape.dim)
+    return f"{dtype_of(tensor)} [{', '.join(lengths)}]"
