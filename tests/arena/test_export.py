@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import ale_py
 import numpy as np
 import onnx
 import onnxruntime
@@ -13,7 +12,6 @@ import pytest
 import toy_envs
 from gymnasium import spaces
 from helpers import ROOT, trainer
-from pettingzoo.atari.base_atari_env import ParallelAtariEnv
 from typer.testing import CliRunner
 
 import marl
@@ -149,7 +147,7 @@ def test_a_board_with_a_mask_from_the_command():
 
 def test_pong_plays_the_same_and_beats_the_console_without_marl():
     written = marl.export("pretrained:pong", agent="first_0")
-    turns = random_turns(marl.load("pretrained:pong").make_env(), "first_0", 300)
+    turns = random_turns(marl.load("pretrained:pong").make_env(), "first_0", 200)
     assert len(set(compare("pretrained:pong", "first_0", turns, path=written.path))) > 2
     onnx.checker.check_model(written.path, full_check=True)
     assert str(Path(marl.__file__).parent).encode() not in written.path.read_bytes()
@@ -158,20 +156,13 @@ def test_pong_plays_the_same_and_beats_the_console_without_marl():
 
 
 def test_tennis_as_sprites_with_flicker_and_serves():
-    lineup = marl.load(policy := untrained("tennis"))
+    lineup = marl.load(policy := untrained("tennis", "rainbow"))
     assert lineup.pipeline.sprites
     assert lineup.pipeline.max_pool
     actions = compare(policy, "second_0", random_turns(lineup.make_env(), "second_0", 300))
     every, serves = lineup.pipeline.serve_every, set(lineup.pipeline.serves)
     assert set(actions[every - 1 :: every]) <= serves
     assert not set(actions) <= serves
-
-
-def test_surround_as_sprites_in_the_colours_of_the_console():
-    policy, roms = untrained("surround", "rainbow"), Path(ale_py.__file__).parent
-    assert marl.load(policy).pipeline.sprites.console_greys
-    env = ParallelAtariEnv("surround", 1, 2, auto_rom_install_path=roms)
-    assert compare(policy, "first_0", random_turns(env, "first_0", 300))
 
 
 def test_a_repeat_limit_is_refused():

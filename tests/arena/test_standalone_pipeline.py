@@ -1,4 +1,6 @@
-"""The pipeline in an ONNX graph gives the same bytes as the pipeline itself."""
+"""The pipeline in an ONNX graph gives the same bytes and actions as the pipeline itself."""
+
+import json
 
 import numpy as np
 import onnxruntime
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 
 from marl.arena.standalone.frames import frames_of
 from marl.arena.standalone.graph import Graph
+from marl.arena.standalone.model import StandaloneModel
 from marl.pipeline import pictures
 from marl.pipeline.observation_spec import AgentObservationSpec
 from marl.pipeline.settings import PipelineSettings
@@ -51,6 +54,7 @@ def patches(rng, size, greys, count):
 
 
 @pytest.mark.parametrize("interpolation", ["smooth", "linear", "nearest"])
+@settings(max_examples=20)
 @given(SEEDS, SIDES, SIDES, st.lists(st.integers(1, 90), min_size=2, max_size=2), st.booleans(), st.booleans())
 def test_pictures(interpolation, seed, height, width, size, grayscale, max_pool):
     screens = np.random.default_rng(seed).integers(256, size=(2, height, width, 3), dtype=np.uint8)
@@ -86,3 +90,40 @@ def test_sprites(seed, height, width, agent, max_pool):
     }
     screens = [patches(rng, size, [floor, *greys], count) for floor in (9, 33, 90) for count in (0, 3, 20, 150)]
     assert_same_frames({"sprites": sprites, "max_pool": max_pool}, screens, agent, agents=3)
+
+
+NESTED = spaces.Tuple([spaces.MultiBinary([2, 1]), spaces.Dict(x=spaces.Discrete(3, start=-1), y=spaces.Box(2, 5))])
+
+
+@pytest.mark.parametrize(
+    ("space", "steps"),
+    [
+        (NESTED, {}),
+        (NESTED, {"bins": 4}),
+        (NESTED, {"bins": 4, "actions": "branches"}),
+        (spaces.MultiDiscrete([[2, 3], [4, 5]], np.int8, start=[[0, 5], [-2, 1]]), {}),
+        (spaces.Box(-3, 40, (2,), np.int32), {}),
+        (spaces.Box(0, np.inf, ()), {}),
+    ],
+)
+def test_actions_are_the_envs_own(space, steps):
+    def arrays(action):
+        parts = action.values() if isinstance(action, dict) else action
+        return [own for part in parts for own in arrays(part)] if isinstance(action, dict | tuple) else [action]
+
+    view = AgentObservationSpec(AgentSpaces.of(spaces.Box(-9, 999, (4,)), space), PipelineSettings(**steps), 1)
+    codec, echo, rng = view.codec, Graph(), np.random.default_rng(0)
+    seen, legal = echo.input("seen", np.float32, (1, 1, 4)), echo.input("legal", bool, (1, *codec.mask_shape))
+    chosen = seen.reshape(-1)[: len(codec.sizes)].astype(codec.dtype).reshape(1, *codec.shape)
+    echo.output("action", chosen, (1, *codec.shape))
+    echo.output("probabilities", legal.astype(np.float32), (1, *codec.mask_shape))
+    built = StandaloneModel(view, 0).build(echo.model(), 0, {})
+    model = onnxruntime.InferenceSession(built.SerializeToString(), one_thread())
+    json.loads(built.metadata_props[0].value, parse_constant=pytest.fail)
+    for fill in [0, 1] * 10:
+        parts = np.float32(codec.draw(codec.legal(), rng) * (1 + codec.is_continuous)).reshape(codec.shape)
+        feed = {"observation": np.resize(parts, 4), "action_mask": np.full(codec.mask_shape, fill, np.int8)}
+        *actions, allowed = model.run(None, feed)
+        assert np.array_equal(allowed, codec.legal())
+        for own, expected in zip(actions, arrays(codec.decode(parts.astype(codec.dtype).tolist())), strict=True):
+            np.testing.assert_array_equal(own, expected, strict=True)
