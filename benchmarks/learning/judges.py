@@ -5,6 +5,7 @@
 
 import runpy
 import tempfile
+import time
 from dataclasses import replace
 from statistics import fmean
 
@@ -24,21 +25,42 @@ MATCH_FIGURES = {
 
 
 def matches(run, opponents, openings=0):
-    """A match against each opponent: a `player`, or the run's own first snapshot from `snapshot_minutes` on."""
+    """A match against each opponent: a `player`, or the run's own first snapshot from `snapshot_minutes` on.
+
+    With an opponent's `simulations`, the run searches with so many, and 0 is its network alone.
+    """
     figures = {}
     for opponent in opponents:
         if minutes := opponent.get("snapshot_minutes"):
             label, player = f"its {minutes}-minute snapshot", _snapshot_after(run, minutes)
         else:
-            label, player = opponent["player"].rpartition(":")[2], located(opponent["player"])
+            label, player = opponent["player"].rpartition(".py:")[2], located(opponent["player"])
         if player is None:  # The run was too short to have that snapshot.
             continue
-        result = command("match", run, player, "--games", opponent["games"], "--openings", openings)
+        own = f"{run}:{opponent['simulations']}" if "simulations" in opponent else run
+        label += " without search" * (opponent.get("simulations") == 0)
+        result = command("match", own, player, "--games", opponent["games"], "--openings", openings)
         by_seat = {f" as {agent}": tally for agent, tally in result["by_seat"].items()}
         for name in opponent["figures"]:
             for seat, tally in (by_seat if opponent.get("by_seat") else {"": result}).items():
                 figures[f"{name} against {label}{seat}"] = MATCH_FIGURES[name](tally)
     return figures
+
+
+def searched_matches(run, opponents, openings=0):
+    """The figures of `matches`, and the processor seconds that a move takes in a game of the run against itself."""
+    lineup = marl.load(run)
+    env, seconds = lineup.make_env(), []
+    env.reset(seed=1)
+    players = {agent: lineup.player(agent) for agent in env.possible_agents}
+    for agent in env.agent_iter():
+        observation, _, terminated, truncated, info = env.last()
+        if terminated or truncated:
+            break
+        start = time.process_time()
+        env.step(players[agent].act(observation, info, env=env))
+        seconds.append(time.process_time() - start)
+    return matches(run, opponents, openings) | {"seconds a move": fmean(seconds)}
 
 
 def _snapshot_after(run, minutes):
@@ -132,6 +154,20 @@ def kuhn_exploitability(run):
     weights = [[weight for weight, _ in side] for side in sides]
     mixed = policy_aggregator.PolicyAggregator(game).aggregate([0, 1], tables, weights)
     return {"exploitability": exploitability.exploitability(game, mixed)}
+
+
+def exploitability(run):
+    """The exact exploitability of the run's policy in one of OpenSpiel's small games."""
+    return {"exploitability": command("exploit", run, "--exact")["exploitability"]}
+
+
+def equilibrium_distance(run):
+    """In weighted rock, paper and scissors, the most that an action's probability is off the equilibrium's."""
+    lineup, equilibrium = marl.load(run), runpy.run_path(str(ROOT / "envs/weighted_rps.py"))["EQUILIBRIUM"]
+    players = [lineup.player(agent) for agent in lineup.agents]
+    for player in players:
+        player.act(0)
+    return {"distance": max(float(abs(player.probabilities() - equilibrium).max()) for player in players)}
 
 
 def access_control_rate(run):

@@ -9,6 +9,7 @@ from marl.errors import MarlError, choose
 from marl.settings import Settings
 
 type Kind = Literal["contest", "cooperative", "mixed", "unsure"]
+type Information = Literal["perfect", "hidden", "unsure"]
 
 
 class GameSettings(Settings):
@@ -19,6 +20,8 @@ class GameSettings(Settings):
     has its own. With `unsure` marl finds out, and plays it as mixed if it cannot."""
     sides: list[list[str]] = []
     """The agents that win and lose together, as in `[["red_*"], ["blue_*"]]`. Any other agent is a side of its own."""
+    information: Literal["perfect", "hidden", "unsure"] = "unsure"
+    """Whether players who take turns see all that there is, which search needs. With `unsure` marl probes the env."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,9 @@ class Description:
     has_rivals: bool
     """Whether one side's gain can be another's loss, so that they must not be trained as one team."""
     basis: str = ""
-    is_perfect_information: bool = False
-    """Whether the players are known to take turns and to see everything, so that none needs to be unpredictable."""
+    information: Information = "unsure"
+    """It is `perfect` if the players take turns and see everything, so that none needs to be unpredictable."""
+    information_basis: str = ""
 
     def groups(self, agents: Sequence[str]) -> list[list[str]]:
         """The agents of each side."""
@@ -41,7 +45,7 @@ class Description:
 
     def settings(self, agents: Sequence[str]) -> GameSettings:
         """The settings to store, so that the game need not be probed again."""
-        return GameSettings(kind=self.kind, sides=self.groups(agents))
+        return GameSettings(kind=self.kind, sides=self.groups(agents), information=self.information)
 
     def describe(self, agents: Sequence[str]) -> str:
         """The description in a line."""
@@ -54,6 +58,11 @@ class Description:
         if self.kind == "unsure":
             return f"unsure, as {self.basis}. It is played as mixed{sides}. Set game.kind to say what it is."
         return f"{self.kind}{sides}" + f" ({self.basis})" * bool(self.basis)
+
+    def describe_information(self) -> str:
+        """What the players of a turn-based game can see, and how that is known; empty for any other game."""
+        finding = "perhaps hidden" if self.information == "unsure" else self.information
+        return f"{finding} information ({self.information_basis})" * bool(self.information_basis)
 
 
 def sides_by(keys: Iterable[Hashable]) -> list[int]:

@@ -228,13 +228,19 @@ class TurnGame(_EnvGame):
         if not self._is_checked and (missing := [name for name in _AEC_ATTRIBUTES if not hasattr(self.env, name)]):
             older = " PettingZoo has split `dones` into those two flags." * hasattr(self.env.unwrapped, "dones")
             raise UnfitEnvError(f"reset() must set self.{', self.'.join(missing)}, as in any AECEnv.{older}")
-        return self._until_a_turn()
+        return self.until_a_turn()
 
     def step(self, actions: Sequence[Any]) -> list[AgentStep]:
         self.env.step((self.on_frame(actions) if self.on_frame else actions)[self._mover])
-        return self._until_a_turn()
+        return self.until_a_turn()
 
-    def _until_a_turn(self) -> list[AgentStep]:
+    def over(self, env: Any) -> TurnGame:
+        """This game at the same point, played on in `env`, which is a copy of its own. It cannot be reset."""
+        twin = object.__new__(TurnGame)
+        vars(twin).update(vars(self), env=env, _live=self._live.copy(), _lingering=self._lingering.copy(), _reset=None)
+        return twin
+
+    def until_a_turn(self) -> list[AgentStep]:
         """Step past the agents that are done, whose last rewards come this way, up to one that must act."""
         env, seen, passed = self.env, [], []
         self.roster.keep(self._live)

@@ -10,9 +10,10 @@ import numpy as np
 class GlobalGenerators:
     """Seeded states of both global generators, which stand in for the program's within each `with` block."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, numpy: np.random.BitGenerator | None = None) -> None:
+        """`numpy` is the one to use for numpy's, in place of a new one of its usual kind."""
         self._python = self._first_python = random.Random(seed).getstate()
-        self._numpy: np.random.BitGenerator = np.random.MT19937(seed)
+        self._numpy: np.random.BitGenerator = numpy or np.random.MT19937(seed)
         self._seed = seed
 
     @property

@@ -1,5 +1,8 @@
 """OpenSpiel's games, named as `openspiel:leduc_poker`."""
 
+from bisect import bisect
+from itertools import accumulate
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -9,7 +12,8 @@ from gymnasium import spaces
 from marl.arrays import Array
 from marl.env.adapters import SimultaneousEnv, TurnTakingEnv
 from marl.env.conventions import ALL, ByAgent
-from marl.env.description import Description, Kind
+from marl.env.description import Description, Information, Kind
+from marl.env.sequence_form import SequenceForm
 from marl.errors import MarlError, choose
 from marl.spaces.seat_spaces import MASK_KEY
 
@@ -65,19 +69,35 @@ class OpenSpielEnv:
         kind, count = _KINDS.get(self._type.utility), len(self.possible_agents)
         if not kind or (kind == "contest" and count > 2):
             return None
-        is_perfect = self._is_perfect and self._type.dynamics == _TYPE.Dynamics.SEQUENTIAL
-        return Description(kind, list(range(count)), kind == "contest", "a known env", is_perfect)
+        return Description(kind, list(range(count)), kind == "contest", "a known env")
+
+    def information(self) -> Information:
+        """What the players can see. A game that draws by itself may keep its future draws in its state."""
+        if not self._is_perfect:
+            return "hidden"
+        return "unsure" if self._type.chance_mode == _TYPE.ChanceMode.SAMPLED_STOCHASTIC else "perfect"
 
     def observe(self, agent: str) -> Array:
         """What the agent knows now."""
-        read = self._state.information_state_tensor if self._recalls else self._state.observation_tensor
-        return self._shaped(read(self.possible_agents.index(agent)))
+        return self._seen(self._state, self.possible_agents.index(agent))
+
+    def clone(self) -> OpenSpielEnv:
+        """A copy of the game under way, for search, which gives it another generator."""
+        twin = object.__new__(OpenSpielEnv)
+        vars(twin).update(vars(self), _state=self._state.clone())
+        return twin
+
+    def sequence_form(self, most_histories: int) -> SequenceForm | None:
+        """The whole game tree; None if it has more histories, or the game draws by itself."""
+        if self._type.chance_mode == _TYPE.ChanceMode.SAMPLED_STOCHASTIC:
+            return None
+        return SequenceForm.of(self._game, self._seen, most_histories)
 
     def reset(self, seed: int | None = None) -> tuple[ByAgent, ByAgent]:
         """Deal a new game."""
         if seed is not None:
             self._rng = np.random.default_rng(seed)
-        self._state, self._paid = self._game.new_initial_state(), np.zeros(len(self.possible_agents))
+        self._state, self._paid = self._game.new_initial_state(), [0.0] * len(self.possible_agents)
         return self._next_turn()
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ...]:
@@ -87,8 +107,8 @@ class OpenSpielEnv:
         else:
             self._state.apply_action(int(*actions.values()))
         observations, infos = self._next_turn()
-        returns = np.array(self._state.returns())
-        rewards, self._paid = dict(zip(self.possible_agents, (returns - self._paid).tolist(), strict=True)), returns
+        paid, self._paid = self._paid, self._state.returns()
+        rewards = dict(zip(self.possible_agents, map(sub, self._paid, paid, strict=True), strict=True))
         return observations, rewards, {ALL: self._state.is_terminal()}, {}, infos
 
     def render(self) -> str:
@@ -99,7 +119,8 @@ class OpenSpielEnv:
         state = self._state
         while state.is_chance_node():
             outcomes, odds = zip(*state.chance_outcomes(), strict=True)
-            state.apply_action(int(self._rng.choice(outcomes, p=np.divide(odds, sum(odds)))))
+            edges = [*accumulate(odds)]
+            state.apply_action(outcomes[bisect(edges, self._rng.random() * edges[-1], hi=len(edges) - 1)])
         movers = range(len(self.possible_agents)) if state.is_simultaneous_node() else [state.current_player()]
         infos = {
             self.possible_agents[player]: {MASK_KEY: np.array(state.legal_actions_mask(player), np.int8)}
@@ -107,6 +128,9 @@ class OpenSpielEnv:
             if not state.is_terminal() and state.legal_actions(player)
         }
         return {agent: self.observe(agent) for agent in infos}, infos
+
+    def _seen(self, state: Any, player: int) -> Array:
+        return self._shaped((state.information_state_tensor if self._recalls else state.observation_tensor)(player))
 
     def _shaped(self, tensor: Any) -> Array:
         """A tensor as an array. A board's planes go on the last axis, as in PettingZoo."""

@@ -42,6 +42,8 @@ class GameSpec:
     """The median time of an env step in random play, which decides how many workers are worth starting."""
     draws_globally: bool = False
     """Whether the env draws from Python's or numpy's global generator, so that each copy needs its own."""
+    is_openspiel: bool = False
+    """Whether the env is one of OpenSpiel's games with no wrappers, whose whole tree can be walked."""
     notes: list[str] = field(default_factory=list, compare=False)
     """Remarks on what the env does that is unusual and does no harm."""
     minutes: float = field(default=0.0, compare=False)

@@ -7,10 +7,12 @@ from importlib import metadata
 from pathlib import Path
 
 from marl.errors import MarlError, choose, user_code
+from marl.learners.alphazero import AlphaZero
 from marl.learners.apo import APO
 from marl.learners.base import Learner
 from marl.learners.bootstrap import Bootstrap
 from marl.learners.dqn import DQN
+from marl.learners.mmd import MMD
 from marl.learners.ppo import MAPPO, PPO
 from marl.learners.pqn import PQN
 from marl.learners.rainbow import Rainbow
@@ -32,6 +34,8 @@ BUILT_IN: dict[str, type[Learner]] = {
     "ppo": PPO,
     "mappo": MAPPO,
     "apo": APO,
+    "mmd": MMD,
+    "alphazero": AlphaZero,
 }
 
 

@@ -18,6 +18,7 @@ from marl.policies.lineup import Lineup
 from marl.policies.player_spec import PlayerSpec
 from marl.probing.default_pipeline import default_pipeline
 from marl.probing.inspection import inspect_env
+from marl.search.proof import require_searchable
 from marl.settings import Count, PositiveCount, Settings, parse, respell
 
 MOST_STEPS = 27_000
@@ -91,6 +92,8 @@ def conditions_for(
     for teams in (own.teams for own in lineups if own.agents == game.agents):
         if teams and not game.teams and len(set(replace(game, teams=teams).sides)) > 1:
             game = replace(game, teams=teams)
+    if searcher := next((player for player in players if player.simulations), None):
+        require_searchable(game, searcher.name)
     pipeline = lineups[0].pipeline if lineups else PipelineSettings(**default_pipeline(game, {}))
     stickiness = options.sticky_actions
     if stickiness is None:

@@ -1,6 +1,7 @@
-"""Finds the player that a name stands for: a run, a snapshot, a policy file, a script, `random` or `console`."""
+"""Finds the player that a name stands for: a run, a snapshot, a policy file, a script, or one of marl's own."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from marl.errors import MarlError, choose, fold, unknown
 from marl.matches.best import best_policy
 from marl.policies.lineup import Lineup
-from marl.policies.player_spec import CONSOLE, RANDOM, PlayerSpec
+from marl.policies.player_spec import CONSOLE, MCTS, RANDOM, PlayerSpec
 from marl.settings import read_count
 from marl.store import code
 from marl.store.run_folder import RunFolder
@@ -22,9 +23,8 @@ _registered: dict[str, Lineup] = {}
 
 def find_player(name: str) -> PlayerSpec:
     """The player for a name that `name_player` returned."""
-    return PlayerSpec(
-        name, None if name in (RANDOM, CONSOLE) or _is_script(name) else _registered.get(name) or load(name)
-    )
+    is_untrained = name in (RANDOM, CONSOLE) or _split_simulations(name)[0] == MCTS or _is_script(name)
+    return PlayerSpec(name, None if is_untrained else _registered.get(name) or load(name))
 
 
 def register(lineups: dict[str, Lineup]) -> None:
@@ -58,20 +58,32 @@ def name_player(player: PlayerName, folder: Path | None = None) -> str:
         return name
     if fold(name) in (RANDOM, CONSOLE):
         return fold(name)
+    if fold((split := _split_simulations(name))[0]) == MCTS:
+        if split[1] == 0:
+            raise MarlError(f"`{MCTS}` needs at least one simulation, as in {MCTS}:100.")
+        return f"{MCTS}:{split[1]}" if split[1] else MCTS
     return str(folder / Path(name).expanduser()) if folder else name
 
 
 def load(player: str | os.PathLike[str], *, trust: bool = False) -> Lineup:
     """Open a trained player: `RUN`, `RUN@latest`, `RUN@best`, `RUN@STEP` or a policy file, with any `#policy`.
 
+    A last `:N` gives the simulations that a policy of `alphazero` searches with; `:0` is its network alone.
     Code that it names is imported only if you have named that code before, or with `trust=True`.
     """
-    path, snapshot, policy = _split(os.fspath(player))
+    name, simulations = _split_simulations(os.fspath(player))
+    path, snapshot, policy = _split(name)
     if snapshot and not path.is_dir():
         raise MarlError(f"'@{snapshot}' picks a snapshot of a run folder, and {path} is a file.")
     with code.trusting(trust):
         lineup = replace(Lineup.read(_file_in(RunFolder.open(path), snapshot) if path.is_dir() else path), trust=trust)
-    return lineup.only(policy) if policy else lineup
+    return (lineup.only(policy) if policy else lineup).searching(simulations)
+
+
+def _split_simulations(name: str) -> tuple[str, int | None]:
+    """Split PLAYER:SIMULATIONS, unless the whole name is a path that exists."""
+    found = re.fullmatch(r"(.+):([0-9]+[kK]?)", name)
+    return (found[1], int(read_count(found[2]))) if found and not Path(name).expanduser().exists() else (name, None)
 
 
 def _is_script(name: str) -> bool:
@@ -88,7 +100,7 @@ def _split(name: str) -> tuple[Path, str, str]:
             snapshot, _, policy = name[end:].partition("#")
             return path, snapshot.removeprefix("@"), policy
     neighbours = [str(folder) for folder in Path(name).parent.glob("*") if RunFolder(folder).about.is_file()]
-    raise unknown("player", name, [RANDOM, CONSOLE, *neighbours])
+    raise unknown("player", name, [RANDOM, CONSOLE, MCTS, *neighbours])
 
 
 def _file_in(run: RunFolder, snapshot: str) -> Path:

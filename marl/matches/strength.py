@@ -9,11 +9,15 @@ from marl.arrays import derive_seed
 from marl.matches.conditions import Conditions
 from marl.matches.episodes import own_cast, play_episodes
 from marl.matches.evaluation import evaluate_cast
+from marl.matches.exploitability import exact_exploitability
 from marl.matches.match import play_match
 from marl.policies.player_spec import PlayerSpec
+from marl.vector.sub_env import Episode
 
 _FIRST_EPISODES, _MOST_EPISODES = 8, 256
 _SIGNIFICANT = 2.5  # In standard errors.
+_LONGEST_HORIZON = 1000
+_MOST_HISTORIES = 30_000  # A tree of this size is walked in under a second.
 
 
 def measure_strength(
@@ -22,6 +26,8 @@ def measure_strength(
     """Metrics for the logs: in a contest the score and margin against each opponent, and otherwise the return."""
     assert run.lineup
     figures = {"eval/step": float(run.lineup.step)}
+    if (exploitability := exact_exploitability(conditions.game, run, _MOST_HISTORIES)) is not None:
+        figures["eval/exploitability"] = exploitability
     matches = {name: play_match(replace(conditions, epsilon=0), run, find(name), games) for name in opponents}
     played = [game for own in matches.values() for game in own]
     if not opponents:
@@ -39,7 +45,9 @@ def measure_strength(
     return figures | {"eval/capped": fmean(game.episode.is_cut for game in played)}
 
 
-def should_sample(conditions: Conditions, run: PlayerSpec, find: Callable[[str], PlayerSpec], budget: int) -> bool:
+def should_sample(
+    conditions: Conditions, run: PlayerSpec, find: Callable[[str], PlayerSpec], budget: int, discount: float
+) -> bool:
     """Whether a run's policies should sample their actions. Both ways play the same episodes, in about `budget` steps.
 
     Among rivals nothing is played: a distribution is sampled, since a pure strategy could be exploited, unless the
@@ -48,23 +56,38 @@ def should_sample(conditions: Conditions, run: PlayerSpec, find: Callable[[str],
     assert run.lineup
     game, is_stochastic = conditions.game, next(iter(run.lineup.networks.values())).is_stochastic
     if game.description.has_rivals and len(set(game.sides)) > 1:
-        return is_stochastic and not game.description.is_perfect_information
+        return is_stochastic and game.description.information != "perfect"
     if not (is_stochastic or run.lineup.epsilon) or budget < 2 * _FIRST_EPISODES:
         return is_stochastic
     cast, max_steps = own_cast(game, run, find), max(min(conditions.max_steps, budget // (2 * _FIRST_EPISODES)), 1)
     own = [agent for agent, player in enumerate(cast) if player is run]
-    returns: dict[bool, list[float]] = {True: [], False: []}
+    played: dict[bool, list[Episode]] = {True: [], False: []}
     count, is_cut = _FIRST_EPISODES, False
     while True:
         spent = 0
-        for sample, earned in returns.items():
-            seed = derive_seed(conditions.seed, len(earned))
+        for sample, so_far in played.items():
+            seed = derive_seed(conditions.seed, len(so_far))
             episodes = play_episodes(replace(conditions, seed=seed, max_steps=max_steps, sample=sample), cast, count)
-            earned += [fmean(episode.returns[agent] for agent in own) for episode in episodes]
+            so_far += episodes
             spent, is_cut = spent + sum(e.steps for e in episodes), is_cut or any(e.is_cut for e in episodes)
+        returns = _comparable_returns(played, own, discount)
         gain = fmean(returns[True]) - fmean(returns[False])
         threshold = _SIGNIFICANT * sqrt(sum(map(variance, returns.values())) / len(returns[True]))
         budget, cost_of_next, count = budget - spent, spent * len(returns[True]) // count, len(returns[True])
         if abs(gain) >= threshold or cost_of_next > budget or 2 * count > _MOST_EPISODES:
             # A tie in episodes that were cut off says nothing of what came later.
             return gain > 0 or (gain == 0 and is_cut) if is_stochastic else gain > threshold
+
+
+def _comparable_returns(played: dict[bool, list[Episode]], own: list[int], discount: float) -> dict[bool, list[float]]:
+    """Each episode's mean return of the `own` agents.
+
+    To a learner a time limit is not the end, so ending early for a little more is no gain. Where only some episodes
+    were truncated, those are credited with their last reward for each step of the discount's horizon.
+    """
+    is_mixed = len({bool(episode.cut_rewards) for episodes in played.values() for episode in episodes}) > 1
+    horizon = is_mixed * discount / max(1 - discount, 1 / _LONGEST_HORIZON)
+    return {
+        sample: [fmean(one.returns[agent] + horizon * one.cut_rewards.get(agent, 0) for agent in own) for one in some]
+        for sample, some in played.items()
+    }

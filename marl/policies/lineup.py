@@ -16,11 +16,13 @@ from marl.env.settings import EnvSettings
 from marl.errors import MarlError, choose, unknown
 from marl.networks.designs import design_named, name_of
 from marl.networks.network import Network
+from marl.networks.policy_value import PolicyValueNetwork, PolicyValueSettings
 from marl.networks.settings import NetworkSettings
 from marl.pipeline.settings import PipelineSettings
 from marl.pipeline.team_observation_spec import observation_spec_of
 from marl.policies.player import Player, TeamPlayer
 from marl.policies.policy import GreedyPolicy, SamplingPolicy
+from marl.policies.searching import SearchPolicy
 from marl.settings import parse
 from marl.spaces.seat_spaces import AgentSpaces, TeamSpaces
 from marl.store import code
@@ -58,6 +60,8 @@ class Lineup:
     mixture: list[list[tuple[float, dict[str, str]]]] = field(default_factory=list)
     """For each side, the odds of each of some seatings. `seating` is then the likeliest."""
     trust: bool = False
+    simulations: int = 0
+    """The simulations that its players search each move with, where they have the env; 0 for the networks alone."""
 
     def player(self, agent: Any = None, *, sample: bool | None = None, seed: int | None = None) -> Player:
         """A player for one episode as `agent`, which can be left out in a game of one. A mixture is drawn from.
@@ -70,7 +74,10 @@ class Lineup:
         if name not in self.agents:
             raise unknown("agent", name, self.agents)
         rng = np.random.default_rng(seed)
-        return Player(self.sampling(sample).policy_of(self.draw(rng).network_of(name), rng), self.agents.index(name))
+        lineup, network = self.sampling(sample), self.draw(rng).network_of(name)
+        can_search = self.simulations and isinstance(network, PolicyValueNetwork)
+        search = SearchPolicy(network, self.simulations, lineup.samples, rng) if can_search else None
+        return Player(lineup.policy_of(network, rng), self.agents.index(name), search, self.agents)
 
     def team(self, name: str | None = None, *, sample: bool | None = None, seed: int | None = None) -> TeamPlayer:
         """A player for one episode as a team, whose name can be left out if the run has trained only one."""
@@ -86,6 +93,13 @@ class Lineup:
     def sampling(self, sample: bool | None) -> Lineup:
         """The same policies, drawing their actions or greedy as `sample` says; with None, as they are."""
         return self if sample is None else replace(self, samples=sample)
+
+    def searching(self, simulations: int | None = None) -> Lineup:
+        """The same policies, searching each move with so many simulations; with None, as many as is usual for them."""
+        head = next(iter(self.networks.values())).head_settings
+        if simulations and not isinstance(head, PolicyValueSettings):
+            raise MarlError(f"a policy of {self.algo} cannot search. Train one with --algo alphazero.")
+        return replace(self, simulations=getattr(head, "play_simulations", 0) if simulations is None else simulations)
 
     def policy_of(self, network: Network, rng: np.random.Generator) -> GreedyPolicy | SamplingPolicy:
         """The policy that acts with one of this lineup's networks."""
@@ -162,7 +176,7 @@ class Lineup:
         }
         sections = {key: getattr(self, key).model_dump(mode="json") for key in ("env", "pipeline", "network", "game")}
         about = {key: getattr(self, key) for key in _ABOUT}
-        return sections | about | {"policies": policies}
+        return sections | about | {"policies": policies, "simulations": self.simulations}
 
     @classmethod
     def read(cls, path: Path) -> Lineup:
@@ -189,4 +203,7 @@ class Lineup:
             if agents := state["trained_as"].get(name.partition("@")[0]):
                 networks[name].keep_to_agents(agents)
         env, game = parse(EnvSettings, state["env"], "env"), parse(GameSettings, state["game"], "game")
-        return cls(env, pipeline, settings, networks=networks, game=game, **{key: state[key] for key in _ABOUT})
+        about = {key: state[key] for key in _ABOUT}
+        return cls(
+            env, pipeline, settings, networks=networks, simulations=state.get("simulations", 0), game=game, **about
+        )

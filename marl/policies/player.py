@@ -14,6 +14,7 @@ from marl.env.roster import family_of
 from marl.errors import MarlError
 from marl.networks.playing import Playing
 from marl.policies.policy import GreedyPolicy, SamplingPolicy, Turn
+from marl.policies.searching import SearchPolicy
 from marl.replay.buffer import TrajectoryBuffer
 from marl.spaces.seat_spaces import AgentSpaces, TeamSpaces, find_mask
 from marl.spaces.team_observation import TeamObservation
@@ -97,15 +98,25 @@ class _Seat:
 class Player(_Seat):
     """Plays one agent for one episode."""
 
-    def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
+    def __init__(
+        self, policy: GreedyPolicy | SamplingPolicy, agent: int, search: SearchPolicy | None, agents: list[str]
+    ) -> None:
+        super().__init__(policy, agent)
+        self._search, self._agent, self._agents = search, agent, agents
+
+    def act(self, observation: Any, info: dict[str, Any] | None = None, *, env: Any = None) -> Any:
         """A legal action, in the env's own action space.
 
         Call it on each of this agent's turns (each frame, in Atari) with the env's raw observation.
-        Frame skip, preprocessing, stacking and masks happen inside.
+        Frame skip, preprocessing, stacking and masks happen inside. Given the `env`, a policy of `alphazero`
+        searches from a copy of it, and leaves it as it is. Otherwise the network plays alone.
         """
         assert isinstance(self._view.spaces, AgentSpaces)
         _check_form(self._view.spaces, observation)
-        return self._act(observation, find_mask(observation, info), observation)
+        action = self._act(observation, find_mask(observation, info), observation)
+        if env is None or not self._search:
+            return action
+        return self._search.act_in(env, self._agents, self._agent)
 
 
 class TeamPlayer(_Seat):

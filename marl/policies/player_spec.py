@@ -1,4 +1,4 @@
-"""Players that can be seated in a game: trained ones, scripts, `random` and `console`."""
+"""Players that can be seated in a game: trained ones, scripts, `random`, `mcts` and `console`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,11 +10,14 @@ from marl.env.spec import GameSpec
 from marl.errors import MarlError
 from marl.networks.designs import name_of
 from marl.networks.network import Network
+from marl.networks.policy_value import PolicyValueNetwork
 from marl.policies.lineup import Lineup
 from marl.policies.policy import Policy, RandomPolicy, ScriptedPolicy
+from marl.policies.searching import MCTSPolicy, SearchPolicy
 from marl.store import code
 
-RANDOM, CONSOLE = "random", "console"
+RANDOM, CONSOLE, MCTS = "random", "console", "mcts"
+_USUAL_PLAYOUTS = 1000
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,14 @@ class PlayerSpec:
         """Whether the player is a function, and so needs raw observations."""
         return self.lineup is None and bool(self.function or code.is_reference(self.name))
 
+    @property
+    def simulations(self) -> int:
+        """The simulations that it searches each move with; 0 if it does not search."""
+        if self.lineup:
+            return self.lineup.simulations
+        name, _, count = self.name.partition(":")
+        return int(count or _USUAL_PLAYOUTS) if name == MCTS and not self.is_scripted else 0
+
     def drawn(self, rng: np.random.Generator) -> PlayerSpec:
         """The player for one episode: a draw if this is a mixture, and otherwise itself."""
         return replace(self, lineup=self.lineup.draw(rng)) if self.lineup and self.lineup.mixture else self
@@ -63,10 +74,14 @@ class PlayerSpec:
         # A batch has one shape, so seats with unlike spaces get a policy each.
         key = self.network(game, seat) if self.lineup else game.seats[seat]
         if key not in self._policies:
-            if self.lineup and isinstance(key, Network):
+            if self.lineup and isinstance(key, PolicyValueNetwork) and self.simulations:
+                self._policies[key] = SearchPolicy(key, self.simulations, self.lineup.samples, rng)
+            elif self.lineup and isinstance(key, Network):
                 self._policies[key] = self.lineup.policy_of(key, rng)
             elif self.is_scripted:
                 self._policies[key] = ScriptedPolicy(self.name, self.function or code.load(self.name), game)
+            elif self.simulations:
+                self._policies[key] = MCTSPolicy(self.simulations, seed)
             else:
                 self._policies[key] = RandomPolicy(seed)
         return self._policies[key]

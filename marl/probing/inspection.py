@@ -13,7 +13,7 @@ from marl.arrays import Array
 from marl.atari.family import Atari
 from marl.env.catalog import find_env, make_env
 from marl.env.conventions import resetter
-from marl.env.description import Description, GameSettings, sides_by, spell_groups, with_groups
+from marl.env.description import Description, GameSettings, Information, sides_by, spell_groups, with_groups
 from marl.env.family import Family
 from marl.env.games import ACTING, ParallelGame, TurnGame, game_of
 from marl.env.generators import GlobalGenerators
@@ -23,6 +23,7 @@ from marl.env.spec import GameSpec, random_play
 from marl.errors import UserCodeError, fold, playing
 from marl.pipeline.settings import PipelineSettings
 from marl.probing import inference, library
+from marl.probing.information import probe_information
 from marl.probing.pace import paced
 from marl.probing.validation import validate
 from marl.spaces.seat_spaces import AgentSpaces
@@ -66,10 +67,23 @@ def inspect_env(
         description=known or Description("cooperative", list(range(len(agents))), has_rivals=False),
         step_seconds=step_seconds,
         draws_globally=generators.were_used,
+        is_openspiel=library.is_openspiel(env),
         notes=notes,
         minutes=minutes,
     )
-    return replace(spec, description=_described(spec, given or GameSettings(), is_known=bool(known)))
+    given = given or GameSettings()
+    description = _described(spec, given, is_known=bool(known))
+    if spec.is_board_game and len(agents) > 1:
+        information, basis = _information(spec, given.information, library.known_information(env))
+        description = replace(description, information=information, information_basis=basis)
+    return replace(spec, description=description)
+
+
+def _information(game: GameSpec, given: Information, known: Information) -> tuple[Information, str]:
+    """What the players can see, and how that is known. No setting opens a library env's hidden cards to search."""
+    if known == "hidden" or (known == "perfect" and given != "hidden"):
+        return known, "a known env"
+    return probe_information(game) if given == "unsure" else (given, "by game.information")
 
 
 def _described(game: GameSpec, given: GameSettings, is_known: bool) -> Description:

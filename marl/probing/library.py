@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
-from marl.env.description import Description, Kind, sides_by
+from marl.env.adapters import Adapter
+from marl.env.description import Description, Information, Kind, sides_by
+from marl.search.copying import without_checks
 from marl.spaces.seat_spaces import AgentSpaces
 
 _BASIS = "a known env"
@@ -35,9 +37,21 @@ def known_description(env: Any, agents: dict[str, AgentSpaces]) -> Description |
         if re.match(pattern, module):
             matches = [re.search(side_pattern, name) for name in agents]
             sides = sides_by(match and match[0] for match in matches) if side_pattern else roles(agents)
-            is_perfect = bool(re.match(_PERFECT_INFORMATION, module))
-            return Description(kind, sides, kind != "cooperative", _BASIS, is_perfect)
+            return Description(kind, sides, kind != "cooperative", _BASIS)
     return None
+
+
+def known_information(env: Any) -> Information:
+    """What the players of a turn-based library env can see. A wrapper of the user's own may hide more."""
+    module = type(env.unwrapped).__module__
+    if module == "marl.env.openspiel":
+        known: Information = env.unwrapped.information()
+    elif re.match(r"pettingzoo\.classic\.", module):
+        known = "perfect" if re.match(_PERFECT_INFORMATION, module) else "hidden"
+    else:
+        return "unsure"
+    is_bare = without_checks(env) is env.unwrapped or is_openspiel(env)
+    return known if is_bare or known == "hidden" else "unsure"
 
 
 def roles(agents: dict[str, AgentSpaces]) -> list[int]:
@@ -48,6 +62,11 @@ def roles(agents: dict[str, AgentSpaces]) -> list[int]:
 def is_library(env: Any) -> bool:
     """Whether the env is from a library whose envs are known to keep to the API."""
     return type(env.unwrapped).__module__.startswith(_LIBRARIES)
+
+
+def is_openspiel(env: Any) -> bool:
+    """Whether the env is one of OpenSpiel's games, with no wrappers."""
+    return isinstance(env, Adapter) and type(env.env).__module__ == "marl.env.openspiel"
 
 
 def forgets_its_seed(env: Any) -> bool:

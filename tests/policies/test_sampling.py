@@ -67,3 +67,9 @@ def test_parts_have_their_own_odds_and_a_continuous_one_is_drawn_from_its_normal
     aims = [player.act(np.ones(1, np.float32), info)["aim"][0] for _ in range(1000)]
     assert [part.tolist() for part in player.probabilities()] == [[], pytest.approx([0, 0.5, 0.5], abs=0.02)]
     assert np.subtract(*np.percentile(aims, [75, 25])) == pytest.approx(1.349 * 5 * np.exp(-0.5), rel=0.12)
+
+
+def test_ending_early_for_a_little_more_than_a_time_limit_allows_is_no_reason_to_sample():
+    run = train(toy_envs.Lease, steps=4000, learner={"epsilon_end": 0.3, "epsilon_high": 0.0})
+    assert marl.evaluate(run, sample=True, episodes=100).returns["a"].mean > 3
+    assert marl.evaluate(run).returns["a"].mean == 3
