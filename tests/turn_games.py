@@ -51,7 +51,7 @@ class Turns(AECEnv, EzPickle):
 
 
 class Tree(Turns):
-    """Three players. `a` moves twice, and its best line is 1 and then 1, since `c` looks after itself and not `b`."""
+    """Three players. `a` moves twice, and its best line is 1 and 1, since `c` then looks after itself."""
 
     possible_agents = ["a", "b", "c"]
     MOVES = {  # From a node by an action: the rewards, and who is next.
@@ -59,8 +59,8 @@ class Tree(Turns):
         (0, 1): ((-0.5, 0.5, 0), "a"),
         (2, 0): ((0, 0, 0), None),
         (2, 1): ((0, 0, 0), "c"),
-        (6, 0): ((-1, 2, -1), None),
-        (6, 1): ((1.5, -2, 0.5), None),
+        (6, 1): ((-1, 2, -1), None),
+        (6, 0): ((1.5, -2, 0.5), None),
     }
 
     def move(self, action):

@@ -36,11 +36,13 @@ def contest_algorithm(stack: list[Layer], game: GameSpec, probe: Probe, run: Run
         return None
     spaces = set(game.agent_spaces.values())
     kinds = {leaf.kind for own in spaces for leaf in own.leaves}
-    if "picture" in kinds or slow_step_seconds(game, 1) or any(len(own.actions.dimensions) > 1 for own in spaces):
+    is_plain = all(len(own.actions.dimensions) == 1 and own.actions.count for own in spaces)
+    if "picture" in kinds or slow_step_seconds(game, 1) or not is_plain:
         return None
     if game.description.information == "hidden" or not game.is_board_game:
         return "mmd" if probe.episode_steps <= _LONGEST_MIXED_GAME and len(set(game.sides)) == len(game.sides) else None
-    is_suited = len(spaces) == 1 and probe.has_masks and probe.episode_steps <= _LONGEST_SEARCHED_GAME
+    # A step with search takes 20 times as long, which a budget in steps would not expect.
+    is_suited = len(spaces) == 1 and not run.steps and probe.episode_steps <= _LONGEST_SEARCHED_GAME
     return "alphazero" if is_suited and not search_obstacle(game) else None
 
 
@@ -63,7 +65,7 @@ def _for_search(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, ma
     """Searching is most of the work, so every core gets a rollout worker."""
     boards = [leaf.grid for own in game.agent_spaces.values() for leaf in own.leaves if leaf.kind == "board"]
     is_tiny = probe.episode_steps <= 10
-    budget = {} if run.steps or run.minutes else {"steps": 30_000 * is_tiny, "minutes": 0 if is_tiny else 10}
+    budget = {} if run.steps or run.minutes else {"steps": 15_000 * is_tiny, "minutes": 0 if is_tiny else 10}
     run = run.model_copy(update=budget)
     steps = int(min(run.steps or np.inf, run.minutes * _SEARCHED_STEPS_PER_MINUTE or np.inf))
     workers = run.workers if draft.is_given("workers") else machine.cores * (machine.cores > 1 and steps > 5000)

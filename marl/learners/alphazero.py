@@ -117,7 +117,9 @@ class AlphaZero(Learner):
         self._coupling[indices] = _coupling(turn)[order[:, :1], order]
         odds = np.where(self.buffer.is_first(indices), settings.random_openings, settings.random_moves)
         is_random = self.rng.random(len(indices)) < odds
-        self.buffer.record_exploratory(indices[is_random])
+        # A random move is in every agent's return, so each one's latest decision in that game is marked.
+        everyone = (indices.seats - order[:, 0])[is_random, None] + np.arange(players)
+        self.buffer.record_exploratory(self.buffer.now(everyone.ravel()))
         return np.where(is_random, turn.codec.draw(turn.masks, self.rng), [finding.action for finding in findings])
 
     def observe(self, decisions: StepIndices) -> None:

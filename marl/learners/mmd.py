@@ -13,6 +13,8 @@ from marl.learners.base import Context, Workload
 from marl.learners.ppo import PPO, PPOSettings
 from marl.learners.transforms import WholeBatch
 
+_SHORTEST_LAG = 20_000  # In env steps. A magnet that follows more closely does not damp the cycles.
+
 
 class MMDSettings(PPOSettings):
     """PPO's settings, and the regularization. Its weights are in standard deviations of the returns."""
@@ -51,6 +53,7 @@ class MMD(PPO):
             "discount": 1.0 if workload.own_turns <= 20 else workload.discount,
             "entropy_bonus": 0.0,
             "rollout_steps": int(np.clip(2 * workload.own_turns, 8, 64)),
+            "magnet_lag": round(float(np.clip(_SHORTEST_LAG / workload.steps, 0.03, 0.15)), 3),
             "trace_decay": 0.8,
             "epochs": 1,
             "batch_size": 4 * workload.batch_size,

@@ -42,20 +42,20 @@ def probe_information(game: GameSpec) -> tuple[Information, str]:
 
 
 def _probe(env: Any, rules: Rules) -> tuple[Information, str]:
-    seeds = count()
+    seeds, rng = count(), np.random.default_rng(0)
     deals = [opening(env, rules, seed).fork(Chance(0)) for seed in range(1, _DEALS + 1)]
     pairs = _lookalikes(turn for deal in deals for turn in _first_turns(deal))
     if _part_ways(pairs[:: len(pairs) // 40 + 1], seeds):
         return "hidden", "deals that look the same to a player go different ways"
     is_sure, repeats, has_chance = len(pairs) >= _ENOUGH_PAIRS, 0, False
-    for position in islice(_positions(deals), _BRANCHINGS):
-        mover, actions = position.mover, position.actions
-        moves = [_after(position, action, 0)[0] for action in actions[:: -(-len(actions) // _BRANCHES)]]
+    for position in islice(_positions(deals, rng), _BRANCHINGS):
+        mover, actions, seed = position.mover, position.actions, next(seeds)
+        moves = [_after(position, action, seed)[0] for action in actions[:: -(-len(actions) // _BRANCHES)]]
         turns = (turn for moved in moves for turn in _first_turns(moved) if turn.mover != mover)
         if _part_ways(_lookalikes(turns)[:_PAIRS_PLAYED], seeds):
             return "hidden", "moves that look the same to another player go different ways"
-        if _after(position, actions[-1], 0)[1]:
-            draws = [_after(position, actions[-1], seed)[0] for seed in range(_BRANCHES)]
+        if _after(position, action := actions[rng.integers(len(actions))], seed)[1]:
+            draws = [_after(position, action, own)[0] for own in islice(seeds, _BRANCHES)]
             pairs = _lookalikes(turn for drawn in draws for turn in _first_turns(drawn))
             if _part_ways(pairs[:_PAIRS_PLAYED], seeds):
                 return "hidden", "draws that look the same to a player go different ways"
@@ -65,9 +65,8 @@ def _probe(env: Any, rules: Rules) -> tuple[Information, str]:
     return "perfect", "positions that look the same go the same way" + ", but for chance" * has_chance
 
 
-def _positions(deals: list[Position]) -> Iterator[Position]:
+def _positions(deals: list[Position], rng: np.random.Generator) -> Iterator[Position]:
     """The first positions of a few random games, and then ever fewer of the later ones."""
-    rng = np.random.default_rng(0)
     for seed, deal in enumerate(deals):
         position = deal
         for move in range(200):

@@ -24,7 +24,10 @@ class Rules:
 
     def position(self, env: Any, chance: Chance | None) -> Position:
         """The position in a copy of `env`. See `copy_env` for `chance`."""
-        return self.position_in(copy_env(without_checks(env), chance))
+        twin = copy_env(without_checks(env), chance)
+        if getattr(twin.unwrapped, "render_mode", None) == "human":  # It would draw every move that is tried.
+            twin.unwrapped.render_mode = None
+        return self.position_in(twin)
 
     def position_in(self, env: Any) -> Position:
         """The position in `env` itself, which `play` then changes."""

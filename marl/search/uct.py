@@ -8,8 +8,6 @@ from marl.search.copying import Chance
 from marl.search.position import Position
 from marl.search.tree import Node, Simulation
 
-_EXPLORATION = sqrt(0.5)  # In ranges of the returns. That is the usual square root of 2 for returns of 1 and -1.
-
 
 def uct(position: Position, simulations: int, rng: np.random.Generator, chance: Chance) -> int:
     """The action that most of the simulations begin with. Each adds one node, and plays on from there at random."""
@@ -18,7 +16,7 @@ def uct(position: Position, simulations: int, rng: np.random.Generator, chance: 
     def select(node: Node) -> int:
         if untried := [place for place, visits in enumerate(node.visits) if not visits]:
             return untried[rng.integers(len(untried))]
-        bonus = _EXPLORATION * (high - low or 1) * sqrt(log(sum(node.visits)))
+        bonus = (high - low or 1) * sqrt(log(sum(node.visits)))  # The usual factor of 2, for returns of 1 and -1.
         bounds = [total / visits + bonus / sqrt(visits) for total, visits in zip(node.sums, node.visits, strict=True)]
         return bounds.index(max(bounds))
 

@@ -17,10 +17,10 @@ def test_the_regularized_advantage_by_hand():
 
 
 def test_the_saved_policy_is_near_an_equilibrium_that_is_not_uniform():
-    lineup = marl.load(train(ROOT / "envs/weighted_rps.py", algo="mmd", steps=40_000, network={"layers": [16]}))
+    lineup = marl.load(train(ROOT / "envs/weighted_rps.py", algo="mmd", steps=40_000))
     for agent in lineup.agents:
         (player := lineup.player(agent)).act(0)
-        assert player.probabilities() == pytest.approx([0.25, 0.5, 0.25], abs=0.06)
+        assert player.probabilities() == pytest.approx([0.25, 0.5, 0.25], abs=0.05)
 
 
 @pytest.mark.parametrize(

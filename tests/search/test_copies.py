@@ -76,7 +76,7 @@ def test_a_copy_neither_knows_nor_uses_up_the_draws_of_the_env(env):
 
 def test_a_move_brings_each_agent_its_reward_at_once():
     position = start(spec(games.Tree))
-    assert [position.play(1).rewards for _ in range(3)] == [[-0.5, 0.5, 0], [0, 0, 0], [1.5, -2, 0.5]]
+    assert [position.play(move).rewards for move in (1, 1, 0)] == [[-0.5, 0.5, 0], [0, 0, 0], [1.5, -2, 0.5]]
     assert not position.actions
 
 

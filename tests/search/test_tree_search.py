@@ -17,7 +17,7 @@ from marl.search.gumbel import GumbelSearch, improved_logits
 from marl.search.tree import Node, Simulation
 from marl.search.uct import uct
 
-SMALL = {"algo": "alphazero", "network": {"layers": [32]}, "learner": {"simulations": 8, "batch_size": 32}}
+SMALL = {"algo": "alphazero", "network": {"layers": [32]}, "learner": {"simulations": 8, "batch_size": 32, "learning_rate": 0.01}}
 
 
 def ignorant(positions):
@@ -46,7 +46,7 @@ def test_chance_is_drawn_anew_in_each_simulation():
 def test_a_return_is_discounted_at_its_own_agents_turns():
     with Chance(0) as chance:
         root = Node(start(spec(games.Tree)).fork(chance))
-        returns = [Simulation(root, 1, lambda _: 1, chance).back_up(0.5) for _ in range(3)]
+        returns = [Simulation(root, 1, lambda node: int(node.position.mover == 0), chance).back_up(0.5) for _ in range(3)]
     assert returns[-1] == [-0.5 + 0.5 * 1.5, 0.5 - 2, 0.5 * 0.5]
 
 
@@ -67,7 +67,7 @@ def test_losses_and_targets_by_hand():
 
 @pytest.fixture(scope="module")
 def nim(tmp_path_factory):
-    return str(train(NIM, steps=2500, out=tmp_path_factory.mktemp("nim") / "run", **SMALL).path)
+    return str(train(NIM, steps=1500, out=tmp_path_factory.mktemp("nim") / "run", **SMALL).path)
 
 
 def test_the_saved_network_alone_plays_nim_perfectly(nim):
@@ -98,7 +98,6 @@ def test_rollout_workers_send_what_search_found():
         assert training.config.workers_act
         while not training.is_done:
             training.step()
-        assert training.lineup().player("a").act(np.zeros(2, np.float32)) in (0, 1)
         assert training.lineup().player("a", sample=False).act(np.zeros(2, np.float32)) == 0
 
 
@@ -152,7 +151,8 @@ def test_what_alphazero_cannot_do_is_refused(env, setting, reason):
         (games.Pennies, {}, "mmd"),
         (games.Scattered, {}, "dqn"),
         (games.Uncopyable, {}, "dqn"),
-        ("connect_four", {"steps": 5000}, "dqn"),
+        ("connect_four", {"steps": "1M"}, "dqn"),
+        ("connect_four", {"minutes": 0.5}, "dqn"),
         ("connect_four", {"learner": {"double": True}}, "dqn"),
         ("connect_four", {"selfplay": "psro"}, "dqn"),
     ],
