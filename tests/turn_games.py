@@ -82,7 +82,7 @@ class Gamble(Turns):
 
 class GlobalGamble(Gamble):
     def roll(self):
-        return np.random.random()
+        return np.random.random()  # noqa: NPY002 - the global generator is the point
 
 
 class PythonGamble(Gamble):

@@ -88,8 +88,8 @@ class MMD(PPO):
     def _move_magnet(self, share: float) -> None:
         for own, live in zip(self.magnet.parameters(), self.network.parameters(), strict=True):
             own.lerp_(live, share)
-        for own, live in zip(self.magnet.buffers(), self.network.buffers(), strict=True):
-            own.copy_(live)
+        for kept, current in zip(self.magnet.buffers(), self.network.buffers(), strict=True):
+            kept.copy_(current)
 
     @torch.no_grad()
     def _magnet_log_probs(self, batch: WholeBatch) -> Array:

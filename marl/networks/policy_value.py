@@ -6,12 +6,11 @@ from torch import Tensor
 
 from marl.arrays import Array
 from marl.compute.hardware import full_precision
-from marl.networks.actor import Actor
+from marl.networks.actor import Actor, ActorSettings
 from marl.networks.dense import Dense
-from marl.networks.head import HeadSettings
 
 
-class PolicyValueSettings(HeadSettings):
+class PolicyValueSettings(ActorSettings):
     """What search needs to know of a network."""
 
     players: int = 2

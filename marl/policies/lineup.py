@@ -75,8 +75,7 @@ class Lineup:
             raise unknown("agent", name, self.agents)
         rng = np.random.default_rng(seed)
         lineup, network = self.sampling(sample), self.draw(rng).network_of(name)
-        can_search = self.simulations and isinstance(network, PolicyValueNetwork)
-        search = SearchPolicy(network, self.simulations, lineup.samples, rng) if can_search else None
+        search = lineup.search_with(network, rng)
         return Player(lineup.policy_of(network, rng), self.agents.index(name), search, self.agents)
 
     def team(self, name: str | None = None, *, sample: bool | None = None, seed: int | None = None) -> TeamPlayer:
@@ -104,6 +103,12 @@ class Lineup:
     def policy_of(self, network: Network, rng: np.random.Generator) -> GreedyPolicy | SamplingPolicy:
         """The policy that acts with one of this lineup's networks."""
         return SamplingPolicy(network, self.epsilon, rng) if self.samples else GreedyPolicy(network)
+
+    def search_with(self, network: Network, rng: np.random.Generator) -> SearchPolicy | None:
+        """The policy that searches with one of this lineup's networks; None if the network plays alone."""
+        if self.simulations and isinstance(network, PolicyValueNetwork):
+            return SearchPolicy(network, self.simulations, self.samples, rng)
+        return None
 
     def draw(self, rng: np.random.Generator | None = None) -> Lineup:
         """Who plays one episode: a draw from the mixture, if this is one."""

@@ -10,10 +10,9 @@ from marl.env.spec import GameSpec
 from marl.errors import MarlError
 from marl.networks.designs import name_of
 from marl.networks.network import Network
-from marl.networks.policy_value import PolicyValueNetwork
 from marl.policies.lineup import Lineup
 from marl.policies.policy import Policy, RandomPolicy, ScriptedPolicy
-from marl.policies.searching import MCTSPolicy, SearchPolicy
+from marl.policies.searching import MCTSPolicy
 from marl.store import code
 
 RANDOM, CONSOLE, MCTS = "random", "console", "mcts"
@@ -74,10 +73,8 @@ class PlayerSpec:
         # A batch has one shape, so seats with unlike spaces get a policy each.
         key = self.network(game, seat) if self.lineup else game.seats[seat]
         if key not in self._policies:
-            if self.lineup and isinstance(key, PolicyValueNetwork) and self.simulations:
-                self._policies[key] = SearchPolicy(key, self.simulations, self.lineup.samples, rng)
-            elif self.lineup and isinstance(key, Network):
-                self._policies[key] = self.lineup.policy_of(key, rng)
+            if self.lineup and isinstance(key, Network):
+                self._policies[key] = self.lineup.search_with(key, rng) or self.lineup.policy_of(key, rng)
             elif self.is_scripted:
                 self._policies[key] = ScriptedPolicy(self.name, self.function or code.load(self.name), game)
             elif self.simulations:

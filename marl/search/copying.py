@@ -75,7 +75,8 @@ class _Copier:
 
     def copy(self, value: Any) -> Any:
         if id(value) not in self._memo:
-            self._memo[id(value)] = _method_for(type(value))(self, value)
+            kind: Any = type(value)
+            self._memo[id(value)] = _method_for(kind)(self, value)
         return self._memo[id(value)]
 
     def shared(self, value: Any) -> Any:

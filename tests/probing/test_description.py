@@ -95,7 +95,7 @@ def test_training_tells_what_random_play_could_not():
 
 def test_a_turn_based_game_that_pays_1_and_0_gets_self_play_and_a_sweep_ranks_learning_first():
     Path("nim.py").write_text(Path(NIM).read_text().replace("rival: -1", "rival: 0"))
-    assert resolve("nim.py")[0].selfplay.schedule == "pfsp"
+    assert resolve("nim.py", steps=1000)[0].selfplay.schedule == "pfsp"
     result = marl.sweep("nim.py", {"learner.learning_rate": [1e-9, 1e-3]}, seeds=1, steps=4000, quiet=True)
     assert result.standings[0].label == "learner.learning_rate=0.001"
 

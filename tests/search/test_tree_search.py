@@ -17,7 +17,11 @@ from marl.search.gumbel import GumbelSearch, improved_logits
 from marl.search.tree import Node, Simulation
 from marl.search.uct import uct
 
-SMALL = {"algo": "alphazero", "network": {"layers": [32]}, "learner": {"simulations": 8, "batch_size": 32, "learning_rate": 0.01}}
+SMALL = {
+    "algo": "alphazero",
+    "network": {"layers": [32]},
+    "learner": {"simulations": 8, "batch_size": 32, "learning_rate": 0.01},
+}
 
 
 def ignorant(positions):
@@ -46,7 +50,9 @@ def test_chance_is_drawn_anew_in_each_simulation():
 def test_a_return_is_discounted_at_its_own_agents_turns():
     with Chance(0) as chance:
         root = Node(start(spec(games.Tree)).fork(chance))
-        returns = [Simulation(root, 1, lambda node: int(node.position.mover == 0), chance).back_up(0.5) for _ in range(3)]
+        returns = [
+            Simulation(root, 1, lambda node: int(node.position.mover == 0), chance).back_up(0.5) for _ in range(3)
+        ]
     assert returns[-1] == [-0.5 + 0.5 * 1.5, 0.5 - 2, 0.5 * 0.5]
 
 
