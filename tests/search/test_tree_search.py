@@ -73,13 +73,13 @@ def test_losses_and_targets_by_hand():
 
 @pytest.fixture(scope="module")
 def nim(tmp_path_factory):
-    return str(train(NIM, steps=1500, out=tmp_path_factory.mktemp("nim") / "run", **SMALL).path)
+    return str(train(NIM, steps=3000, out=tmp_path_factory.mktemp("nim") / "run", **SMALL).path)
 
 
 def test_the_saved_network_alone_plays_nim_perfectly(nim):
     lineup = marl.load(nim)
     for agent in lineup.agents:
-        for stones in (stones for stones in range(3, 15) if stones % 4):
+        for stones in (stones for stones in range(3, 22) if stones % 4):
             assert lineup.player(agent).act({"observation": stones, "action_mask": np.ones(3)}) == stones % 4
 
 
