@@ -82,12 +82,12 @@ def should_sample(
 def _comparable_returns(played: dict[bool, list[Episode]], own: list[int], discount: float) -> dict[bool, list[float]]:
     """Each episode's mean return of the `own` agents.
 
-    To a learner a time limit is not the end, so ending early for a little more is no gain. Where only some episodes
-    were truncated, those are credited with their last reward for each step of the discount's horizon.
+    To a learner a time limit is not the end, so ending early for a little more is no gain. Where an agent was truncated
+    in only some episodes, those are credited with its last reward for each step of the discount's horizon.
     """
-    is_mixed = len({bool(episode.cut_rewards) for episodes in played.values() for episode in episodes}) > 1
-    horizon = is_mixed * discount / max(1 - discount, 1 / _LONGEST_HORIZON)
+    horizon, episodes = discount / max(1 - discount, 1 / _LONGEST_HORIZON), [*played[True], *played[False]]
+    steps = {agent: horizon * any(agent not in one.cut_rewards for one in episodes) for agent in own}
     return {
-        sample: [fmean(one.returns[agent] + horizon * one.cut_rewards.get(agent, 0) for agent in own) for one in some]
+        sample: [fmean(one.returns[a] + steps[a] * one.cut_rewards.get(a, 0) for a in own) for one in some]
         for sample, some in played.items()
     }

@@ -73,7 +73,7 @@ def test_ending_early_for_a_little_more_than_a_time_limit_allows_is_no_reason_to
     run = train(
         toy_envs.Lease,
         steps=4000,
-        learner={"epsilon_end": 0.3, "epsilon_high": 0.0, "update_every": 8, "batch_size": 32},
+        learner={"epsilon_end": 0.1, "epsilon_high": 0.0, "update_every": 8, "batch_size": 32},
     )
     assert marl.evaluate(run, sample=True, episodes=100).returns["a"].mean > 3
     assert marl.evaluate(run).returns["a"].mean == 3
