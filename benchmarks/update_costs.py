@@ -16,7 +16,7 @@ from marl.pipeline.settings import PipelineSettings
 from marl.replay.buffer import TrajectoryBuffer
 from marl.replay.prioritized import PrioritizedReplay
 from marl.spaces.seat_spaces import AgentSpaces
-from marl.vector.vector_env import Report
+from marl.vector.vector_env import StepBatch
 
 ITEMS, SEATS, BATCH = 1_000_000, 1000, 32
 
@@ -34,7 +34,7 @@ def priority_work():
     view = AgentObservationSpec(AgentSpaces.of(spaces.Discrete(1), spaces.Discrete(1)), PipelineSettings(), 1)
     buffer, rng = TrajectoryBuffer([view], np.arange(SEATS), ITEMS // SEATS), np.random.default_rng(0)
     replay, zeros = PrioritizedReplay(buffer, rng, 0.5), np.zeros((SEATS, 4), np.uint8)
-    report = Report(np.arange(SEATS), np.full(SEATS, ACTING), zeros[:, 0], zeros[:, 0], zeros[:, :1] + 1, zeros)
+    report = StepBatch(np.arange(SEATS), np.full(SEATS, ACTING), zeros[:, 0], zeros[:, 0], zeros[:, :1] + 1, zeros)
     for _ in range(ITEMS // SEATS + 1):
         replay.add(newest := buffer.record(report))
 

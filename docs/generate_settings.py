@@ -8,13 +8,16 @@ from typing import Literal, get_args, get_origin
 from marl.config.settings import Config, RunSettings
 from marl.learners.apo import APOSettings
 from marl.learners.base import LearnerSettings
+from marl.learners.bc import BCSettings
 from marl.learners.bootstrap import BootstrapSettings
+from marl.learners.cql import CQLSettings
 from marl.learners.dqn import DQNSettings
 from marl.learners.ppo import PPOSettings
 from marl.learners.pqn import PQNSettings
 from marl.learners.q_learner import QSettings
 from marl.learners.rainbow import RainbowSettings
 from marl.learners.team_dqn import VDNSettings
+from marl.settings import Settings
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """# Settings
@@ -51,19 +54,25 @@ LEARNERS = {
     "vdn and qmix": VDNSettings,
     "ppo, mappo and apo": PPOSettings,
     "apo": APOSettings,
+    "bc": BCSettings,
+    "cql": CQLSettings,
 }
 
 
 def table(title, model, prefix):
     lines = [f"\n## {title}\n", inspect.getdoc(model), "", "| Setting | Default | Meaning |", "|---|---|---|"]
-    for name in inspect.get_annotations(model):
+    sections = ""
+    for name in (name for name in inspect.get_annotations(model) if name in model.model_fields):
         field = model.model_fields[name]
+        if isinstance(field.default, Settings):
+            sections += table(f"{prefix}{name}", field.annotation, f"{prefix}{name}.")
+            continue
         meaning = " ".join((field.description or "").split())
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
         default = "" if field.is_required() else f"`{json.dumps(field.default)}`"
         lines.append(f"| `{prefix}{name}` | {default} | {meaning} |")
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines) + "\n" + sections
 
 
 def page():

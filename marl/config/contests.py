@@ -102,5 +102,5 @@ def check_search(config: Config, game: GameSpec, mapping: Mapping, fixed: dict[s
             f"{names[0]} asks its own network about every agent's moves, so each policy must play all agents. That "
             "takes equal spaces, and a shared policy or mapping.rotate. For a fixed rival, use selfplay.opponent."
         )
-    if config.pipeline.frame_stack > 1 or getattr(config.network, "memory", False):
+    if config.pipeline.frame_stack > 1 or config.network.memory:
         raise MarlError(f"{names[0]} sees one position at a time, so it can have no frame stack and no memory.")

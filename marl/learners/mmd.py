@@ -96,7 +96,7 @@ class MMD(PPO):
         log_probs, tensor = [], self.network.tensor
         for rows in np.array_split(np.arange(len(batch)), -(-len(batch) // self.settings.batch_size)):
             decisions = batch._decisions[rows]
-            outputs = self._by_part(self.magnet(self.buffer.inputs(decisions)))
+            outputs = self._by_part(self.magnet(self.reader.inputs(decisions)))
             legal = tensor(self._by_part(self.buffer.masks(decisions)))
             log_probs.append(self._assess(outputs, legal, tensor(batch.actions[rows]).reshape(legal.shape[:2]))[0])
         return torch.cat(log_probs).sum(dim=1).cpu().numpy()

@@ -10,7 +10,9 @@ from marl.errors import MarlError, choose, user_code
 from marl.learners.alphazero import AlphaZero
 from marl.learners.apo import APO
 from marl.learners.base import Learner
+from marl.learners.bc import BC
 from marl.learners.bootstrap import Bootstrap
+from marl.learners.cql import CQL
 from marl.learners.dqn import DQN
 from marl.learners.mmd import MMD
 from marl.learners.ppo import MAPPO, PPO
@@ -36,6 +38,8 @@ BUILT_IN: dict[str, type[Learner]] = {
     "apo": APO,
     "mmd": MMD,
     "alphazero": AlphaZero,
+    "bc": BC,
+    "cql": CQL,
 }
 
 

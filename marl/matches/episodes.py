@@ -1,5 +1,6 @@
 """Plays episodes for evaluation. A cast is the list of players, one for each of the env's agents."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from marl.pipeline.observation_spec import ObservationSpec
 from marl.policies.player_spec import CONSOLE, PlayerSpec
 from marl.policies.policy import Policy
 from marl.processes.resources import usable_cores
+from marl.recordings.files import RecordingWriter, Source
+from marl.recordings.trajectory import Trajectory
 from marl.replay.buffer import TrajectoryBuffer
 from marl.rollouts.runner import EnvRunner
 from marl.spaces.seat_spaces import TeamSpaces
@@ -42,7 +45,9 @@ class Seating:
     def of(cls, conditions: Conditions, cast: Cast) -> Seating:
         """The seating for a cast. Raises MarlError, with the reason, if the cast cannot play."""
         game = _with_teams(conditions.game, cast)
-        views = game.views(conditions.pipeline.model_copy(update={"bins": 0, "actions": "auto"}))
+        views = game.views(
+            conditions.pipeline.model_copy(update={"bins": 0, "actions": "auto", "serve_every": 0, "repeat_limit": 0})
+        )
         for seat, (name, leader) in enumerate(zip(game.seats, game.leaders, strict=True)):
             if lineup := (player := cast[leader]).lineup:
                 for key in ("frame_skip", "wrappers"):
@@ -58,7 +63,15 @@ class Seating:
     def kind(self) -> tuple[Any, ...]:
         """A key that is equal for seatings that can share one vector env."""
         observations = (
-            (view.spaces, repr(view.pipeline.sight()), view.codec.sizes, *view.inputs) for view in self.views
+            (
+                view.spaces,
+                repr(view.pipeline.sight()),
+                view.pipeline.serve_every,
+                view.pipeline.repeat_limit,
+                view.codec.sizes,
+                *view.inputs,
+            )
+            for view in self.views
         )
         return self.console, tuple(self.game.leaders), *observations
 
@@ -107,6 +120,17 @@ class _CastMatchmaker:
         self.finished.append((self._playing[episode.copy], episode))
 
 
+@contextmanager
+def saving(conditions: Conditions, path: str | os.PathLike[str] | None) -> Iterator[Conditions]:
+    """Conditions under which episodes are added to the recording in `path`, if there is one."""
+    if not path:
+        yield conditions
+        return
+    source = Source.of(conditions.game, conditions.pipeline)
+    with closing(RecordingWriter(path, source, conditions.game.agent_spaces)) as recording:
+        yield replace(conditions, recording=recording)
+
+
 def play_casts(
     conditions: Conditions, casts: Sequence[Cast], first_come: bool = False
 ) -> Iterator[tuple[int, Episode]]:
@@ -136,11 +160,18 @@ def seated(
         refereed=True,
         console=seating.console,
         keeps_raw=any(player.is_scripted for cast in casts for player in cast),
+        records=bool(conditions.recording),
     )
     matchmaker = _CastMatchmaker(seating.game, casts, conditions.seed, conditions.sample)
     workers = 0 if first_come else _workers_for(conditions, len(casts))
     # Scripted players may draw from the global generators.
     generators = GlobalGenerators(derive_seed(conditions.seed, "scripts")) if spec.keeps_raw else nullcontext()
+
+    def save(number: int, trajectories: list[Trajectory]) -> None:
+        if conditions.recording:
+            names = (player.name for player in casts[number])
+            conditions.recording.add(trajectories, dict(zip(seating.game.agent_spaces, names, strict=True)))
+            trajectories.clear()
 
     def steps(runner: EnvRunner) -> Iterator[list[tuple[int, Episode]]]:
         while not runner.is_over:
@@ -148,12 +179,16 @@ def seated(
                 runner.start_step()
             runner.finish_step()
             finished, matchmaker.finished = matchmaker.finished, []
+            for number, episode in finished:
+                save(number, episode.trajectories)
             yield finished
 
     with ExitStack() as undo, closing(VectorEnv(spec, workers)) as vector:
         use_threads(1, undo)
         buffer = TrajectoryBuffer.of(spec)
         yield vector, steps(EnvRunner(vector, buffer, matchmaker, conditions.random_steps, conditions.epsilon))
+        if len(casts) == 1 and not workers and (left := vector.local_copy()).is_playing and left.recorder:
+            save(0, left.recorder.trajectories())  # A person has left in the middle of the game.
 
 
 def _workers_for(conditions: Conditions, episodes: int) -> int:

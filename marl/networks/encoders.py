@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from itertools import islice
 from math import prod
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from marl.errors import user_code
+from marl.networks.attention import Entities, entity_inputs
 from marl.networks.keypoints import Keypoints
 from marl.networks.scale import Rescale, RunningScale, symlog
 from marl.networks.settings import NetworkSettings
+from marl.networks.sprites import SpriteEncoder
 from marl.pipeline.observation_spec import Input, ObservationSpec
 from marl.store import code
 
@@ -50,7 +53,7 @@ class Floats(nn.Module):
 
     def forward(self, stack: Tensor) -> Tensor:
         stack = self._rescale(stack)
-        if self.kind in ("vector", "points"):
+        if self.kind in ("vector", "points", "sprites"):
             return self._tame(stack.flatten(1).float())
         if self.kind == "board":
             return self._tame(_planes(stack).float())
@@ -145,27 +148,44 @@ class Encoders(nn.Module):
     ) -> None:
         """Only the `chosen` inputs are read. Team members with equal spaces share an encoder."""
         super().__init__()
-        self.parts, self._chosen = nn.ModuleList(), chosen
+        self.parts, self._chosen = nn.ModuleList(), slice(*chosen.indices(len(view.inputs)))  # A state may follow.
         self._repeats = [spec.repeats for spec in view.inputs[chosen]]
-        for spec in view.inputs[chosen]:
+        lists = entity_inputs(view) if settings.attention else {}
+        for place, spec in [*enumerate(view.inputs)][chosen]:
             if settings.encoder and spec is view.main_input:
                 self.parts.append(CustomEncoder(spec, settings, members))
+            elif place in lists:
+                self.parts.append(Entities(spec, lists[place], settings, Floats))
             elif spec.kind == "points":
                 self.parts.append(Keypoints(spec, settings.keypoints, members))
+            elif spec.kind == "sprites":
+                self.parts.append(SpriteEncoder(spec, view.pipeline.sprites))
             else:
                 is_flat = spec.kind == "vector"
                 self.parts.append(Floats(spec, settings) if is_flat else Convolutions(spec, settings, members))
+        has_joystick = view.codec.mask_shape == (len(view.pipeline.sprites.joystick),)
+        kinds = [type(part) for part in self.parts]
+        self._steering = kinds.index(SpriteEncoder) if has_joystick and SpriteEncoder in kinds else None
         self._indicators = {place: spec.one_hots for place, spec in enumerate(view.inputs[chosen]) if spec.one_hots}
         with torch.no_grad():
             blanks = [torch.zeros(2 * spec.repeats, *spec.shape) for spec in view.inputs]
-            self.width: int = self.eval()(blanks).shape[-1]
+            self.width: int = Encoders.forward(self.eval(), blanks).shape[-1]
 
     def calibrate(self, inputs: Sequence[Tensor]) -> None:
         """Fit the scaling of inputs to a batch."""
         for encoder, batch in zip(self.parts, inputs[self._chosen], strict=True):
-            for layer in encoder.modules():
-                if isinstance(layer, Floats):
+            for layer in [encoder] if isinstance(encoder, Entities) else encoder.modules():
+                if isinstance(layer, Floats | Entities):
                     layer.calibrate(batch)
+
+    def steer(self, outputs: Tensor, inputs: Sequence[Tensor], has_atoms: bool = False) -> Tensor:
+        """A network's outputs for the env's own actions, where an encoder has shown it the game flipped."""
+        if self._steering is None:
+            return outputs
+        encoder, views = cast(SpriteEncoder, self.parts[self._steering]), inputs[self._steering]
+        return (
+            encoder.steer(outputs.movedim(-1, 0), views).movedim(0, -1) if has_atoms else encoder.steer(outputs, views)
+        )
 
     def keep_to_agents(self, agents: Sequence[int]) -> None:
         """Read the indicator of any other agent as that of the first of `agents`."""

@@ -16,7 +16,7 @@ from marl.env.settings import EnvSettings
 from marl.errors import MarlError, choose, unknown
 from marl.networks.designs import design_named, name_of
 from marl.networks.network import Network
-from marl.networks.policy_value import PolicyValueNetwork, PolicyValueSettings
+from marl.networks.policy_value import PolicyValueNetwork
 from marl.networks.settings import NetworkSettings
 from marl.pipeline.settings import PipelineSettings
 from marl.pipeline.team_observation_spec import observation_spec_of
@@ -59,9 +59,14 @@ class Lineup:
     """The numbers of the agents that each policy played in training, where that is known."""
     mixture: list[list[tuple[float, dict[str, str]]]] = field(default_factory=list)
     """For each side, the odds of each of some seatings. `seating` is then the likeliest."""
+    algos: dict[str, str] = field(default_factory=dict)
+    """The algorithm of each policy, if they had settings of their own."""
     trust: bool = False
     simulations: int = 0
     """The simulations that its players search each move with, where they have the env; 0 for the networks alone."""
+
+    def __repr__(self) -> str:
+        return f"Lineup({self.env.describe()!r}, policies={[*self.networks]}, step={self.step})"
 
     def player(self, agent: Any = None, *, sample: bool | None = None, seed: int | None = None) -> Player:
         """A player for one episode as `agent`, which can be left out in a game of one. A mixture is drawn from.
@@ -95,10 +100,11 @@ class Lineup:
 
     def searching(self, simulations: int | None = None) -> Lineup:
         """The same policies, searching each move with so many simulations; with None, as many as is usual for them."""
-        head = next(iter(self.networks.values())).head_settings
-        if simulations and not isinstance(head, PolicyValueSettings):
+        heads = [own.head_settings for own in self.networks.values() if isinstance(own, PolicyValueNetwork)]
+        if simulations and not heads:
             raise MarlError(f"a policy of {self.algo} cannot search. Train one with --algo alphazero.")
-        return replace(self, simulations=getattr(head, "play_simulations", 0) if simulations is None else simulations)
+        usual = heads[0].play_simulations if heads else 0
+        return replace(self, simulations=usual if simulations is None else simulations)
 
     def policy_of(self, network: Network, rng: np.random.Generator) -> GreedyPolicy | SamplingPolicy:
         """The policy that acts with one of this lineup's networks."""
@@ -161,11 +167,11 @@ class Lineup:
             network.to(device)
         return self
 
-    def save(self, path: Path, origin: Origin | None = None) -> None:
+    def save(self, path: str | Path, origin: Origin | None = None) -> None:
         """Write the policy file. Weights that are not finite are refused. `origin` is that of the run that holds it."""
         for name, network in self.networks.items():
             network.check_finite(name)
-        state = self.state()
+        state, path = self.state(), Path(path).expanduser()
         save_state(path, "policy", state | {"origin": asdict(origin or Origin.of(path.parent, state))})
 
     def state(self) -> dict[str, Any]:
@@ -175,18 +181,19 @@ class Lineup:
                 "spaces": network.view.spaces.model_dump(),
                 "class": name_of(type(network)),
                 "head": network.head_settings.model_dump(),
+                **({"network": network.settings.model_dump(mode="json")} if self.algos else {}),
                 "weights": {key: weight.cpu() for key, weight in network.state_dict().items()},
             }
             for name, network in self.networks.items()
         }
         sections = {key: getattr(self, key).model_dump(mode="json") for key in ("env", "pipeline", "network", "game")}
-        about = {key: getattr(self, key) for key in _ABOUT}
+        about = {key: getattr(self, key) for key in _ABOUT} | ({"algos": self.algos} if self.algos else {})
         return sections | about | {"policies": policies, "simulations": self.simulations}
 
     @classmethod
-    def read(cls, path: Path) -> Lineup:
+    def read(cls, path: str | Path) -> Lineup:
         """Read a policy file."""
-        state = load_state(path, "policy")
+        state = load_state(path := Path(path).expanduser(), "policy")
         folder = path.parent.parent if path.parent.name == "snapshots" else path.parent
         return cls.of(Origin(**state.pop("origin")).found_from(folder, state))
 
@@ -203,12 +210,12 @@ class Lineup:
                 observation_spec_of(spaces, pipeline, len(state["agents"]), teams),
                 design_named(policy["class"]),
             )
-            networks[name] = design(view, settings, design.Head(**policy["head"])).requires_grad_(False)
+            own = parse(NetworkSettings, policy.get("network", state["network"]), "network")
+            networks[name] = design(view, own, design.Head(**policy["head"])).requires_grad_(False)
             networks[name].take_weights(policy["weights"])
             if agents := state["trained_as"].get(name.partition("@")[0]):
                 networks[name].keep_to_agents(agents)
         env, game = parse(EnvSettings, state["env"], "env"), parse(GameSettings, state["game"], "game")
-        about = {key: state[key] for key in _ABOUT}
-        return cls(
-            env, pipeline, settings, networks=networks, simulations=state.get("simulations", 0), game=game, **about
-        )
+        about = {key: state[key] for key in _ABOUT} | {"algos": state.get("algos", {})}
+        about["simulations"] = state.get("simulations", 0)
+        return cls(env, pipeline, settings, networks=networks, game=game, **about)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import ray
 import toy_envs
-from helpers import NIM, cli, cli_json, logged, train, trainer, transitions
+from helpers import NIM, ROOT, cli, cli_json, logged, train, trainer, transitions
 from ray.cluster_utils import Cluster
 
 import marl
@@ -77,6 +77,17 @@ def test_ppo_transforms_see_every_workers_whole_rollout_played_by_the_newest_wei
     first, second = (batches[0].agents == agent for agent in (0, 1))
     actions = batches[0].actions.ravel()
     assert batches[0].rewards[first].tolist() == np.sign(actions[first] - actions[second]).tolist()
+
+
+def test_memory_is_unrolled_from_the_states_that_workers_played_with(cluster):
+    options = {"learner": {"rollout_steps": 8, "epochs": 1, "learning_rate": 0.01}, "env": {"copies": 2}}
+    options |= {"network": {"memory": True, "normalize": False}, "mapping": {"teams": {"team": [*"abc"]}}}
+    with trainer(toy_envs.Parade, algo="mappo", ray=cluster.address, workers=1, **options) as training:
+        watched(training, 2 * 8)
+        training.metrics()  # The first rollout is played before inputs are scaled.
+        ((name, decisions),) = watched(training, 2 * 8).items()
+        assert training.metrics()[f"kl/{name}"] < 1e-7
+        assert training.learners[name].reader._states[decisions].any(axis=1).all()
 
 
 def test_self_play_learns_through_the_loss_of_a_node(cluster):
@@ -154,3 +165,21 @@ def test_a_bad_address_is_refused_at_once(address, message):
 def test_ray_is_on_loopback(cluster):
     assert {node["NodeManagerAddress"] for node in ray.nodes()} == {"127.0.0.1"}
     assert "dashboard" not in cluster.head_node.all_processes  # It would call cloud metadata services.
+
+
+def test_mixed_learners_schedules_curricula_info_and_callbacks_work_on_ray(cluster):
+    sales = []
+
+    class Sales(marl.Callback):
+        def on_episode(self, run, metrics):
+            sales.append(metrics["info/sales"])
+
+    stages = [{"kwargs": {"worth": 0}, "until": "info/sales<=0"}]  # Nobody buys at any price.
+    learner = {"epsilon_start": "0:1 100%:0.5", "learning_starts": 8, "rollout_steps": 8, "batch_size": 8}
+    settings = {"curriculum": stages, "goal_episodes": 2, "learner": learner, "callbacks": [Sales], "steps": 96}
+    env = {"copies": 2, "kwargs": {"days": 4, "worth": 9}}
+    run = train(ROOT / "envs" / "pricing.py", algo="shop_0=dqn,shop_1=ppo", env=env, ray="auto", workers=1, **settings)
+    assert sales == sorted(sales)
+    assert set(sales) == {0, 0.5}
+    assert min(run.updates.values()) > 0
+    assert logged(run)[-1]["epsilon/shop_0"] == pytest.approx(0.5, abs=0.02)
