@@ -30,7 +30,7 @@ _BOARD_FILTERS = [(64, 3, 1), (32, 3, 1), (32, 3, 1)]
 
 def contest_algorithm(stack: list[Layer], game: GameSpec, probe: Probe, run: RunSettings) -> str | None:
     """`alphazero` or `mmd`, where one suits the game and the budget, and no setting was meant for another learner."""
-    sections = ("learner", "network", "pipeline", "mapping", "selfplay")
+    sections = ("learner", "network", "pipeline", "mapping", "selfplay", "policies")
     is_brief = 0 < run.minutes < _FEWEST_MINUTES or 0 < run.steps < _FEWEST_STEPS
     if is_brief or not game.is_contest or any(table.get(key) for _, table in stack for key in sections):
         return None
@@ -86,8 +86,8 @@ def _for_search(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, ma
 
 
 def searchers(config: Config, players: Iterable[PlayerSpec]) -> list[str]:
-    """The names of those who search, among the run's learner and `players`."""
-    own = [config.learner.algo] * issubclass(load_algorithm(config.learner.algo), AlphaZero)
+    """The names of those who search, among the run's learners and `players`."""
+    own = [learner.algo for learner in config.learners if issubclass(load_algorithm(learner.algo), AlphaZero)]
     return own + [player.name for player in players if player.simulations]
 
 
@@ -95,12 +95,14 @@ def check_search(config: Config, game: GameSpec, mapping: Mapping, fixed: dict[s
     """Refuse a run in which someone would search, and cannot."""
     if names := searchers(config, [*fixed.values(), *map(find_player, config.evaluation.opponents)]):
         require_searchable(game, names[0])
-    if not searchers(config, []):
-        return
-    if any((agent, name) not in mapping.pairs for agent in game.agents for name in mapping.policies):
-        raise MarlError(
-            f"{names[0]} asks its own network about every agent's moves, so each policy must play all agents. That "
-            "takes equal spaces, and a shared policy or mapping.rotate. For a fixed rival, use selfplay.opponent."
-        )
-    if config.pipeline.frame_stack > 1 or config.network.memory:
-        raise MarlError(f"{names[0]} sees one position at a time, so it can have no frame stack and no memory.")
+    for name in mapping.policies:
+        algo, network = config.of_policy(name).learner.algo, config.of_policy(name).network
+        if not issubclass(load_algorithm(algo), AlphaZero):
+            continue
+        if any((agent, name) not in mapping.pairs for agent in game.agents):
+            raise MarlError(
+                f"{algo} asks its own network about every agent's moves, so each policy must play all agents. That "
+                "takes equal spaces, and a shared policy or mapping.rotate. For a fixed rival, use selfplay.opponent."
+            )
+        if config.pipeline.frame_stack > 1 or network.memory:
+            raise MarlError(f"{algo} sees one position at a time, so it can have no frame stack and no memory.")
