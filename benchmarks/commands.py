@@ -19,7 +19,7 @@ FOR_TEAMS = "simple_reference", "entombed_cooperative"
 def algorithms():
     print("| Env steps/s | Small | Large |")
     for name, algorithm in BUILT_IN.items():
-        if algorithm.online_algo:  # It steps no env.
+        if algorithm.online_algo or name == "alphazero":  # It steps no env, or can search neither of these.
             continue
         cells = []
         for env in (SMALL, LARGE) if algorithm.teams == "if given" else FOR_TEAMS:

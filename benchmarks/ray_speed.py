@@ -16,7 +16,7 @@ NATURE = {"env.copies": 32, "learner.update_every": 8, "learner.replay_steps": "
 WORK = {
     "`pong`": ("pong", {}),
     "Pong, Nature network, each sample twice": (HERE / "same-work/pong-dqn.toml", NATURE),
-    "Connect Four": ("connect_four", {}),
+    "Connect Four": ("connect_four", {"learner.algo": "dqn"}),
     "simple_spread, `mappo`": ("simple_spread", {"learner.algo": "mappo"}),
 }
 

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from marl.config.settings import Config, RunSettings
+from marl.learners.alphazero import AlphaZeroSettings
 from marl.learners.apo import APOSettings
 from marl.learners.base import LearnerSettings
 from marl.learners.bc import BCSettings
 from marl.learners.bootstrap import BootstrapSettings
 from marl.learners.cql import CQLSettings
 from marl.learners.dqn import DQNSettings
+from marl.learners.mmd import MMDSettings
 from marl.learners.ppo import PPOSettings
 from marl.learners.pqn import PQNSettings
 from marl.learners.q_learner import QSettings
@@ -52,8 +54,10 @@ LEARNERS = {
     "bootstrap": BootstrapSettings,
     "pqn": PQNSettings,
     "vdn and qmix": VDNSettings,
-    "ppo, mappo and apo": PPOSettings,
+    "ppo, mappo, apo and mmd": PPOSettings,
     "apo": APOSettings,
+    "mmd": MMDSettings,
+    "alphazero": AlphaZeroSettings,
     "bc": BCSettings,
     "cql": CQLSettings,
 }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from marl.arena.exploit import exploit as exploit
+    from marl.arena.exploit import exploitability as exploitability
     from marl.arena.export import export as export
     from marl.arena.play import play as play
     from marl.arena.report import report as report
@@ -40,6 +41,7 @@ _MODULES = {
     "check": "checks.check",
     "evaluate": "matches.evaluation",
     "exploit": "arena.exploit",
+    "exploitability": "arena.exploit",
     "export": "arena.export",
     "flatten_actions": "env.flatten",
     "load": "matches.players",

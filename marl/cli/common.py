@@ -41,7 +41,9 @@ Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="SECTION.KEY=VALUE", help="One setting. May be repeated.")
 ]
 MaxSteps = Annotated[str | None, typer.Option(metavar="N", help="Env steps after which an episode is stopped.")]
-PLAYER_HELP = "A run folder, RUN@STEP, RUN@best, a policy file, pretrained:pong, random, console or file.py:function."
+PLAYER_HELP = (
+    "A run folder, RUN@STEP, RUN@best, a policy file, pretrained:pong, random, mcts, console or file.py:function."
+)
 Player = Annotated[str, typer.Argument(metavar="PLAYER", help=PLAYER_HELP)]
 Env = Annotated[str | None, typer.Option(help="The env. By default, the one that the players were trained on.")]
 StickyActions = Annotated[float | None, typer.Option(help="By default, 0.25 in Atari games.")]

@@ -5,6 +5,7 @@ from itertools import pairwise
 from math import prod
 
 from marl.compute.hardware import gpu_fault, is_cuda
+from marl.config.contests import check_search
 from marl.config.goals import Goal
 from marl.config.offline import check_offline
 from marl.config.settings import Config
@@ -35,6 +36,7 @@ def feasible_spec(config: Config, game: GameSpec, step: int = 0) -> tuple[Vector
     spec = training_spec(config, game, mapping, fixed, step)
     _check_machine(config, spec, mapping)
     _check_learner(config, spec, mapping)
+    check_search(config, game, mapping, fixed)
     _check_selfplay(config, spec, mapping)
     _check_players(config, spec, mapping, fixed)
     for text in filter(None, [config.stop_at, *(stage.until for stage in config.curriculum if stage.has_goal)]):

@@ -7,6 +7,7 @@ from typing import Any
 
 from marl.compute.hardware import best_device
 from marl.config import defaults, layers, offline
+from marl.config.contests import contest_algorithm, pick_for_contest
 from marl.config.control import default_algorithm, pick_actions, pick_teams
 from marl.config.draft import Draft, SettingsTable
 from marl.config.layers import Layer, Target
@@ -75,7 +76,8 @@ def resolve(
     if draft.sources.get("learner.algo") != "user" and (leading := leading_algorithm(draft, game, algorithms)):
         draft.override("user", {"learner": {"algo": leading}})
     if not draft.is_given("learner.algo"):
-        draft.pick({"learner": {"algo": "bc" if recording else default_algorithm(draft, game, probe)}})
+        algo = "bc" if recording else contest_algorithm(stack, game, probe, run)
+        draft.pick({"learner": {"algo": algo or default_algorithm(draft, game, probe)}})
     for source, table in stack:
         section = layers.learner_section(table.get("learner", {}), draft["learner.algo"], algorithms.values())
         draft.override(source, {"learner": section})
@@ -93,6 +95,8 @@ def resolve(
         budgeted = offline.pick_offline(own, recording, data, run) if recording else run
         defaults.pick_training(own, game, probe, budgeted, machine)
 
+    if not (recording or drafts):
+        pick_for_contest(draft, game, probe, run, machine)
     pick(draft)
     pick_policies(draft, drafts, pick)
     if not recording:

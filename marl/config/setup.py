@@ -1,6 +1,7 @@
 """Builds what a config asks for (the game, fixed players and vector spec), and describes that setup."""
 
 from marl.arrays import derive_seed
+from marl.config.contests import searchers
 from marl.config.offline import recorded_game, seated_trajectories
 from marl.config.settings import Config
 from marl.env.spec import GameSpec
@@ -67,6 +68,7 @@ def training_spec(
         seed=derive_seed(config.seed, "training", step),
         episode_steps=config.env.episode_steps,
         console=any(player.name == CONSOLE for player in fixed.values()),
+        is_searched=bool(searchers(config, fixed.values())),
         keeps_raw=any(player.is_scripted for player in fixed.values()),
         is_offline=bool(config.data.path),
     )
@@ -118,6 +120,7 @@ def describe(config: Config, spec: VectorSpec, mapping: Mapping, on_ray: bool = 
         **({"data": recorded} if data.path else {}),
         "game": game.description.describe(list(game.agent_spaces)),
         "agents": "; ".join(f"{listed(agents)}: {spaces}" for spaces, agents in alike.items()),
+        **({"sight": sight} if (sight := game.description.describe_information()) else {}),
         **({"grids": "; ".join(grids)} if grids else {}),
         **({"notes": " ".join(game.notes)} if game.notes else {}),
         "pipeline": config.pipeline.describe(),

@@ -159,6 +159,7 @@ def seated(
         first_come=first_come,
         refereed=True,
         console=seating.console,
+        is_searched=any(player.simulations for cast in casts for player in cast),
         keeps_raw=any(player.is_scripted for cast in casts for player in cast),
         records=bool(conditions.recording),
     )

@@ -3,6 +3,7 @@
 from marl.networks.actor import ActorCritic, TeamActorCritic
 from marl.networks.members import DecentralizedNetwork, QMixNetwork
 from marl.networks.network import Network
+from marl.networks.policy_value import PolicyValueNetwork
 from marl.store import code
 
 BUILT_IN: dict[str, type[Network]] = {
@@ -11,6 +12,7 @@ BUILT_IN: dict[str, type[Network]] = {
     "mixed members": QMixNetwork,
     "actor-critic": ActorCritic,
     "team actor-critic": TeamActorCritic,
+    "policy-value": PolicyValueNetwork,
 }
 
 

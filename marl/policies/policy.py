@@ -23,6 +23,7 @@ from marl.replay.steps import StepIndices
 from marl.spaces.codec import ActionCodec
 from marl.spaces.seat_spaces import find_mask
 from marl.spaces.team_observation import TeamObservation
+from marl.vector.vector_env import VectorEnv
 
 _TURNS_BEFORE_CAPTURE, _BATCH_SIZES_CAPTURED = 40, 12
 
@@ -33,13 +34,17 @@ class Turn:
 
     buffer: TrajectoryBuffer
     indices: StepIndices
+    vector: VectorEnv | None = field(default=None, kw_only=True)
+    """The envs themselves, for a policy that searches."""
     raw: dict[int, tuple[Any, Any]]
     """Raw observations and infos by seat, when a scripted player is in the game."""
     states: list[Array] = field(default_factory=list)
     """Once `inputs` has advanced a network's state: the state that the turn began with, and the new one."""
 
     def __getitem__(self, rows: Array) -> Turn:
-        return Turn(self.buffer, self.indices[rows], self.raw, [state[rows] for state in self.states])
+        return Turn(
+            self.buffer, self.indices[rows], self.raw, [state[rows] for state in self.states], vector=self.vector
+        )
 
     @property
     def codec(self) -> ActionCodec:

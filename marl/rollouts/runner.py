@@ -100,7 +100,7 @@ class EnvRunner:
             for policy, indices in _by_policy(overruled, self._buffer.now(self.acting)).items():
                 look_on(policy, Turn(self._buffer, indices, self._raw))
         for policy, indices in _by_policy(seated, self._buffer.now(self.acting)).items():
-            actions = policy.act(Turn(self._buffer, indices, self._raw)).reshape(len(indices), -1)
+            actions = policy.act(Turn(self._buffer, indices, self._raw, vector=self._vector)).reshape(len(indices), -1)
             self.actions[indices.seats, : actions.shape[1]] = actions
             self._buffer.record_actions(indices, actions)
         self.agent_steps += len(self.acting)

@@ -67,6 +67,8 @@ class Display:
         pace = f"{progress:4.0%}  step {metrics['step']:,}  {metrics['steps_per_second']:,.0f} steps/s  {left} left"
         pace += f"  stage {metrics['curriculum/stage']}" if "curriculum/stage" in metrics else ""
         strength, evaluated = self._strength(), int(self._latest.get("eval/step", metrics["step"]))
+        if "eval/exploitability" in self._latest:
+            strength += f"  exploitability {self._latest['eval/exploitability']:.3f}"
         remarks = {
             f"at step {evaluated:,}": evaluated < metrics["step"],
             "games cut short": self._latest.get("eval/capped"),

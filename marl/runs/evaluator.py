@@ -85,7 +85,8 @@ class Evaluator:
         budget = max(lineup.step // _STEPS_PER_TRIAL_STEP, min(lineup.step, _FEWEST_TRIAL_STEPS))
         if (minutes := self._trainer.config.minutes) and (step_seconds := self._trainer.game.step_seconds):
             budget = min(budget, int(60 * minutes / step_seconds) // _STEPS_PER_TRIAL_STEP)
-        return lineup.sampling(should_sample(trial.conditions, trial.run, trial.others.__getitem__, budget))
+        discount = self._trainer.config.learner.discount
+        return lineup.sampling(should_sample(trial.conditions, trial.run, trial.others.__getitem__, budget, discount))
 
     def evaluate_here(self, lineup: Lineup) -> dict[str, float]:
         """Evaluate `lineup` in this process, and cancel any evaluation under way."""

@@ -26,7 +26,8 @@ from marl.errors import MarlError, unknown, user_code
 _REGISTERED = r"[\w./-]+-v\d+"
 NAME = rf"[\w.<>]+|{_REGISTERED}"
 """What may follow the colon: a function or class, or the id of an env that the code registers."""
-_REFERENCE = re.compile(rf"(?P<file>.+\.py)(:(?P<member>{NAME}))?|(?!openspiel:)(?P<module>[\w.]+):(?P<name>{NAME})")
+_NO_CODE = r"openspiel:|.*:\d+[kK]?$"  # A game, or a player with its simulations.
+_REFERENCE = re.compile(rf"(?P<file>.+\.py)(:(?P<member>{NAME}))?|(?!{_NO_CODE})(?P<module>[\w.]+):(?P<name>{NAME})")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(?P<dots>\.+)|(?:from|import)[ \t]+(?P<package>\w+))", re.MULTILINE)
 _MOST_LEVELS = 4
 _MODULE_PREFIX = "marl_user_"

@@ -31,6 +31,8 @@ class VectorSpec:
     console: bool = False
     keeps_raw: bool = False
     """Whether acting seats' raw observations and infos are passed on, as scripted players need."""
+    is_searched: bool = False
+    """Whether a policy searches copies of the envs, which must then be stepped in its own process."""
     share: range | None = None
     """The copies that are played here, if others are played elsewhere."""
     records: bool = False

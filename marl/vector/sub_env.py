@@ -54,6 +54,8 @@ class Episode:
     """In training, the agents that the live policies played."""
     trajectories: list[Trajectory] = field(default_factory=list)
     """All that was seen and done, if the episode is for a recording."""
+    cut_rewards: dict[int, float] = field(default_factory=dict)
+    """The last reward of each agent whose episode was truncated at the end."""
 
     @property
     def is_cut(self) -> bool:
@@ -272,4 +274,7 @@ class SubEnv:
         fingerprint, forfeiter = hash((self._fingerprint, *returns)), referee.forfeiter if referee else None
         info = self._tally.metrics() if self._tally else {}
         result = self.index, self._steps, returns, scores, sides, capped, forfeiter, fingerprint, is_stopped
-        return Episode(*result, info, trajectories=self.recorder.trajectories() if self.recorder else [])
+        cut = {step.seat: float(step.reward) for step in last if step.status == TRUNCATED}
+        return Episode(
+            *result, info, trajectories=self.recorder.trajectories() if self.recorder else [], cut_rewards=cut
+        )

@@ -70,7 +70,7 @@ class VectorEnv:
         self.vector_spec, self._saved, self._name = spec, saved, f"the env {spec.game.env.id}"
         self._cleanup, self._unlink = ExitStack(), ExitStack()
         try:
-            self._start(workers)
+            self._start(0 if spec.is_searched else workers)
         except BaseException:
             self.close()
             raise
@@ -99,11 +99,11 @@ class VectorEnv:
         raw = {seat: seen for part in step_info for seat, seen in part.raw.items()}
         return Step(self._batch(OUTCOME), self._batch(OPENING), episodes, raw)
 
-    def local_copy(self) -> SubEnv:
-        """The first env copy of a vector that has no workers, so that it can be watched."""
+    def local_copy(self, index: int = 0) -> SubEnv:
+        """An env copy of a vector that has no workers, so that it can be watched or searched."""
         worker = self._workers[0]
         assert isinstance(worker, LocalWorker)
-        return worker.copies.copies[0]
+        return worker.copies.copies[index]
 
     def state(self) -> list[dict[str, Any]]:
         """The saved state of each env copy, between steps."""

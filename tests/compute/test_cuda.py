@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from helpers import ROOT, play, spec_for, train, trainer, weights
+from helpers import NIM, ROOT, play, spec_for, train, trainer, weights
 
 import marl
 from marl.learners import registry
@@ -37,6 +37,10 @@ def test_pictures_on_the_device_are_those_of_the_streams_also_after_a_restore(de
                 assert np.array_equal(tensor.cpu().numpy(), array)
 
 
+def duel_for(algo):
+    return NIM if algo == "alphazero" else toy_envs.Duel
+
+
 def first_gradients(device, target, algo, monkeypatch, **settings):
     """The loss and the gradient of each of the first updates. Q-learners act at random, to see the same data."""
     seen, descend = [], Optimizer._step
@@ -49,7 +53,9 @@ def first_gradients(device, target, algo, monkeypatch, **settings):
 
     # With so large an epsilon Adam is plain momentum, which does not magnify rounding.
     learner = {"precision": "fp32", "learning_rate": 0.01, "optimizer_epsilon": 1.0, "batch_size": 32}
-    if "ppo" not in algo and algo != "apo":
+    if algo == "alphazero":  # With random moves, every device sees the same games.
+        learner |= {"random_openings": 1.0, "random_moves": 1.0, "simulations": 2, "update_every": 4}
+    elif "ppo" not in algo and algo not in ("apo", "mmd"):
         learner |= {"epsilon_start": 1.0, "epsilon_end": 1.0, "epsilon_high": 1.0}
     if algo in ("dqn", "rainbow", "bootstrap"):  # Each device draws its own noise, and priorities magnify rounding.
         learner |= {"noisy": False, "prioritized": False, "cut_returns": False, "learning_starts": 200}
@@ -67,7 +73,7 @@ def first_gradients(device, target, algo, monkeypatch, **settings):
 @pytest.mark.parametrize(
     ("target", "algo"),
     [
-        *((toy_envs.Duel, algo) for algo in ONLINE),
+        *((duel_for(algo), algo) for algo in ONLINE),
         *((target, "dqn") for target in (toy_envs.Signal, "pong", NATURE)),
     ],
 )
@@ -83,7 +89,7 @@ def test_losses_and_gradients_are_those_of_plain_updates_on_the_cpu(device, targ
 @needs_gpu
 @pytest.mark.parametrize("algo", ONLINE)
 def test_checkpoints_move_between_gpu_and_cpu(algo):
-    run = train(toy_envs.Duel, algo=algo, steps=2000, device="cuda", evaluation={"games": 2})
+    run = train(duel_for(algo), algo=algo, steps=2000, device="cuda", evaluation={"games": 2})
     updates = [run.updates["shared"]]
     for steps, device in ((2600, "cpu"), (3200, "cuda")):
         resumed = marl.resume(run, steps=steps, device=device, quiet=True)

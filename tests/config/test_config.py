@@ -44,13 +44,17 @@ def test_a_file_imports_its_neighbours_and_a_module_offers_a_factory():
     Path("my games/rules_next_door.py").write_text("from toy_envs import Duel")
     Path("my games/game.py").write_text("from rules_next_door import Duel as parallel_env")
     assert config("my games/game.py").env.id == str(Path("my games/game.py").resolve())
-    assert config("toy_envs:Duel").selfplay.schedule == "pfsp"
+    assert config("toy_envs:Duel").selfplay.schedule == "latest"
 
 
 def test_defaults_follow_the_env():
     board, team, atari, skipping = map(config, ["connect_four", RENDEZVOUS, "boxing", "ALE/Pong-v5"])
-    assert [each.selfplay.schedule for each in (board, team, atari)] == ["pfsp", "none", "pfsp"]
-    assert [each.evaluation.opponents for each in (board, team, atari)] == [["random"], [], ["random", "console"]]
+    assert [each.selfplay.schedule for each in (board, team, atari)] == ["latest", "none", "pfsp"]
+    assert [each.evaluation.opponents for each in (board, team, atari)] == [
+        ["random", "mcts:20"],
+        [],
+        ["random", "console"],
+    ]
     assert [each.pipeline.frame_skip for each in (board, atari, skipping)] == [1, 4, 1]
 
 

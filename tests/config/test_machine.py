@@ -42,7 +42,7 @@ def test_a_run_that_leaves_its_gpu_gets_threads_and_a_precision_for_this_process
 
 
 def test_rollout_workers_take_the_clusters_spare_cpus():
-    assert [sizes(NIM, minutes=1, cores=2, cluster_cpus=cpus)[3] for cpus in (2, 6, 500)] == [1, 5, 32 // 4]
+    assert [sizes(NIM, algo="dqn", minutes=1, cores=2, cluster_cpus=n)[3] for n in (2, 6, 500)] == [1, 5, 32 // 4]
     assert sizes(NIM, cores=2, cluster_cpus=500, workers=3)[3] == 3
 
 

@@ -68,6 +68,8 @@ def test_the_lists_of_envs_and_algorithms():
             "ppo",
             "mappo",
             "apo",
+            "mmd",
+            "alphazero",
             "bc",
             "cql",
         ]
