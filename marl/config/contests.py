@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from marl.config.draft import Draft
-from marl.config.layers import Layer
+from marl.config.layers import Layer, sets_any
 from marl.config.machine import Machine, slow_step_seconds
 from marl.config.settings import Config, RunSettings
 from marl.env.spec import GameSpec
@@ -32,7 +32,7 @@ def contest_algorithm(stack: list[Layer], game: GameSpec, probe: Probe, run: Run
     """`alphazero` or `mmd`, where one suits the game and the budget, and no setting was meant for another learner."""
     sections = ("learner", "network", "pipeline", "mapping", "selfplay", "policies")
     is_brief = 0 < run.minutes < _FEWEST_MINUTES or 0 < run.steps < _FEWEST_STEPS
-    if is_brief or not game.is_contest or any(table.get(key) for _, table in stack for key in sections):
+    if is_brief or not game.is_contest or sets_any(stack, *sections):
         return None
     spaces = set(game.agent_spaces.values())
     kinds = {leaf.kind for own in spaces for leaf in own.leaves}

@@ -3,6 +3,7 @@
 from math import prod
 
 from marl.config.draft import Draft
+from marl.config.layers import Layer, sets_any
 from marl.env.spec import GameSpec
 from marl.errors import fold
 from marl.learners.base import Learner
@@ -18,13 +19,13 @@ _BINS = 5
 _TINY_EPISODE = 20  # In env steps.
 
 
-def default_algorithm(draft: Draft, game: GameSpec, probe: Probe) -> str:
+def default_algorithm(draft: Draft, stack: list[Layer], game: GameSpec, probe: Probe) -> str:
     """PPO for continuous actions, MAPPO for a team's rare rewards, and otherwise DQN, branching if actions are many."""
     teams = spell_teams(game, parse(MappingSettings, draft.section("mapping"), "mapping").teams)
     bins = draft["pipeline.bins"]
     if not bins and _has_continuous(game):
         return "mappo" if teams else "ppo"
-    if _cooperates_for_rare_rewards(game, probe) and not any(map(draft.section, ("learner", "mapping", "selfplay"))):
+    if _cooperates_for_rare_rewards(game, probe) and not sets_any(stack, "learner", "mapping", "selfplay"):
         return "mappo"
     seats = [*teams.values(), *([agent] for agent in game.agent_spaces)]
     sizes = [[size or bins for agent in seat for size in game.agent_spaces[agent].actions.dimensions] for seat in seats]

@@ -94,6 +94,11 @@ def _algorithm_table(algo: Any) -> SettingsTable:
     return {"policies" if isinstance(algo, Mapping) else "learner": algo}
 
 
+def sets_any(layers: list[Layer], *sections: str) -> bool:
+    """Whether a layer has a setting in one of these sections."""
+    return any(table.get(section) for _, table in layers for section in sections)
+
+
 def combine(layers: list[Layer]) -> Draft:
     """A draft in which later layers win. Of `learner` it has only `algo`, which decides what the rest means."""
     draft = Draft()

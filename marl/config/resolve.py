@@ -77,7 +77,7 @@ def resolve(
         draft.override("user", {"learner": {"algo": leading}})
     if not draft.is_given("learner.algo"):
         algo = "bc" if recording else contest_algorithm(stack, game, probe, run)
-        draft.pick({"learner": {"algo": algo or default_algorithm(draft, game, probe)}})
+        draft.pick({"learner": {"algo": algo or default_algorithm(draft, stack, game, probe)}})
     for source, table in stack:
         section = layers.learner_section(table.get("learner", {}), draft["learner.algo"], algorithms.values())
         draft.override(source, {"learner": section})

@@ -69,7 +69,7 @@ def test_players_with_other_algorithms_and_pipelines_meet_and_unfit_ones_are_ref
             (4, {"pipeline": {"frame_skip": 2}}),
         ]
     ]
-    results = marl.tournament(*runs[:2], "random", games=60, quiet=True)
+    results = marl.tournament(*runs[:2], "random", games=60, sample=False, quiet=True)
     assert (results.payoffs[0][1], results.ratings[-1].player) == (0.5, "random")
     with pytest.raises(marl.MarlError, match=r"Duel@latest and .*Duel-3@latest cannot meet: .*frame_skip = 2"):
         marl.tournament(*runs, out="never")

@@ -40,6 +40,7 @@ def test_allies_who_seldom_earn_form_a_team():
         (Short, ALLIES),
         (Heave, {"game.kind": "mixed"}),
         (Heave, ALLIES | {"mapping.mode": "per-agent"}),
+        (Heave, ALLIES | {"learner.n_step": 2}),
     ],
 )
 def test_others_keep_dqn(env, settings):
