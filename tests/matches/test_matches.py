@@ -152,6 +152,7 @@ def test_a_rough_rating_stops_an_atari_game_early_and_gives_it_to_the_leader(mon
 
 def test_the_shipped_policy_scores_against_the_console():
     assert marl.match("pretrained:pong", "console", games=2, max_steps=1000, workers=0).mean_margin > 0
+    assert marl.match("pretrained:boxing", "console", games=1, max_steps=200, workers=0).mean_margin > 10
     with pytest.raises(marl.MarlError, match="Did you mean 'pretrained:pong'"):
         marl.load("pretrained:pnog")
 
