@@ -16,11 +16,13 @@ from marl.env.settings import EnvSettings
 from marl.errors import MarlError, choose, unknown
 from marl.networks.designs import design_named, name_of
 from marl.networks.network import Network
+from marl.networks.policy_value import PolicyValueNetwork
 from marl.networks.settings import NetworkSettings
 from marl.pipeline.settings import PipelineSettings
 from marl.pipeline.team_observation_spec import observation_spec_of
 from marl.policies.player import Player, TeamPlayer
 from marl.policies.policy import GreedyPolicy, SamplingPolicy
+from marl.policies.searching import SearchPolicy
 from marl.settings import parse
 from marl.spaces.seat_spaces import AgentSpaces, TeamSpaces
 from marl.store import code
@@ -60,6 +62,8 @@ class Lineup:
     algos: dict[str, str] = field(default_factory=dict)
     """The algorithm of each policy, if they had settings of their own."""
     trust: bool = False
+    simulations: int = 0
+    """The simulations that its players search each move with, where they have the env; 0 for the networks alone."""
 
     def __repr__(self) -> str:
         return f"Lineup({self.env.describe()!r}, policies={[*self.networks]}, step={self.step})"
@@ -75,7 +79,9 @@ class Lineup:
         if name not in self.agents:
             raise unknown("agent", name, self.agents)
         rng = np.random.default_rng(seed)
-        return Player(self.sampling(sample).policy_of(self.draw(rng).network_of(name), rng), self.agents.index(name))
+        lineup, network = self.sampling(sample), self.draw(rng).network_of(name)
+        search = lineup.search_with(network, rng)
+        return Player(lineup.policy_of(network, rng), self.agents.index(name), search, self.agents)
 
     def team(self, name: str | None = None, *, sample: bool | None = None, seed: int | None = None) -> TeamPlayer:
         """A player for one episode as a team, whose name can be left out if the run has trained only one."""
@@ -92,9 +98,23 @@ class Lineup:
         """The same policies, drawing their actions or greedy as `sample` says; with None, as they are."""
         return self if sample is None else replace(self, samples=sample)
 
+    def searching(self, simulations: int | None = None) -> Lineup:
+        """The same policies, searching each move with so many simulations; with None, as many as is usual for them."""
+        heads = [own.head_settings for own in self.networks.values() if isinstance(own, PolicyValueNetwork)]
+        if simulations and not heads:
+            raise MarlError(f"a policy of {self.algo} cannot search. Train one with --algo alphazero.")
+        usual = heads[0].play_simulations if heads else 0
+        return replace(self, simulations=usual if simulations is None else simulations)
+
     def policy_of(self, network: Network, rng: np.random.Generator) -> GreedyPolicy | SamplingPolicy:
         """The policy that acts with one of this lineup's networks."""
         return SamplingPolicy(network, self.epsilon, rng) if self.samples else GreedyPolicy(network)
+
+    def search_with(self, network: Network, rng: np.random.Generator) -> SearchPolicy | None:
+        """The policy that searches with one of this lineup's networks; None if the network plays alone."""
+        if self.simulations and isinstance(network, PolicyValueNetwork):
+            return SearchPolicy(network, self.simulations, self.samples, rng)
+        return None
 
     def draw(self, rng: np.random.Generator | None = None) -> Lineup:
         """Who plays one episode: a draw from the mixture, if this is one."""
@@ -168,7 +188,7 @@ class Lineup:
         }
         sections = {key: getattr(self, key).model_dump(mode="json") for key in ("env", "pipeline", "network", "game")}
         about = {key: getattr(self, key) for key in _ABOUT} | ({"algos": self.algos} if self.algos else {})
-        return sections | about | {"policies": policies}
+        return sections | about | {"policies": policies, "simulations": self.simulations}
 
     @classmethod
     def read(cls, path: str | Path) -> Lineup:
@@ -197,4 +217,5 @@ class Lineup:
                 networks[name].keep_to_agents(agents)
         env, game = parse(EnvSettings, state["env"], "env"), parse(GameSettings, state["game"], "game")
         about = {key: state[key] for key in _ABOUT} | {"algos": state.get("algos", {})}
+        about["simulations"] = state.get("simulations", 0)
         return cls(env, pipeline, settings, networks=networks, game=game, **about)

@@ -1,4 +1,4 @@
-"""Players that can be seated in a game: trained ones, scripts, `random` and `console`."""
+"""Players that can be seated in a game: trained ones, scripts, `random`, `mcts` and `console`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,9 +12,11 @@ from marl.networks.designs import name_of
 from marl.networks.network import Network
 from marl.policies.lineup import Lineup
 from marl.policies.policy import Policy, RandomPolicy, ScriptedPolicy
+from marl.policies.searching import MCTSPolicy
 from marl.store import code
 
-RANDOM, CONSOLE = "random", "console"
+RANDOM, CONSOLE, MCTS = "random", "console", "mcts"
+_USUAL_PLAYOUTS = 1000
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class PlayerSpec:
         """Whether the player is a function, and so needs raw observations."""
         return self.lineup is None and bool(self.function or code.is_reference(self.name))
 
+    @property
+    def simulations(self) -> int:
+        """The simulations that it searches each move with; 0 if it does not search."""
+        if self.lineup:
+            return self.lineup.simulations
+        name, _, count = self.name.partition(":")
+        return int(count or _USUAL_PLAYOUTS) if name == MCTS and not self.is_scripted else 0
+
     def drawn(self, rng: np.random.Generator) -> PlayerSpec:
         """The player for one episode: a draw if this is a mixture, and otherwise itself."""
         return replace(self, lineup=self.lineup.draw(rng)) if self.lineup and self.lineup.mixture else self
@@ -64,9 +74,11 @@ class PlayerSpec:
         key = self.network(game, seat) if self.lineup else game.seats[seat]
         if key not in self._policies:
             if self.lineup and isinstance(key, Network):
-                self._policies[key] = self.lineup.policy_of(key, rng)
+                self._policies[key] = self.lineup.search_with(key, rng) or self.lineup.policy_of(key, rng)
             elif self.is_scripted:
                 self._policies[key] = ScriptedPolicy(self.name, self.function or code.load(self.name), game)
+            elif self.simulations:
+                self._policies[key] = MCTSPolicy(self.simulations, seed)
             else:
                 self._policies[key] = RandomPolicy(seed)
         return self._policies[key]
