@@ -11,7 +11,7 @@ from marl.cli.app import app
 
 DOCS = ROOT / "docs"
 GUIDES = ["arena", "coming-from", "glossary", "papers", "ppo", "runs", "selfplay", "sweeps", "teams"]
-GUIDES += ["callbacks", "recordings", "schedules", "search", "study"]
+GUIDES += ["callbacks", "onnx", "recordings", "schedules", "search", "study"]
 
 
 @pytest.fixture(params=GUIDES)

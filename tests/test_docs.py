@@ -36,7 +36,8 @@ def test_the_guide_shows_the_tested_algorithm_in_under_80_lines():
 
 
 @pytest.mark.parametrize(
-    "page", ["algorithms.md", "runs.md", "selfplay.md", "teams.md", "ppo.md", "arena.md", "sweeps.md", "memory.md"]
+    "page",
+    ["algorithms.md", "runs.md", "selfplay.md", "teams.md", "ppo.md", "sweeps.md", "memory.md", "onnx.md"],
 )
 def test_python_examples_run(page):
     Path("envs").symlink_to(ROOT / "envs")

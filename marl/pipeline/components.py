@@ -7,7 +7,7 @@ import scipy
 
 from marl.arrays import Array
 
-_GAP = 2  # A sprite's parts may be this many pixels apart, as when it is drawn in stripes.
+GAP = 2  # A sprite's parts may be this many pixels apart, as when it is drawn in stripes.
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ def find_components(batch: Array, scenery: Array, greys: Array) -> Components:
     picture, row, column = np.unravel_index(lit[begins], batch.shape)
 
     # On this line, runs of different greys, pictures or rows are too far apart to touch.
-    stride = width + 2 * (_GAP + 1)
-    starts = ((grey * count + picture) * (height + _GAP + 1) + row) * stride + column
+    stride = width + 2 * (GAP + 1)
+    starts = ((grey * count + picture) * (height + GAP + 1) + row) * stride + column
     order = starts.argsort()
     labels = np.empty(len(order), np.int64)
     total, labels[order] = _label_runs(starts[order], (starts + length)[order], stride)
@@ -61,11 +61,11 @@ def _label_runs(starts: Array, ends: Array, stride: int) -> tuple[int, Array]:
     if not len(starts):
         return 0, starts
     # Of two runs that touch, one is the first that the other touches in that row.
-    shifts = stride * np.array([rows for rows in range(-_GAP - 1, _GAP + 2) if rows])[:, None]
-    first = np.searchsorted(ends, starts + shifts - _GAP).clip(max=len(starts) - 1)
+    shifts = stride * np.array([rows for rows in range(-GAP - 1, GAP + 2) if rows])[:, None]
+    first = np.searchsorted(ends, starts + shifts - GAP).clip(max=len(starts) - 1)
     own = np.arange(len(starts))
-    touches = (starts[first] <= ends + shifts + _GAP) & (ends[first] >= starts + shifts - _GAP)
-    is_followed = np.append(starts[1:] <= ends[:-1] + _GAP, False)
+    touches = (starts[first] <= ends + shifts + GAP) & (ends[first] >= starts + shifts - GAP)
+    is_followed = np.append(starts[1:] <= ends[:-1] + GAP, False)
     neighbours = np.vstack([np.where(touches, first, own), own + is_followed]).T
     pointers = np.arange(0, neighbours.size + 1, neighbours.shape[1])
     graph = scipy.sparse.csr_array((np.ones(neighbours.size), neighbours.ravel(), pointers), shape=(len(own),) * 2)

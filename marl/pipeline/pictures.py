@@ -33,12 +33,12 @@ def resize(batch: Sequence[Array], size: Sequence[int], interpolation: str) -> A
     resized = np.empty((len(batch), height, width, batch[0].shape[2]), np.uint8)
     method = cv2.INTER_NEAREST_EXACT if interpolation == "nearest" else cv2.INTER_LINEAR
     for picture, target in zip(batch, resized, strict=True):
-        source = _halve_toward(picture, height, width) if interpolation == "smooth" else picture
+        source = halve_toward(picture, height, width) if interpolation == "smooth" else picture
         cv2.resize(source, (width, height), target, interpolation=method)
     return resized
 
 
-def _halve_toward(picture: Array, height: int, width: int) -> Array:
+def halve_toward(picture: Array, height: int, width: int) -> Array:
     """Average pairs of pixels until linear interpolation would skip none. INTER_AREA takes five times as long."""
     while True:
         rows, columns = picture.shape[:2]

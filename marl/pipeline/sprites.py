@@ -12,12 +12,12 @@ from marl.pipeline.sprite_settings import SpriteSettings
 SMALL_AREA = 12
 """The most pixels in a small sprite, such as a ball or a missile. It is another kind than a large one of its grey."""
 BOX_SIZE, OFFSET_SCALE = 6, 8
-_GRIDS = [(5, 2, 4), (9, 4, 8), (7, 12, 24)]  # Cells along a side, and a cell's width and height.
-_REGION_GRID = (5, 4, 8)
-_BLOCK = np.ones(
+GRIDS = [(5, 2, 4), (9, 4, 8), (7, 12, 24)]  # Cells along a side, and a cell's width and height.
+REGION_GRID = (5, 4, 8)
+BLOCK = np.ones(
     (2, 4), np.uint8
 )  # Floor is joined in such blocks, so that a crack between two bricks is no way through.
-_GRID_CELLS = sum(side**2 for side, _, _ in (*_GRIDS, _REGION_GRID))
+_GRID_CELLS = sum(side**2 for side, _, _ in (*GRIDS, REGION_GRID))
 
 
 class SpriteViews:
@@ -36,7 +36,7 @@ class SpriteViews:
         scenery = pictures.from_text(settings.scenery)
         if len(scenery) != 2 * height * width or max(height, width) > 256:
             raise MarlError(f"pipeline.sprites was not made for pictures of {height}x{width}. Leave the crop and size.")
-        self._scenery = scenery.reshape(2, height, width)
+        self.scenery = scenery.reshape(2, height, width)
         self._player_greys = np.array([player.grey for player in settings.players])
         self._usual, self._spread = (
             np.array([getattr(player, name) for player in settings.players]) for name in ("usual", "spread")
@@ -46,21 +46,21 @@ class SpriteViews:
         sizes = np.array(
             [settings.player_slots] * len({*self._player_greys}) + [own[1:] for own in settings.slots] + [(1, 1)]
         )
-        self._kinds = np.full((players, 256), len(sizes) - 1)
-        for kinds, seated in zip(self._kinds, self._seating, strict=True):
+        self.kinds = np.full((players, 256), len(sizes) - 1)
+        for kinds, seated in zip(self.kinds, self._seating, strict=True):
             greys = [*dict.fromkeys(self._player_greys[seated]), *(own[0] for own in settings.slots)]
             kinds[greys] = np.arange(len(greys))
-        self._greys = sizes[self._kinds[0]].any(axis=1) & (np.arange(256) != settings.floor)
-        self._greys[self._player_greys] = True
-        self._room, self._first_slot = sizes.ravel(), players + sizes.cumsum() - sizes.ravel()
+        self.greys = sizes[self.kinds[0]].any(axis=1) & (np.arange(256) != settings.floor)
+        self.greys[self._player_greys] = True
+        self.room, self._first_slot = sizes.ravel(), players + sizes.cumsum() - sizes.ravel()
         self.slot_count = players + int(sizes.sum())
         self.shape = (players, BOX_SIZE * self.slot_count + 2 + _GRID_CELLS)
-        self._lines = np.full(2, np.inf)
+        self.lines = np.full(2, np.inf)
         for symmetry in settings.symmetries:
-            self._lines["xy".index(symmetry.axis)] = symmetry.line
-        self._recolouring = np.arange(256, dtype=np.uint8)
+            self.lines["xy".index(symmetry.axis)] = symmetry.line
+        self.recolouring = np.arange(256, dtype=np.uint8)
         for grey, usual in settings.console_greys:
-            self._recolouring[grey] = usual
+            self.recolouring[grey] = usual
 
     def merged(self, picture: Array, previous: Array) -> Array:
         """A picture with the frame before it where it shows only floor, for sprites that flicker."""
@@ -71,7 +71,7 @@ class SpriteViews:
     def __call__(self, batch: Array) -> Array:
         """The views [count, agents, bytes] of grey pictures [count, height, width, 1], which may be changed."""
         batch = self._in_usual_greys(batch[..., 0])
-        found = find_components(batch, self._scenery, self._greys)
+        found = find_components(batch, self.scenery, self.greys)
         boxes = np.zeros((len(batch), self.shape[0], self.slot_count, BOX_SIZE), np.uint8)
         stored = (found.boxes * [1, 1, 1, 1, OFFSET_SCALE, OFFSET_SCALE] + [0, 0, 0, 0, 128, 128]).clip(0, 255)
         players = self._find_players(found, len(batch))
@@ -80,13 +80,13 @@ class SpriteViews:
 
         others = np.setdiff1d(np.arange(len(stored)), players, assume_unique=True)
         picture, agent = np.broadcast_arrays(found.picture[others], np.arange(self.shape[0])[:, None])
-        kind = 2 * self._kinds[:, found.grey[others]] + (found.area[others] <= SMALL_AREA)
+        kind = 2 * self.kinds[:, found.grey[others]] + (found.area[others] <= SMALL_AREA)
         distance = np.abs(found.boxes[others, :2] - centres[picture, agent]).sum(axis=-1)
-        rank = _ranks((picture * self.shape[0] + agent) * len(self._room) + kind, distance)
-        fits = rank < self._room[kind]
+        rank = _ranks((picture * self.shape[0] + agent) * len(self.room) + kind, distance)
+        fits = rank < self.room[kind]
         boxes[picture[fits], agent[fits], (self._first_slot[kind] + rank)[fits]] = stored[others[fits.nonzero()[1]]]
 
-        flips = centres > self._lines
+        flips = centres > self.lines
         around = (batch == self._settings.floor).view(np.uint8), centres, np.where(flips, -1, 1)[..., None]
         parts = [
             boxes.swapaxes(2, 3).reshape(*flips.shape[:2], -1),
@@ -100,7 +100,7 @@ class SpriteViews:
         if self._settings.console_greys:
             shares = (batch[:, ::16, ::16] == self._settings.console_greys[0][0]).mean(axis=(1, 2))
             for picture in np.flatnonzero(shares > (batch[:, ::16, ::16] == self._settings.floor).mean(axis=(1, 2))):
-                batch[picture] = cv2.LUT(batch[picture], self._recolouring)
+                batch[picture] = cv2.LUT(batch[picture], self.recolouring)
         return batch
 
     def _find_players(self, found: Components, count: int) -> Array:
@@ -114,13 +114,13 @@ class SpriteViews:
 
     def _ground(self, is_floor: Array, centres: Array, signs: Array) -> list[Array]:
         """Each grid's cells around `centres` [count, agents, 2]. What lies beyond the picture is not floor."""
-        edges = np.concatenate([np.outer(cell, np.arange(side + 1) - side / 2) for side, *cell in _GRIDS], axis=1)
+        edges = np.concatenate([np.outer(cell, np.arange(side + 1) - side / 2) for side, *cell in GRIDS], axis=1)
         lines = np.floor(centres[..., None] + signs * edges + 0.5).astype(np.int64)
         columns, rows = lines.clip(0, self._size[:, None]).transpose(2, 0, 1, 3)
         corners = rows[..., :, None] * (self._size[0] + 1) + columns[..., None, :]
         sums = np.stack([cv2.integral(own).take(at) for own, at in zip(is_floor, corners, strict=True)])
         floor, grids, start = np.abs(np.diff(np.diff(sums, axis=2), axis=3)), [], 0
-        for side, width, height in _GRIDS:
+        for side, width, height in GRIDS:
             cells = floor[..., start : start + side, start : start + side].reshape(*floor.shape[:2], -1)
             grids.append(255 - cells * 255 // (width * height))
             start += side + 1
@@ -128,14 +128,14 @@ class SpriteViews:
 
     def _regions(self, is_floor: Array, centres: Array, signs: Array) -> Array:
         """For each point of a grid around `centres`, how small the connected floor there is: 255 where it has none."""
-        (side, *cell), (high, wide) = _REGION_GRID, _BLOCK.shape
+        (side, *cell), (high, wide) = REGION_GRID, BLOCK.shape
         points = centres[..., None] + signs * np.outer(cell, np.arange(side) - side // 2)
         columns, rows = points.clip(0, self._size[:, None] - 1).astype(np.int64).transpose(2, 0, 1, 3)
         shares = []
         for own, at in zip(
             is_floor, zip(rows[..., :, None] // high, columns[..., None, :] // wide, strict=True), strict=True
         ):
-            blocks = cv2.erode(own, _BLOCK, anchor=(0, 0))[::high, ::wide]
+            blocks = cv2.erode(own, BLOCK, anchor=(0, 0))[::high, ::wide]
             labels: Array = cv2.connectedComponents(blocks, connectivity=4)[1]
             shares.append(np.bincount(labels.ravel())[labels[at]] * blocks[at] / blocks.size)
         return (255 - 255 * np.sqrt(shares)).reshape(*centres.shape[:2], -1)

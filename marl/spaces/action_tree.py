@@ -132,7 +132,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         if self.kind == "array":
             numbers = dimensions + self.starts
         else:
-            origin, unit = self._scale()
+            origin, unit = self.scale()
             numbers = np.clip(origin + unit * dimensions, self.low, self.high)
             numbers = numbers if np.dtype(self.dtype).kind == "f" else numbers.round()
         return numbers.astype(self.dtype).reshape(dimensions.shape[:-1] + self.shape)
@@ -149,7 +149,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         numbers = np.asarray(action, float)
         numbers = numbers.reshape(*numbers.shape[: max(numbers.ndim - len(self.shape), 0)], len(self.sizes))
         if self.kind == "box":
-            origin, unit = self._scale()
+            origin, unit = self.scale()
             cast = numbers.astype(self.dtype)
             is_inside = (cast >= self.low) & (cast <= self.high)
             dimensions = (numbers - origin) / np.where(unit, unit, 1)
@@ -202,7 +202,7 @@ class ActionTree(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         """Whether each Box dimension has bounds. Many envs write the largest float where they mean no bound."""
         return np.abs([self.low, self.high]).max(axis=0) < _LARGEST_BOUND
 
-    def _scale(self) -> tuple[Array, Array]:
+    def scale(self) -> tuple[Array, Array]:
         """The offset and the factor that map each dimension's value to its number in the Box."""
         is_bounded = self._is_bounded()
         low, high = np.where(is_bounded, self.low, -1), np.where(is_bounded, self.high, 1)

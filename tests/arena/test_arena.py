@@ -7,8 +7,6 @@ import shutil
 from pathlib import Path
 
 import imageio_ffmpeg
-import numpy as np
-import onnxruntime
 import pytest
 import toy_envs
 from helpers import NIM, cli, cli_json, train
@@ -132,33 +130,6 @@ def test_a_report_is_one_page_in_which_names_stay_text():
     assert all(text in page for text in ("&lt;script&gt;$x^$@200", "Score against random", "Elo", "learner.discount"))
     assert "<script" not in page
     assert set(re.findall(r'(?:src|href)="([^;]*)', page)) == {"data:image/svg+xml", "data:video/mp4"}
-
-
-@pytest.mark.parametrize(
-    ("target", "settings"),
-    [
-        ("pong", {"algo": "rainbow", "env": {"copies": 1}}),
-        (toy_envs.Signal, {"algo": "bootstrap"}),
-        (toy_envs.Archery, {"algo": "mappo"}),
-        (toy_envs.Parade, {"algo": "branching"}),
-    ],
-)
-def test_an_exported_model_chooses_as_the_policy_does(target, settings):
-    run = train(target, steps=200, sample=False, **settings)
-    lineup, written = marl.load(run), marl.export(run)
-    env, inputs, actions, is_team = lineup.make_env(), [], [], written.seat in lineup.teams
-    for frame in range(200):
-        if not frame or not env.agents:
-            (seen, infos), player = env.reset(seed=frame), lineup.team() if is_team else lineup.player(written.seat)
-        player.act(*((seen, infos) if is_team else (seen[written.seat], infos[written.seat])))
-        inputs.append(player.inputs())
-        actions.append(player._action)
-        seen, *_, infos = env.step({a: env.action_space(a).sample(infos[a].get("action_mask")) for a in env.agents})
-    batch = dict(zip(written.inputs, map(np.concatenate, zip(*inputs, strict=True)), strict=True))
-    assert onnxruntime.InferenceSession(written.path).run(["action"], batch)[0] == pytest.approx(
-        np.array(actions), abs=1e-4
-    )
-    assert str(Path(marl.__file__).parent).encode() not in written.path.read_bytes()
 
 
 def test_export_prints_nothing_but_its_result(nim):

@@ -178,7 +178,7 @@ def test_a_member_remembers_alone_as_it_does_in_its_team():
 
 def test_an_exported_team_carries_its_own_state():
     run = train(toy_envs.Parade, algo="vdn", steps=8, set=SMALL, mapping={"teams": {"team": ["c", "a", "b"]}})
-    written, team, env = marl.export(run, agent="team"), marl.load(run).team(), toy_envs.Parade()
+    written, team, env = marl.export(run, agent="team", pipeline=False), marl.load(run).team(), toy_envs.Parade()
     model, (observations, _) = onnxruntime.InferenceSession(written.path), env.reset()
     state = np.zeros((1, 3 * 17), np.float32)
     while env.agents:

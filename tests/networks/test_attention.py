@@ -51,7 +51,7 @@ def test_a_policy_learns_to_find_one_entity_and_is_exported():
     learner = {"batch_size": 32, "update_every": 8, "learning_rate": 0.003}
     run = train(Suspects, algo="dqn", steps=1600, set=SMALL, learner=learner)
     assert marl.evaluate(run, episodes=100, workers=0).returns["a"].mean == 1
-    written, player = marl.export(run), marl.load(run).player()
+    written, player = marl.export(run, pipeline=False), marl.load(run).player()
     action = player.act(Suspects().reset(seed=0)[0]["a"])
     feed = dict(zip(written.inputs, player.inputs(), strict=True))
     assert onnxruntime.InferenceSession(written.path).run(None, feed)[0][0] == action

@@ -89,6 +89,6 @@ def test_an_exported_model_rescales_too():
     for share in (0.05, 0.95):
         player = marl.load("run").player()
         assert player.act(env.reading(share)) == (share > 0.5)
-        feed = {own.name: array for own, array in zip(session.get_inputs(), player.inputs(), strict=True)}
+        feed = {"observation": env.reading(share), "action_mask": [1, 1]}
         actions.append(session.run(None, feed)[0].item())
     assert actions == [0, 1]

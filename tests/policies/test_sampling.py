@@ -34,9 +34,11 @@ def test_actions_are_drawn_with_the_odds_that_the_player_gives_and_repeat_from_a
     assert player.values() == pytest.approx([-9], abs=4)
     assert np.eye(2)[greedy.act(BLANK)].tolist() == greedy.probabilities().tolist()
 
-    model = onnxruntime.InferenceSession((written := marl.export(corridor)).path)
-    batch = {name: array.repeat(2000, axis=0) for name, array in zip(written.inputs, player.inputs(), strict=True)}
-    actions, odds = model.run(None, batch)
+    model, feed = (
+        onnxruntime.InferenceSession(marl.export(corridor).path),
+        {"observation": BLANK, "action_mask": [1, 1]},
+    )
+    actions, odds = zip(*(model.run(None, feed) for _ in range(2000)), strict=True)
     assert odds[0] == pytest.approx(player.probabilities(), abs=1e-5)
     assert np.bincount(actions) / 2000 == pytest.approx(odds[0], abs=0.05)
 
