@@ -288,7 +288,7 @@ def test_other_files_are_never_mixed_with_a_recording():
     ("change", "message"),
     [
         ({"about": json.dumps({"format": 2})}, "has format 2"),
-        ({"actions": np.array([print], object)}, "damaged"),
+        ({"actions": np.array([{}], object)}, "damaged"),
         ({"actions": np.full(4, 7.0)}, "outside the action space"),
         ({"payload": np.zeros(3, np.uint8)}, "damaged"),
     ],
