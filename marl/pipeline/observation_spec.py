@@ -147,6 +147,10 @@ class AgentObservationSpec(ObservationSpec):
                 kind: str = leaf.kind
                 shape: tuple[int, ...] = (height, width, channels)
                 if kind == "picture" and pipeline.sprites:
+                    if (players := len(pipeline.sprites.players)) < agent_count:
+                        raise MarlError(
+                            f"pipeline.sprites was made for a game of {players}, and this has {agent_count}."
+                        )
                     self.sprites = SpriteViews(pipeline.sprites, height, width)
                     kind, shape = "sprites", self.sprites.shape
                 elif kind == "picture" and pipeline.points:

@@ -14,9 +14,8 @@ SMALL_AREA = 12
 BOX_SIZE, OFFSET_SCALE = 6, 8
 GRIDS = [(5, 2, 4), (9, 4, 8), (7, 12, 24)]  # Cells along a side, and a cell's width and height.
 REGION_GRID = (5, 4, 8)
-BLOCK = np.ones(
-    (2, 4), np.uint8
-)  # Floor is joined in such blocks, so that a crack between two bricks is no way through.
+BLOCK = np.ones((2, 4), np.uint8)
+"""Floor is joined in such blocks, so that a crack between two bricks is no way through."""
 _GRID_CELLS = sum(side**2 for side, _, _ in (*GRIDS, REGION_GRID))
 
 
@@ -64,9 +63,8 @@ class SpriteViews:
 
     def merged(self, picture: Array, previous: Array) -> Array:
         """A picture with the frame before it where it shows only floor, for sprites that flicker."""
-        return cv2.copyTo(previous, (picture == self._settings.floor).view(np.uint8), picture.copy()).reshape(
-            picture.shape
-        )
+        is_floor = (picture == self._settings.floor).view(np.uint8)
+        return cv2.copyTo(previous, is_floor, picture.copy()).reshape(picture.shape)
 
     def __call__(self, batch: Array) -> Array:
         """The views [count, agents, bytes] of grey pictures [count, height, width, 1], which may be changed."""
@@ -132,9 +130,8 @@ class SpriteViews:
         points = centres[..., None] + signs * np.outer(cell, np.arange(side) - side // 2)
         columns, rows = points.clip(0, self._size[:, None] - 1).astype(np.int64).transpose(2, 0, 1, 3)
         shares = []
-        for own, at in zip(
-            is_floor, zip(rows[..., :, None] // high, columns[..., None, :] // wide, strict=True), strict=True
-        ):
+        for own, row, column in zip(is_floor, rows // high, columns // wide, strict=True):
+            at = row[:, :, None], column[:, None, :]
             blocks = cv2.erode(own, BLOCK, anchor=(0, 0))[::high, ::wide]
             labels: Array = cv2.connectedComponents(blocks, connectivity=4)[1]
             shares.append(np.bincount(labels.ravel())[labels[at]] * blocks[at] / blocks.size)

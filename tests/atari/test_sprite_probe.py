@@ -104,3 +104,8 @@ def test_a_central_team_sees_no_flips_and_members_see_their_own():
         run = train("volleyball_pong", algo=algo, steps=120, mapping={"teams": teams}, **small)
         assert run.updates
         assert len(marl.load(run).pipeline.sprites.symmetries) == flips
+
+
+def test_sprites_of_a_game_with_fewer_players_are_refused():
+    with pytest.raises(marl.MarlError, match="made for a game of 2, and this has 4"):
+        spec_for("warlords", probed("boxing")[1].model_dump())
