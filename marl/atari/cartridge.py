@@ -38,8 +38,8 @@ _SYMMETRIES: dict[Any, list[tuple[str, float, str]]] = {
     "wizard_of_wor": [("x", 80, "x")],
 }
 # The frames that a player may take to press the button and put the ball in play, before it is fined.
-_SERVE_FRAMES = {"double_dunk": 120, "pong": 120, "tennis": 180}
-_TIMED_MOVES = ("othello", "video_checkers")
+_SERVE_FRAMES = {"pong": 120, "tennis": 180}
+_TIMED_MOVES = ("double_dunk", "othello", "video_checkers")
 # The emulator's codes, in order. U, D, L and R tilt the joystick, and F presses the button.
 _JOYSTICK = ["", "F", "U", "R", "L", "D", "UR", "UL", "DR", "DL", "UF", "RF", "LF", "DF", "URF", "ULF", "DRF", "DLF"]
 _MIXED = ("joust", "mario_bros", "space_invaders", "wizard_of_wor")
@@ -95,7 +95,7 @@ class Cartridge:
 
     @property
     def has_timed_moves(self) -> bool:
-        """Whether the game stands still until a player has steered a cursor to a move, and fines it for waiting."""
+        """Whether the game stands still until a player has picked a move or a play, and fines it for waiting."""
         return self.title in _TIMED_MOVES
 
     @property
