@@ -3,6 +3,7 @@
 import os
 import tempfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from marl.matches.conditions import Conditions, PlayOptions, conditions_for
 from marl.matches.episodes import own_cast
 from marl.matches.pairings import Cast, pairings
 from marl.matches.players import PlayerName, find_player, name_player
+from marl.settings import Share
 from marl.store import code
 from marl.store.files import write_atomically
 
@@ -34,25 +36,32 @@ _FORMATS: dict[str, dict[str, Any]] = {
 }
 
 
+class _Options(PlayOptions):
+    epsilon: Share
+
+
 def record(
     a: PlayerName,
     b: PlayerName | None = None,
     *,
     out: str | os.PathLike[str],
     env: EnvName | None = None,
+    epsilon: float = 0.0,
     trust: bool = False,
     **options: Any,
 ) -> Path:
     """Record one game of `a` against `b`, or of a run in its own seats, as `.mp4` or as `.gif` (its first 30 seconds).
 
     `options` are `seed`, `sticky_actions`, `openings`, `max_steps`, `sample` and `set`, as in `marl.match`.
+    `epsilon` is the chance of a random action on each turn, as in `marl.evaluate`.
     """
     path = Path(out).expanduser()
     if path.suffix.lower() not in _FORMATS:
         raise MarlError(f"a video's name should end in .mp4 or .gif, and {path} does not.")
     with code.trusting(trust):
         players = [find_player(name_player(player)) for player in (a, b) if player is not None]
-        conditions = conditions_for(players, env, PlayOptions.of(**options))
+        parsed = _Options.of(epsilon=epsilon, **options)
+        conditions = replace(conditions_for(players, env, parsed), epsilon=parsed.epsilon)
         game = conditions.game
         cast = own_cast(game, players[0], find_player) if b is None else pairings(game, *players)[0].cast
         write_atomically(path, film(conditions, cast, path.suffix.lower()))

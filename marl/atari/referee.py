@@ -23,6 +23,8 @@ class _Rules:
     """The RAM, beside the scoreboard, whose change shows that the game has moved on."""
     winning_score: float = inf
     """The score that ends the game, where the cartridge does not end it by itself."""
+    pays_wrongly: bool = False
+    """Whether a point brings a reward of any size and sign, and nothing else brings one."""
 
 
 def _bcd(*addresses: int) -> Callable[[bytes], Any]:
@@ -45,7 +47,7 @@ _RULES = {
     "double_dunk": _Rules(_bcd(118, 119), fines_to_forfeit=30, position=slice(9, 10)),  # 1 minute
     "othello": _Rules(_bcd(78, 80), fines_to_forfeit=60),  # 10 minutes
     "video_checkers": _Rules(_men_and_kings, fines_to_forfeit=60, position=slice(35)),  # 10 minutes
-    "flag_capture": _Rules(_bcd(106, 107), winning_score=15),
+    "flag_capture": _Rules(_bcd(106, 107), winning_score=15, pays_wrongly=True),
 }
 
 
@@ -78,6 +80,12 @@ class Referee:
         """The side that has stalled for too long, unless both have."""
         stallers = [side for side, fines in enumerate(self._fines) if fines >= self._rules.fines_to_forfeit]
         return stallers[0] if len(stallers) == 1 else None
+
+    def with_true_rewards(self, agent_steps: list[AgentStep]) -> list[AgentStep]:
+        """An env step with a reward of 1 for each point, in a game whose emulator pays wrongly."""
+        if not self._rules.pays_wrongly:
+            return agent_steps
+        return [step._replace(reward=float(step.reward != 0)) for step in agent_steps]
 
     def watch(self, agent_steps: list[AgentStep]) -> None:
         """Follow one env step."""

@@ -32,9 +32,7 @@ def evaluate(
 
     def work() -> Evaluation:
         if video:
-            marl.record(
-                run, out=video, **arguments(context, "run", "video", "episodes", "epsilon", "workers", *common.OUTPUTS)
-            )
+            marl.record(run, out=video, **arguments(context, "run", "video", "episodes", "workers", *common.OUTPUTS))
         return marl.evaluate(**arguments(context, "video"))
 
     common.report(work, _describe, as_json)
@@ -47,6 +45,8 @@ def _describe(result: Evaluation) -> str:
         lines += [f"{heading} over {episodes}:"] if figures else []
         for agent, figure in (figures or {}).items():
             lines.append(f"  {agent:{max(map(len, result.returns))}}  {common.with_interval(figure)}")
+    if result.team_return:
+        lines.append(f"The team's sum: {common.with_interval(result.team_return)}")
     lines += common.describe_info(result.info)
     if result.capped:
         lines.append(f"{result.capped} were cut off before their end. For whole episodes, raise --max-steps.")

@@ -26,6 +26,9 @@ class Referee(Protocol):
     def forfeiter(self) -> int | None:
         """The side that has lost by stalling, if one has."""
 
+    def with_true_rewards(self, agent_steps: list[AgentStep]) -> list[AgentStep]:
+        """An env step, with any rewards that the env is known to get wrong put right."""
+
     def watch(self, agent_steps: list[AgentStep]) -> None:
         """Follow one env step."""
 

@@ -39,6 +39,8 @@ class Evaluation:
     """Each agent's mean reward for a step, if every episode was cut off, as in an env that never ends."""
     info: dict[str, dict[str, Return]]
     """Each metric from the env's `info`, by its name and then by agent."""
+    team_return: Return | None
+    """The sum of all agents' returns, as papers give it, in a cooperative game of several."""
 
     @classmethod
     def of(cls, game: GameSpec, cast: Cast, played: Sequence[Episode]) -> Evaluation:
@@ -52,7 +54,10 @@ class Evaluation:
                 for name, figure in tidy.summarized(episode.info.get(place, {}) for episode in played).items():
                     info[name][agent] = figure
         rates_if_endless = rates if capped == len(played) else None
-        return cls(game.env.id, game.env.kwargs, len(played), capped, steps, returns, rates_if_endless, dict(info))
+        is_team = game.description.kind == "cooperative" and len(game.agent_spaces) > 1
+        total = Return.of([sum(episode.returns) for episode in played]) if is_team else None
+        figures = returns, rates_if_endless, dict(info), total
+        return cls(game.env.id, game.env.kwargs, len(played), capped, steps, *figures)
 
     def mean_info(self, left_out: Container[str]) -> dict[str, float]:
         """Each metric from `info`, as the mean over the agents that are not `left_out`."""

@@ -145,6 +145,8 @@ class SubEnv:
                 seen = self.game.step(moves)
         else:
             seen = self.game.step(moves)
+        if self._referee:
+            seen = self._referee.with_true_rewards(seen)
         if referee:
             referee.watch(seen)
         self.is_playing = ACTING in map(_STATUS, seen)

@@ -134,3 +134,11 @@ def test_a_report_is_one_page_in_which_names_stay_text():
 
 def test_export_prints_nothing_but_its_result(nim):
     assert cli("export", nim).stderr == ""
+
+
+def test_a_video_has_the_random_actions_that_are_asked_for():
+    options = {"max_steps": 20, "sticky_actions": 0}
+    films = [
+        marl.record("pretrained:pong", out="a.gif", epsilon=epsilon, **options).read_bytes() for epsilon in (0, 0, 1)
+    ]
+    assert films[0] == films[1] != films[2]

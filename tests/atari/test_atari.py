@@ -163,3 +163,14 @@ def test_the_console_plays_the_other_side(game):
     assert decisions["second_0"] is None
     assert episodes[0].returns[0] == -episodes[0].returns[1] < 0
     assert episodes[0].scores[0] < episodes[0].scores[1]
+
+
+def test_each_flag_pays_one_though_the_emulator_pays_first_0_from_minus_27_to_5():
+    with closing(VectorEnv(spec_for("flag_capture", {"frame_skip": 4}))) as vector:
+        vector.finish_step()
+        rewards = []
+        for flags in (1, 2, 3, 3, 9, 0x10):
+            vector.local_copy().game.emulator.setRAM(106, flags)
+            vector.start_step(np.zeros((2, 1), np.int32))
+            rewards.append(vector.finish_step().outcome.rewards.tolist())
+    assert rewards == [[1, 0], [1, 0], [1, 0], [0, 0], [1, 0], [1, 0]]

@@ -242,3 +242,15 @@ def test_a_policy_plays_a_seat_that_it_never_had_as_it_would_its_own():
     players = [lineup.player(agent) for agent in "ab"]
     assert [player.act(np.ones(2)) for player in players] == [2, 2]
     assert players[0].values().tolist() == players[1].values().tolist()
+
+
+def test_a_team_s_sum_is_given_only_where_all_cooperate():
+    class Paid(toy_envs.Toy):
+        length = 3
+
+        def reward(self, agent, actions):
+            return 1.0 if agent == "a" else 2.0
+
+    run = train(Paid, steps=4, game={"kind": "cooperative"})
+    assert marl.evaluate(run, episodes=2).team_return.mean == 9
+    assert marl.evaluate(run, episodes=2, set=["game.kind=mixed"]).team_return is None
