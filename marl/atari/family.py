@@ -12,7 +12,7 @@ from marl.env.spec import GameSpec
 from marl.pipeline.settings import PipelineSettings
 from marl.settings import parse
 
-_STICKINESS = 0.25
+_STICKINESS, _FRAME_SKIP = 0.25, 4
 _SERVE_SHARE = 0.4  # Of the time until a fine, in the first half of which Pong takes no serve.
 _MOST_IDLE_FRAMES = 32  # Longer than a held joystick takes to move a cursor.
 _PICTURE_STEPS = {"crop", "grayscale", "resize", "interpolation", "points", "corners", "scenery"}
@@ -63,24 +63,23 @@ class Atari(Family):
         pictures = [leaf for spaces in game.agent_spaces.values() for leaf in spaces.leaves if leaf.kind == "picture"]
         settings: dict[str, Any] = {
             "sticky_actions": 0.0 if self.has_sticky_actions else _STICKINESS,
-            "frame_skip": 4,
+            "frame_skip": _FRAME_SKIP,
             "max_pool": bool(pictures) and given.get("frame_skip") != 1,
             "reward_clip": 1.0,
         }
         cartridge, actions = self.cartridge, game.agent_spaces[game.agents[0]].actions
         if not cartridge or actions.sizes != (len(cartridge.joystick),):
             return settings
-        frame_skip = parse(PipelineSettings, {"frame_skip": (settings | given)["frame_skip"]}, "pipeline").frame_skip
-        settings |= _against_stalling(cartridge, frame_skip)
-        if (
-            tries_sprites
-            and {leaf.shape for leaf in pictures} == {cartridge.observation_shape}
-            and not given.keys() & _PICTURE_STEPS
-        ):
-            from marl.atari.sprites import sprite_pipeline  # Other envs work where its emulator has no build.
+        asked = parse(PipelineSettings, {"frame_skip": given.get("frame_skip", _FRAME_SKIP)}, "pipeline").frame_skip
+        is_whole_screen = {leaf.shape for leaf in pictures} == {cartridge.observation_shape}
+        if not (tries_sprites and is_whole_screen) or given.keys() & _PICTURE_STEPS:
+            return settings | _against_stalling(cartridge, asked)
+        from marl.atari import sprites  # Other envs work where its emulator has no build.
 
-            settings |= sprite_pipeline(cartridge, frame_skip)
-        return settings
+        # Where many steps would show nothing new, longer ones let the discount see further ahead.
+        is_slow = "frame_skip" not in given and sprites.changes_per_frame(cartridge) < 1 / _FRAME_SKIP
+        settings["frame_skip"] = frame_skip = 2 * asked if is_slow else asked
+        return settings | _against_stalling(cartridge, frame_skip) | sprites.sprite_pipeline(cartridge, frame_skip)
 
 
 def _against_stalling(cartridge: Cartridge, frame_skip: int) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from marl.pipeline.components import Components, find_components
 from marl.pipeline.settings import PipelineSettings
 from marl.pipeline.sprites import SMALL_AREA
 
-_SAMPLES = 144
+_SAMPLES, _PACE_SAMPLES = 144, 16
 _FRAMES_APART = 25  # Holding an action this long carries sprites all over the screen, and an odd number sees flicker.
 _SAMPLES_PER_TRIAL, _TRIAL_FRAMES = 4, (14, 18)
 _MARGIN = 0.14  # Of the screen's height.
@@ -69,6 +70,15 @@ def sprite_pipeline(cartridge: Cartridge, frame_skip: int) -> dict[str, Any]:
         "frame_stack": 3,
         "perspective": "none" if len({player["grey"] for player in players}) == len(players) else "indicator",
     }
+
+
+@cache
+def changes_per_frame(cartridge: Cartridge) -> float:
+    """The share of frames in random play that differ from the one before."""
+    game, rng = _started(cartridge, console=False), np.random.default_rng(0)
+    held = rng.integers(len(cartridge.joystick_codes), size=(_PACE_SAMPLES, cartridge.players)).tolist()
+    screens = (game.hold(actions, 1) for actions in held for _ in range(_FRAMES_APART))
+    return float(np.mean([(before != after).any() for before, after in pairwise(screens)]))
 
 
 def _watch(cartridge: Cartridge) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from marl.atari.game import AtariGame
 from marl.atari.sprites import sprite_pipeline
 from marl.pipeline.settings import PipelineSettings
 from marl.pipeline.sprites import SpriteViews
+from marl.probing.default_pipeline import default_pipeline
 
 
 @cache
@@ -56,6 +57,13 @@ def test_surround_s_console_has_other_colours_and_the_same_view():
 
 def test_flicker_is_pooled_only_where_there_is_some():
     assert [probed(game)[1].max_pool for game in ("boxing", "joust")] == [False, True]
+
+
+def test_a_game_of_slow_ticks_skips_more_frames_unless_told_otherwise():
+    def frame_skip(name, **given):
+        return default_pipeline(spec_for(name).game, given, tries_sprites=True)["frame_skip"]
+
+    assert [frame_skip("surround"), frame_skip("tennis"), frame_skip("surround", frame_skip=4)] == [8, 4, 4]
 
 
 class Idle:
