@@ -1,6 +1,5 @@
 """The `marl` command."""
 
-import gc
 from typing import Annotated
 
 import typer
@@ -17,6 +16,7 @@ from marl.cli.report import report
 from marl.cli.sweep import sweep
 from marl.cli.tournament import tournament
 from marl.cli.train import TakesSettings, resume, train
+from marl.processes.resources import collect_garbage_less_often
 
 app = typer.Typer(
     help="Multi-agent training for PettingZoo.",
@@ -39,7 +39,7 @@ def _spare_the_collector(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Collect garbage less often, since importing torch makes many objects that live for good."""
-    gc.set_threshold(100_000)
+    collect_garbage_less_often()
 
 
 app.command(cls=TakesSettings)(train)

@@ -11,13 +11,13 @@ from gymnasium import spaces
 
 from marl.arrays import Array
 from marl.env.adapters import SimultaneousEnv, TurnTakingEnv
-from marl.env.conventions import ALL, ByAgent
+from marl.env.conventions import ByAgent
 from marl.env.description import Description, Information, Kind
 from marl.env.sequence_form import SequenceForm
 from marl.errors import MarlError, choose
 from marl.spaces.seat_spaces import MASK_KEY
 
-_TYPE = pyspiel.GameType
+_TYPE, _SIMULTANEOUS = pyspiel.GameType, int(pyspiel.PlayerId.SIMULTANEOUS)
 _KINDS: dict[Any, Kind] = {
     _TYPE.Utility.ZERO_SUM: "contest",
     _TYPE.Utility.CONSTANT_SUM: "contest",
@@ -109,7 +109,7 @@ class OpenSpielEnv:
         observations, infos = self._next_turn()
         paid, self._paid = self._paid, self._state.returns()
         rewards = dict(zip(self.possible_agents, map(sub, self._paid, paid, strict=True), strict=True))
-        return observations, rewards, {ALL: self._state.is_terminal()}, {}, infos
+        return observations, rewards, dict.fromkeys(rewards, self._state.is_terminal()), {}, infos
 
     def render(self) -> str:
         """The whole state as text."""
@@ -121,13 +121,11 @@ class OpenSpielEnv:
             outcomes, odds = zip(*state.chance_outcomes(), strict=True)
             edges = [*accumulate(odds)]
             state.apply_action(outcomes[bisect(edges, self._rng.random() * edges[-1], hi=len(edges) - 1)])
-        movers = range(len(self.possible_agents)) if state.is_simultaneous_node() else [state.current_player()]
-        infos = {
-            self.possible_agents[player]: {MASK_KEY: np.array(state.legal_actions_mask(player), np.int8)}
-            for player in movers
-            if not state.is_terminal() and state.legal_actions(player)
-        }
-        return {agent: self.observe(agent) for agent in infos}, infos
+        mover, observations, infos = state.current_player(), {}, {}
+        for player, agent in enumerate(self.possible_agents):
+            if mover in (player, _SIMULTANEOUS) and any(mask := state.legal_actions_mask(player)):
+                observations[agent], infos[agent] = self._seen(state, player), {MASK_KEY: np.array(mask, np.int8)}
+        return observations, infos
 
     def _seen(self, state: Any, player: int) -> Array:
         return self._shaped((state.information_state_tensor if self._recalls else state.observation_tensor)(player))

@@ -67,7 +67,7 @@ class SearchPolicy:
 
     def _evaluate(self, positions: Sequence[Position]) -> tuple[Array, Array]:
         view, count, players = self.network.view, len(positions), self.network.head_settings.players
-        size = count + -count % 4 if count > 2 else count  # With fewer sizes of batch, most have a captured graph.
+        size = count + -count % (1 << max(count.bit_length() - 3, 1))  # With fewer sizes, most have a captured graph.
         frames, movers = np.zeros((size, view.frame_bytes), np.uint8), np.zeros(size, np.int64)
         writer = view.writer(frames)
         for row, position in enumerate(positions):

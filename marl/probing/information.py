@@ -80,8 +80,7 @@ def _positions(deals: list[Position], rng: np.random.Generator) -> Iterator[Posi
 def _after(position: Position, action: int, seed: int) -> tuple[Position, bool]:
     """The position after a move in a copy, and whether chance had a part in it."""
     with Chance(seed) as chance:
-        before = chance.state()
-        return position.fork(chance).play(action), chance.state() != before
+        return position.fork(chance).play(action), chance.has_drawn()
 
 
 def _first_turns(position: Position) -> Iterator[Position]:

@@ -1,14 +1,16 @@
 """The cores and the memory that this process may use, within the limits of its container."""
 
+import gc
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from math import ceil
 from pathlib import Path
 
 import psutil
 
 _ROOT = Path("/")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def usable_cores() -> int:
@@ -19,6 +21,13 @@ def usable_cores() -> int:
             if numbers := _limit(folder, *files):
                 quotas.append(ceil(numbers[0] / numbers[1]))
     return min([os.process_cpu_count() or 1, *quotas])
+
+
+def collect_garbage_less_often(undo: ExitStack | None = None) -> None:
+    """Spare the collector most of its passes over torch's objects and search trees, until any `undo` closes."""
+    if undo:
+        undo.callback(gc.set_threshold, *gc.get_threshold())
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def usable_memory() -> int:

@@ -26,6 +26,7 @@ import psutil
 
 from marl.errors import MachineError, MarlError
 from marl.processes.bundle import CodeBundle, pack, unpack
+from marl.processes.resources import collect_garbage_less_often
 from marl.processes.signals import STOP_SIGNALS, StopRequest, signal_main_thread
 from marl.store import code
 
@@ -209,6 +210,7 @@ def _serve(pipe: Connection, lifeline: Connection, preload: str, safe_path: str 
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     if safe_path is None:
         del os.environ[_SAFE_PATH]
+    collect_garbage_less_often()
     importlib.import_module(preload)
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:

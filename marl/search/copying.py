@@ -35,6 +35,7 @@ class Chance:
         self._bits = np.random.PCG64([seed, 2])  # Not the stream that an env makes from this seed.
         self._globals = GlobalGenerators(seed, self._bits)
         self._generator, self._legacy = np.random.Generator(self._bits), np.random.RandomState(self._bits)
+        self._bits_state, self._python_twin = self._bits.state, random.Random(seed)
 
     def stand_in(self, generator: Any) -> Any:
         """What a copy gets in place of one of the env's generators."""
@@ -42,9 +43,15 @@ class Chance:
             return random  # The module has the methods of its class.
         return self._generator if isinstance(generator, np.random.Generator) else self._legacy
 
-    def state(self) -> Any:
-        """A value that changes with every draw. Call it within `with`."""
-        return self._bits.state, random.getstate()
+    def has_drawn(self) -> bool:
+        """Whether anything has drawn from these generators since the last call. Call it within `with`."""
+        before, self._bits_state = self._bits_state, self._bits.state
+        # Reading the state of Python's generator costs half as much as a move, so a twin draws in step with it.
+        if random.random() == (draw := self._python_twin.random()):
+            return before != self._bits_state
+        random.seed(draw)
+        self._python_twin.seed(draw)
+        return True
 
     def __enter__(self) -> Self:
         self._globals.swap()

@@ -32,7 +32,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class GumbelSearch:
-    """Searches many positions at once. Each round takes one new leaf from each tree, and evaluates all in a batch."""
+    """Searches many positions at once. A round evaluates a new leaf below each root's candidates, in one batch."""
 
     evaluate: Evaluate
     discount: float = 1.0
@@ -46,8 +46,7 @@ class GumbelSearch:
         nodes = [Node(position) for position in positions]
         self._expand(nodes)
         roots = [_Root(node, simulations, rng) for node in nodes]
-        for _ in range(simulations):
-            begun = [(root, first) for root in roots if (first := next(root.schedule, None)) is not None]
+        while begun := [(root, first) for root in roots for first in next(root.schedule, [])]:
             under_way = [Simulation(root.node, first, _select, chance) for root, first in begun]
             self._expand([own.leaf for own in under_way if own.leaf.visits])
             for (root, first), simulation in zip(begun, under_way, strict=True):
@@ -70,7 +69,7 @@ class _Root:
         self._noise = rng.gumbel(size=count).tolist() if rng else [0.0] * count
         self._candidates = self._ranked(range(count))[: min(_MOST_CANDIDATES, max(simulations // 2, 2))]
         self.returns: dict[int, list[list[float]]] = {place: [] for place in self._candidates}
-        self.schedule = self._halve(simulations) if count > 1 else iter([0])
+        self.schedule = self._halve(simulations) if count > 1 else iter([[0]])
 
     def finding(self) -> Finding:
         """The best candidate that is left, the improved policy, and its value."""
@@ -80,10 +79,14 @@ class _Root:
         means = [[sum(agent) / len(own) for agent in zip(*own, strict=True)] for own in self.returns.values() if own]
         return Finding(node.position.actions[self._ranked(tried)[0]], policy, weights @ means / weights.sum())
 
-    def _halve(self, simulations: int) -> Iterator[int]:
-        phases = ceil(log2(len(self._candidates)))
+    def _halve(self, simulations: int) -> Iterator[list[int]]:
+        """The candidates of each round. Their subtrees are apart, so one round's simulations need no order."""
+        phases, left = ceil(log2(len(self._candidates))), simulations
         while True:
-            yield from self._candidates * max(simulations // (phases * len(self._candidates)), 1)
+            for _ in range(max(simulations // (phases * len(self._candidates)), 1)):
+                yield self._candidates[:left]
+                if (left := left - len(self._candidates)) <= 0:
+                    return
             self._candidates = self._ranked(self._candidates)[: max(ceil(len(self._candidates) / 2), 2)]
 
     def _ranked(self, places: Sequence[int]) -> list[int]:

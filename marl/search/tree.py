@@ -29,9 +29,9 @@ class Node:
         """The node that an action leads to, and whether it is new. Chance is drawn anew each time."""
         if child := self.children.get(place):
             return child, False
-        before = chance.state()
+        chance.has_drawn()  # Earlier draws are not this move's.
         child = Node(position := self.position.fork(chance).play(self.position.actions[place]))
-        if chance.state() == before:
+        if not chance.has_drawn():
             self.children[place] = child
             return child, True
         known = self.outcomes.setdefault((place, (position.key(), *position.rewards)), child)

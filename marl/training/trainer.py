@@ -18,6 +18,7 @@ from marl.matches.players import find_player
 from marl.policies.lineup import Lineup
 from marl.policies.player_spec import PlayerSpec
 from marl.processes.ray_cluster import connected
+from marl.processes.resources import collect_garbage_less_often
 from marl.processes.worker import reusing_workers
 from marl.replay.buffer import TrajectoryBuffer
 from marl.rollouts.runner import EnvRunner, UnderWay
@@ -213,6 +214,7 @@ class Trainer:
         self._open_vector(fixed, past.envs)  # Env workers start up while the networks are built.
         use_threads(config.threads, cleanup)
         flush_denormals(cleanup)
+        collect_garbage_less_often(cleanup)
         length = history_with_fragments(config) if workers_act else history(config)
         self.buffer = TrajectoryBuffer.of(self.vector_spec, length, config.device)
         self.policy_set = policy_set = PolicySet(config, self.vector_spec, self.mapping, fixed, self.buffer, self.clock)

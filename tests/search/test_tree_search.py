@@ -1,5 +1,7 @@
 """Both searches find the right move, and AlphaZero learns from what they find."""
 
+import random
+from functools import partial
 from math import log
 
 import numpy as np
@@ -45,6 +47,15 @@ def test_chance_is_drawn_anew_in_each_simulation():
             Simulation(root, 1, None, chance).back_up()
     assert root.sums[1] / 400 == pytest.approx(-0.5, abs=0.12)
     assert len(root.outcomes) == 2
+
+
+@pytest.mark.parametrize("draw", [random.random, random.gauss, np.random.normal, partial(np.random.randint, 6)])
+def test_every_draw_is_noticed_once(draw):
+    with Chance(0) as chance:
+        for _ in range(4):  # Some draws come from what the one before has left over.
+            assert not chance.has_drawn()
+            draw()
+            assert chance.has_drawn()
 
 
 def test_a_return_is_discounted_at_its_own_agents_turns():
