@@ -1,7 +1,7 @@
 """Magnetic mirror descent (Sokota et al. 2023), with the moving magnet of NashPG (Yu et al. 2025)."""
 
 from copy import deepcopy
-from math import exp
+from math import exp, log
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,20 @@ from marl.learners.base import Context, Workload
 from marl.learners.ppo import PPO, PPOSettings
 from marl.learners.transforms import WholeBatch
 
-_SHORTEST_LAG = 20_000  # In env steps. A magnet that follows more closely does not damp the cycles.
+_LAG = 20_000  # In env steps. A magnet that is closer does not damp the cycles, and a slower one holds learning up.
+_LARGEST_LOG_RATIO = log(100)
 
 
 class MMDSettings(PPOSettings):
     """PPO's settings, and the regularization. Its weights are in standard deviations of the returns."""
 
-    entropy_start: float = Field(0.2, gt=0)
+    entropy_start: float = Field(0.1, gt=0)
     """The weight of the policy's entropy at the start. It falls geometrically over the budget."""
-    entropy_end: float = Field(0.03, gt=0)
+    entropy_end: float = Field(0.02, gt=0)
     """The weight of the policy's entropy at the end."""
+    log_barrier: float = Field(0.0, ge=0)
+    """The weight of the legal actions' mean log-probability, as a multiple of the entropy's. Under entropy alone a bad
+    move becomes so rare that the reply to it is never learned."""
     magnet_weight: float = Field(0.5, ge=0)
     """The weight of the KL divergence from the magnet, which is a moving average of the policy's weights."""
     magnet_lag: float = Field(0.03, gt=0)
@@ -33,6 +37,16 @@ def regularized(advantages: Array, log_probs: Array, magnet_log_probs: Array, en
     """Advantages whose policy gradient also raises the entropy and lowers the KL divergence from the magnet."""
     assert advantages.shape == log_probs.shape == magnet_log_probs.shape
     return advantages - entropy * log_probs - pull * (log_probs - magnet_log_probs)
+
+
+def log_barrier(log_probs: Array, legal: Array) -> Array:
+    """Advantages whose policy gradient raises the mean log-probability of all `legal` actions [batch, parts, choices].
+
+    They are the ratios of the uniform policy's probability to that of the action taken (Agarwal et al. 2021).
+    """
+    uniform = -np.log(legal.sum(axis=2).clip(min=1), dtype=np.float32).sum(axis=1)
+    assert uniform.shape == log_probs.shape
+    return np.exp(np.minimum(uniform - log_probs, _LARGEST_LOG_RATIO))
 
 
 class MMD(PPO):
@@ -53,7 +67,8 @@ class MMD(PPO):
             "discount": 1.0 if workload.own_turns <= 20 else workload.discount,
             "entropy_bonus": 0.0,
             "rollout_steps": int(np.clip(2 * workload.own_turns, 8, 64)),
-            "magnet_lag": round(float(np.clip(_SHORTEST_LAG / workload.steps, 0.03, 0.15)), 3),
+            "log_barrier": round(float(np.clip(workload.own_turns - 1, 0, 1)), 1),  # Few turns leave little unvisited.
+            "magnet_lag": min(_LAG / workload.steps, 0.15),
             "trace_decay": 0.8,
             "epochs": 1,
             "batch_size": 4 * workload.batch_size,
@@ -71,6 +86,9 @@ class MMD(PPO):
         advantages, targets = super().estimate(batch)
         entropy = settings.entropy_start * (settings.entropy_end / settings.entropy_start) ** progress
         scale, log_probs = float(targets.std()), self._old_log_probs[batch._decisions].sum(axis=1)
+        if not self._codec.is_continuous.any():  # A Gaussian has no uniform policy to stay near.
+            ratios = log_barrier(log_probs, self._by_part(self.buffer.masks(batch._decisions)))
+            advantages = advantages + scale * entropy * settings.log_barrier * ratios
         weights = scale * entropy, scale * settings.magnet_weight
         return regularized(advantages, log_probs, self._magnet_log_probs(batch), *weights), targets
 

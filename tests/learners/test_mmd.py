@@ -8,12 +8,18 @@ from open_spiel.python import policy
 from open_spiel.python.algorithms import exploitability
 
 import marl
-from marl.learners.mmd import regularized
+from marl.learners.mmd import log_barrier, regularized
 
 
 def test_the_regularized_advantage_by_hand():
     found = regularized(np.array([1.0, 0.0]), np.array([-2.0, -1.0]), np.array([-1.0, -3.0]), entropy=0.1, pull=0.5)
     assert found == pytest.approx([1 + 0.2 + 0.5, 0.1 - 1])
+
+
+def test_the_log_barrier_has_the_gradient_of_the_mean_log_probability():
+    probabilities, legal = np.array([0.7, 0.2, 0.1]), np.array([[[True, True, True, False]]] * 3)
+    scores = np.eye(3) - probabilities  # Each row is the gradient of an action's log-probability by the logits.
+    assert probabilities * log_barrier(np.log(probabilities), legal) @ scores == pytest.approx(1 / 3 - probabilities)
 
 
 def test_the_saved_policy_is_near_an_equilibrium_that_is_not_uniform():
