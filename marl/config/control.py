@@ -2,8 +2,9 @@
 
 from math import prod
 
+from marl.config.cooperation import cooperative_algorithm
 from marl.config.draft import Draft
-from marl.config.layers import Layer, sets_any
+from marl.config.layers import Layer
 from marl.env.spec import GameSpec
 from marl.errors import fold
 from marl.learners.base import Learner
@@ -16,17 +17,16 @@ from marl.spaces.codec import MOST_ACTIONS
 
 LARGEST_DEFAULT_JOINT = 512
 _BINS = 5
-_TINY_EPISODE = 20  # In env steps.
 
 
 def default_algorithm(draft: Draft, stack: list[Layer], game: GameSpec, probe: Probe) -> str:
-    """PPO for continuous actions, MAPPO for a team's rare rewards, and otherwise DQN, branching if actions are many."""
+    """PPO for continuous actions, what suits some games of allies, and otherwise DQN, branching if actions are many."""
     teams = spell_teams(game, parse(MappingSettings, draft.section("mapping"), "mapping").teams)
     bins = draft["pipeline.bins"]
     if not bins and _has_continuous(game):
         return "mappo" if teams else "ppo"
-    if _cooperates_for_rare_rewards(game, probe) and not sets_any(stack, "learner", "mapping", "selfplay"):
-        return "mappo"
+    if algorithm := cooperative_algorithm(stack, game, probe):
+        return algorithm
     seats = [*teams.values(), *([agent] for agent in game.agent_spaces)]
     sizes = [[size or bins for agent in seat for size in game.agent_spaces[agent].actions.dimensions] for seat in seats]
     # A mask may forbid combinations, which only a joint action can respect.
@@ -68,15 +68,6 @@ def pick_teams(draft: Draft, game: GameSpec, algorithm: type[Learner]) -> None:
         is_useful = overview.state and all(leaf.kind != "picture" for leaf in overview.state)
         sees = "both" if is_useful and not overview.state_is_observations else "observations"
     draft.spell_out("mapping", {"teams": teams, "team_sees": sees})
-
-
-def _cooperates_for_rare_rewards(game: GameSpec, probe: Probe) -> bool:
-    """Whether allies act together in episodes of some length, most of which bring random play nothing.
-
-    A replay is then filled with teammates who do not help yet, and Q-learners conclude that trying is no use.
-    """
-    is_rare = probe.episode_steps > _TINY_EPISODE and probe.returns.any(axis=1).mean() < 0.5
-    return bool(game.description.kind == "cooperative" and probe.acting_seats > 1.5 and is_rare)
 
 
 def _has_continuous(game: GameSpec) -> bool:

@@ -165,8 +165,7 @@ def _workload(draft: Draft, game: GameSpec, probe: Probe, scale: _Scale, steps: 
     clip, agents = pipeline.reward_clip or np.inf, len(game.agent_spaces)
     rewards = probe.rewards.clip(-clip, clip) * reward_scale
     own_turns = probe.turns / len(probe.returns) / agents
-    pays_at_once = len(rewards) > 0.9 * probe.turns and 10 < own_turns <= 100
-    discount = _discount(game, rewards, own_turns, pays_at_once)
+    discount = _discount(game, rewards, own_turns, probe.has_time_limit)
     if game.is_contest:
         usual_value = np.abs(probe.returns).max() * reward_scale
     else:
@@ -187,7 +186,6 @@ def _workload(draft: Draft, game: GameSpec, probe: Probe, scale: _Scale, steps: 
         discount=discount,
         batch_size=batch_size,
         learning_rate=scale.learning_rate,
-        pays_at_once=pays_at_once,
         has_pictures=has_pictures,
         reuse=scale.reuse,
     )
@@ -220,10 +218,10 @@ def _reward_scale(probe: Probe) -> float:
     return float(10.0 ** -max(np.round(np.log10(size)), 0))
 
 
-def _discount(game: GameSpec, rewards: Array, own_turns: float, pays_at_once: bool) -> float:
-    if pays_at_once and game.team_spaces:
-        # Teammates' later choices are noise in the return: in simple_spread, vdn earns -10.2, and -14.2 at 0.99.
-        return 0.88
+def _discount(game: GameSpec, rewards: Array, own_turns: float, has_time_limit: bool) -> float:
+    if len(game.agent_spaces) > 1 and not game.description.has_rivals and has_time_limit and 20 < own_turns <= 100:
+        # Teammates' later choices are noise in the return, so the horizon is a third of an episode.
+        return round(1 - 3 / own_turns, 2)
     if game.is_contest and game.is_board_game and len(np.unique(np.abs(rewards))) <= 1:
         # Where a game is only won or lost, a late win is still a win, and a short horizon sharpens tactics.
         return round(float(np.clip(1 - 2 / own_turns, 0.8, 0.99)), 2)

@@ -9,6 +9,7 @@ from marl.compute.hardware import best_device
 from marl.config import defaults, layers, offline
 from marl.config.contests import contest_algorithm, pick_for_contest
 from marl.config.control import default_algorithm, pick_actions, pick_teams
+from marl.config.cooperation import pick_for_cooperation
 from marl.config.draft import Draft, SettingsTable
 from marl.config.layers import Layer, Target
 from marl.config.machine import Machine
@@ -97,6 +98,7 @@ def resolve(
 
     if not (recording or drafts):
         pick_for_contest(draft, game, probe, run, machine)
+        pick_for_cooperation(draft, game, probe)
     pick(draft)
     pick_policies(draft, drafts, pick)
     if not recording:

@@ -37,6 +37,8 @@ class Description:
     information: Information = "unsure"
     """It is `perfect` if the players take turns and see everything, so that none needs to be unpredictable."""
     information_basis: str = ""
+    has_own_rewards: bool = False
+    """Whether a cooperative game is known to pay each agent only for what it does itself."""
 
     def groups(self, agents: Sequence[str]) -> list[list[str]]:
         """The agents of each side."""

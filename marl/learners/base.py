@@ -119,8 +119,6 @@ class Workload:
     discount: float
     batch_size: int
     learning_rate: float
-    pays_at_once: bool
-    """Whether episodes are short, and nearly every turn brings a reward."""
     has_pictures: bool
     """Whether the network has a costly encoder."""
     reuse: float

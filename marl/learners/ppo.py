@@ -238,9 +238,9 @@ class MAPPO(PPO):
 
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
-        """Where rewards come at once, it leans on the critic, and makes more of each rollout."""
+        """Over a short horizon, it leans on the critic, and makes more of each rollout."""
         usual = super().suggest(workload)
-        if not workload.pays_at_once:
+        if workload.discount > 0.95:
             return usual
         return usual | {
             "trace_decay": 0.5,

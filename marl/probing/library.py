@@ -18,7 +18,7 @@ _FACTS: list[tuple[str, Kind, str]] = [
     (r"mpe2\.simple_(adversary|crypto|push|tag|world_comm)\.", "mixed", _NOT_ADVERSARIES),
     (r"mpe2\.(collect_treasure|simple_(formation|line|reference|speaker_listener|spread))\.", "cooperative", _ROLES),
     (r"magent2\.environments\.(battle|battlefield|combined_arms)\b", "contest", _ARMIES),
-    (r"rware\.", "cooperative", _ROLES),
+    (r"lbforaging\.|rware\.", "cooperative", _ROLES),
     (r"magent2\.environments\.gather\b", "mixed", _EACH),
     (r"magent2\.environments\.(adversarial_pursuit|tiger_deer)\b", "mixed", _FAMILIES),
 ]
@@ -31,14 +31,19 @@ def known_description(env: Any, agents: dict[str, AgentSpaces]) -> Description |
     module = type(env.unwrapped).__module__
     if module == "marl.env.openspiel":
         return env.unwrapped.description()
-    if module.startswith("lbforaging.") and env.unwrapped.force_coop:
-        return Description("cooperative", roles(agents), False, _BASIS)
     for pattern, kind, side_pattern in _FACTS:
         if re.match(pattern, module):
             matches = [re.search(side_pattern, name) for name in agents]
             sides = sides_by(match and match[0] for match in matches) if side_pattern else roles(agents)
-            return Description(kind, sides, kind != "cooperative", _BASIS)
+            has_own_rewards = _pays_each_alone(module, env.unwrapped)
+            return Description(kind, sides, kind != "cooperative", _BASIS, has_own_rewards=has_own_rewards)
     return None
+
+
+def _pays_each_alone(module: str, core: Any) -> bool:
+    if module.startswith("lbforaging."):
+        return not core.force_coop
+    return core.reward_type.name != "GLOBAL" if module.startswith("rware.") else "knights_archers_zombies" in module
 
 
 def known_information(env: Any) -> Information:

@@ -31,12 +31,15 @@ class Probe:
     acting_seats: float
     """The mean number of agents that act in an env step."""
     has_masks: bool
+    has_time_limit: bool = False
+    """Whether most episodes lasted exactly as long as the longest."""
 
 
 def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
     """Play at random. An observation that does not have the form of its space is an error."""
     spaces, agents = list(game.agent_spaces.values()), list(game.agent_spaces)
     returns, rewards, played, turns, has_masks = [np.zeros(len(agents))], [], 0, 0, False
+    ends = [0]
     with playing(game.env.id), GlobalGenerators(1), closing(game.new_game(pipeline)) as copy:
         for seen in paced(game.random_play(copy), _STEPS, game.env.id, game.minutes):
             played += 1
@@ -50,6 +53,9 @@ def probe_env(game: GameSpec, pipeline: PipelineSettings) -> Probe:
             turns += acting
             if not acting:
                 returns.append(np.zeros(len(agents)))
+                ends.append(played)
     steps = max(played - len(returns) + 1, 1)
     earned = np.array([reward for reward in rewards if reward and np.isfinite(reward)])
-    return Probe(np.nan_to_num(returns), earned, steps / len(returns), turns, turns / steps, has_masks)
+    lengths = np.diff(ends)
+    has_time_limit = bool(len(lengths) > 1 and np.median(lengths) == lengths.max())
+    return Probe(np.nan_to_num(returns), earned, steps / len(returns), turns, turns / steps, has_masks, has_time_limit)

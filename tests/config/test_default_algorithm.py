@@ -1,4 +1,4 @@
-"""Allies whose rewards are rare get MAPPO."""
+"""Games without rivals get an algorithm and a discount by how their rewards come."""
 
 import pytest
 import toy_envs
@@ -31,6 +31,29 @@ class Paid(Heave):
 def test_allies_who_seldom_earn_form_a_team():
     config, _ = resolve(Heave, set=ALLIES)
     assert (config.learner.algo, config.mapping.teams) == ("mappo", {"team": ["a", "b"]})
+
+
+@pytest.mark.parametrize(
+    ("env", "algo", "discount", "frame_stack"),
+    [
+        (Heave, "ppo", 0.9, 4),
+        ("lbforaging:Foraging-8x8-2p-2f-coop-v3", "mappo", 0.94, 4),
+        ("lbforaging:Foraging-15x15-4p-3f-v3", "ppo", 0.94, 4),
+        ("rware:rware-tiny-2ag-v2", "ppo", 0.98, 1),
+        ("hanabi", "vdn", 0.99, 1),
+        ("simple_spread", "dqn", 0.88, 1),
+        ("simple_tag", "dqn", 0.99, 1),
+    ],
+)
+def test_what_is_picked(env, algo, discount, frame_stack):
+    config, _ = resolve(env)
+    assert (config.learner.algo, config.pipeline.frame_stack) == (algo, frame_stack)
+    assert config.learner.discount == discount
+
+
+def test_the_users_own_settings_win():
+    config, _ = resolve(Heave, algo="ppo", set={"learner.epochs": 7, "pipeline.frame_stack": 1})
+    assert (config.learner.epochs, config.learner.rollout_steps, config.pipeline.frame_stack) == (7, 16, 1)
 
 
 @pytest.mark.parametrize(

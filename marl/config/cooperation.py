@@ -1,0 +1,50 @@
+"""What is picked for games without rivals, by how their rewards come."""
+
+from math import prod
+from typing import Any
+
+from marl.config.draft import Draft
+from marl.config.layers import Layer, sets_any
+from marl.env.spec import GameSpec
+from marl.probing.probe import Probe
+
+_TINY_EPISODE = 20  # In env steps.
+_RARE = 0.02  # The share of random play's turns that bring a reward.
+_LAYERS, _FRAME_STACK = [128, 128], 4
+
+
+def cooperative_algorithm(stack: list[Layer], game: GameSpec, probe: Probe) -> str | None:
+    """`vdn`, `ppo` or `mappo`, where one suits the game and no setting was meant for another learner."""
+    if sets_any(stack, "learner", "mapping", "selfplay", "policies"):
+        return None
+    if _has_rare_rewards(game, probe):
+        # A replay is full of teammates who do not help yet, so Q-learners conclude that trying is no use.
+        has_one_reward = game.description.kind == "cooperative" and not game.description.has_own_rewards
+        return "mappo" if has_one_reward else "ppo"
+    is_plain = not (_sees_pictures(game) or sets_any(stack, "pipeline", "network"))
+    if game.description.kind == "cooperative" and game.is_board_game and len(game.agents) > 1 and is_plain:
+        return "vdn"  # As one team, each move is valued by the very next turn, whoever has it.
+    return None
+
+
+def pick_for_cooperation(draft: Draft, game: GameSpec, probe: Probe) -> None:
+    """Pick PPO's settings for rare rewards: many quick updates of a small network, so each find is soon built on."""
+    if draft["learner.algo"] not in ("ppo", "mappo") or not _has_rare_rewards(game, probe):
+        return
+    learner = {"learning_rate": 1.5e-3, "rollout_steps": 16, "epochs": 2, "batch_size": 256, "entropy_bonus": 0.01}
+    picks: dict[str, Any] = {"learner": learner | {"trace_decay": 0.8}, "network": {"layers": _LAYERS}}
+    widest = max(sum(sum(leaf.sizes) or prod(leaf.shape) for leaf in own.leaves) for own in game.agent_spaces.values())
+    if widest * _FRAME_STACK <= _LAYERS[0] and not draft["network.memory"]:
+        picks["pipeline"] = {"frame_stack": _FRAME_STACK}  # It costs little, and recalls who has just gone from sight.
+    draft.pick(picks)
+
+
+def _has_rare_rewards(game: GameSpec, probe: Probe) -> bool:
+    """Whether allies act together in episodes of some length, and random play seldom brings them anything."""
+    are_allies = probe.acting_seats > 1.5 and not game.description.has_rivals
+    is_rare = probe.episode_steps > _TINY_EPISODE and len(probe.rewards) < _RARE * probe.turns
+    return are_allies and is_rare and not (_sees_pictures(game) or game.family.has_long_games)
+
+
+def _sees_pictures(game: GameSpec) -> bool:
+    return any(leaf.kind == "picture" for own in game.agent_spaces.values() for leaf in own.leaves)
