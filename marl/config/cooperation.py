@@ -34,8 +34,9 @@ def pick_for_cooperation(draft: Draft, game: GameSpec, probe: Probe) -> None:
     learner = {"learning_rate": 1.5e-3, "rollout_steps": 16, "epochs": 2, "batch_size": 256, "entropy_bonus": 0.01}
     picks: dict[str, Any] = {"learner": learner | {"trace_decay": 0.8}, "network": {"layers": _LAYERS}}
     widest = max(sum(sum(leaf.sizes) or prod(leaf.shape) for leaf in own.leaves) for own in game.agent_spaces.values())
-    if widest * _FRAME_STACK <= _LAYERS[0] and not draft["network.memory"]:
-        picks["pipeline"] = {"frame_stack": _FRAME_STACK}  # It costs little, and recalls who has just gone from sight.
+    if draft["learner.algo"] == "mappo" and widest * _FRAME_STACK <= _LAYERS[0] and not draft["network.memory"]:
+        # To act together, members must recall who has just gone from sight. Agents paid alone learn faster without.
+        picks["pipeline"] = {"frame_stack": _FRAME_STACK}
     draft.pick(picks)
 
 

@@ -36,9 +36,9 @@ def test_allies_who_seldom_earn_form_a_team():
 @pytest.mark.parametrize(
     ("env", "algo", "discount", "frame_stack"),
     [
-        (Heave, "ppo", 0.9, 4),
+        (Heave, "ppo", 0.9, 1),
         ("lbforaging:Foraging-8x8-2p-2f-coop-v3", "mappo", 0.94, 4),
-        ("lbforaging:Foraging-15x15-4p-3f-v3", "ppo", 0.94, 4),
+        ("lbforaging:Foraging-15x15-4p-3f-v3", "ppo", 0.94, 1),
         ("rware:rware-tiny-2ag-v2", "ppo", 0.98, 1),
         ("hanabi", "vdn", 0.99, 1),
         ("simple_spread", "dqn", 0.88, 1),
@@ -52,7 +52,7 @@ def test_what_is_picked(env, algo, discount, frame_stack):
 
 
 def test_the_users_own_settings_win():
-    config, _ = resolve(Heave, algo="ppo", set={"learner.epochs": 7, "pipeline.frame_stack": 1})
+    config, _ = resolve(Heave, algo="mappo", set={"learner.epochs": 7, "pipeline.frame_stack": 1})
     assert (config.learner.epochs, config.learner.rollout_steps, config.pipeline.frame_stack) == (7, 16, 1)
 
 
