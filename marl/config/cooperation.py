@@ -10,6 +10,7 @@ from marl.probing.probe import Probe
 
 _TINY_EPISODE = 20  # In env steps.
 _RARE = 0.02  # The share of random play's turns that bring a reward.
+_LEARNER = {"learning_rate": 1.5e-3, "trace_decay": 0.8, "batch_size": 256, "entropy_bonus": 0.01}
 _LAYERS, _FRAME_STACK = [128, 128], 4
 
 
@@ -31,8 +32,9 @@ def pick_for_cooperation(draft: Draft, game: GameSpec, probe: Probe) -> None:
     """Pick PPO's settings for rare rewards: many quick updates of a small network, so each find is soon built on."""
     if draft["learner.algo"] not in ("ppo", "mappo") or not _has_rare_rewards(game, probe):
         return
-    learner = {"learning_rate": 1.5e-3, "rollout_steps": 16, "epochs": 2, "batch_size": 256, "entropy_bonus": 0.01}
-    picks: dict[str, Any] = {"learner": learner | {"trace_decay": 0.8}, "network": {"layers": _LAYERS}}
+    effort = 2 if draft["learner.algo"] == "mappo" else 1  # A team makes one decision where its members make several.
+    learner = {"rollout_steps": 16 * effort, "epochs": 2 * effort}
+    picks: dict[str, Any] = {"learner": _LEARNER | learner, "network": {"layers": _LAYERS}}
     widest = max(sum(sum(leaf.sizes) or prod(leaf.shape) for leaf in own.leaves) for own in game.agent_spaces.values())
     if draft["learner.algo"] == "mappo" and widest * _FRAME_STACK <= _LAYERS[0] and not draft["network.memory"]:
         # To act together, members must recall who has just gone from sight. Agents paid alone learn faster without.

@@ -53,7 +53,7 @@ def test_what_is_picked(env, algo, discount, frame_stack):
 
 def test_the_users_own_settings_win():
     config, _ = resolve(Heave, algo="mappo", set={"learner.epochs": 7, "pipeline.frame_stack": 1})
-    assert (config.learner.epochs, config.learner.rollout_steps, config.pipeline.frame_stack) == (7, 16, 1)
+    assert (config.learner.epochs, config.learner.rollout_steps, config.pipeline.frame_stack) == (7, 32, 1)
 
 
 @pytest.mark.parametrize(
