@@ -42,6 +42,8 @@ class GameSpec:
     """The median time of an env step in random play, which decides how many workers are worth starting."""
     draws_globally: bool = False
     """Whether the env draws from Python's or numpy's global generator, so that each copy needs its own."""
+    truncates_for_good: bool = False
+    """Whether the env reports the end of a game as a truncation, which is then learned as a termination."""
     is_openspiel: bool = False
     """Whether the env is one of OpenSpiel's games with no wrappers, whose whole tree can be walked."""
     notes: list[str] = field(default_factory=list, compare=False)

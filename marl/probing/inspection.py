@@ -68,6 +68,7 @@ def inspect_env(
         step_seconds=step_seconds,
         draws_globally=generators.were_used,
         is_openspiel=library.is_openspiel(env),
+        truncates_for_good=library.truncates_for_good(env),
         notes=notes,
         minutes=minutes,
     )

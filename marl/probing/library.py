@@ -77,3 +77,11 @@ def is_openspiel(env: Any) -> bool:
 def forgets_its_seed(env: Any) -> bool:
     """Whether a library env starts a new, unseeded generator in each `reset` that is given no seed."""
     return type(env.unwrapped).__module__.startswith(("pettingzoo.classic.hanabi", "shimmy."))
+
+
+def truncates_for_good(env: Any) -> bool:
+    """Whether a library env's truncation is the end of the game, with nothing after it to be valued.
+
+    Shimmy counts the deals of OpenSpiel's games as moves, and so cuts every well-played game just before its end.
+    """
+    return type(env.unwrapped).__module__.startswith(("pettingzoo.classic.hanabi", "shimmy.openspiel"))

@@ -14,7 +14,7 @@ import numpy as np
 
 from marl.arrays import Array, derive_seed
 from marl.env.agent_group import AgentGroup
-from marl.env.games import ACTING, TRUNCATED, AgentStep
+from marl.env.games import ACTING, TERMINATED, TRUNCATED, AgentStep
 from marl.env.generators import GlobalGenerators
 from marl.env.info import InfoTally
 from marl.errors import MarlError
@@ -145,6 +145,8 @@ class SubEnv:
                 seen = self.game.step(moves)
         else:
             seen = self.game.step(moves)
+        if vector_spec.game.truncates_for_good:
+            seen = [step._replace(status=TERMINATED) if step.status == TRUNCATED else step for step in seen]
         if self._referee:
             seen = self._referee.with_true_rewards(seen)
         if referee:

@@ -1,6 +1,7 @@
 """The data path, from an env to transitions, on envs whose right answer is known."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -142,3 +143,16 @@ def test_black_death_keeps_a_time_limit_a_truncation():
     buffer, decisions, _ = play(spec_for(Mortal, {"wrappers": ["black_death_v3"]}), 3)
     assert transitions(buffer, decisions["a"]) == [(0, 0, 0.5, 1), (1, 0, 0.5, 0), (0, 0, 0.5, 0)]
     assert transitions(buffer, decisions["b"])[-1] == (2, 0, 0.5, 3)
+
+
+def test_a_long_game_of_hanabi_is_not_valued_beyond_its_end():
+    class NeverPlaysACard:
+        def act(self, turn):
+            return (turn.masks & ~np.isin(np.arange(11), (2, 3))).argmax(axis=1)
+
+    small = spec_for("hanabi", env={"kwargs": {"colors": 2, "hand_size": 2}})
+    as_reported = replace(small, game=replace(small.game, truncates_for_good=False))
+    for spec, terminations in ((small, 1), (as_reported, 0)):
+        buffer, decisions, episodes = play(spec, 40, [NeverPlaysACard(), NeverPlaysACard()])
+        assert len(episodes) == 1
+        assert (buffer.look_ahead(decisions["player_0"], 1, 0.5).discounts == 0).sum() == terminations
