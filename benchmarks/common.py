@@ -67,15 +67,19 @@ def provenance():
     }
 
 
-def peers_python(home):
-    """The Python of the peers' own venv, which is set up on first use."""
+def python_with(home, *installs):
+    """The Python of a venv at `home`, which is set up on first use by pip, once with each list of arguments."""
     if not (home / "installed").exists():
         venv.create(home, with_pip=True)
-        pip = [home / "bin/pip", "install", "--quiet"]
-        subprocess.run([*pip, "--requirement", HERE / "peers/requirements.txt"], check=True)
-        subprocess.run([*pip, "--no-deps", "benchmarl==1.5.2"], check=True)
+        for arguments in installs:
+            subprocess.run([home / "bin/pip", "install", "--quiet", *arguments], check=True)
         (home / "installed").touch()
     return home / "bin/python"
+
+
+def peers_python(home):
+    """The Python of the peers' own venv."""
+    return python_with(home, ["--requirement", HERE / "peers/requirements.txt"], ["--no-deps", "benchmarl==1.5.2"])
 
 
 def show(label, tally):

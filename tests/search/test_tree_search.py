@@ -176,3 +176,9 @@ def test_what_alphazero_cannot_do_is_refused(env, setting, reason):
 )
 def test_the_default_algorithm(env, options, algo):
     assert resolve(env, **options)[0].learner.algo == algo
+
+
+def test_the_pretrained_connect_four_player_beats_random_play_with_and_without_search():
+    assert marl.load("pretrained:connect_four").simulations
+    for name, games_played in (("pretrained:connect_four:0", 40), ("pretrained:connect_four:8", 4)):
+        assert marl.match(name, "random", games=games_played, workers=0).score > 0.9
