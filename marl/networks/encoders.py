@@ -31,7 +31,6 @@ class Floats(nn.Module):
     def __init__(self, spec: Input, settings: NetworkSettings) -> None:
         super().__init__()
         self.kind, self._standardizes = spec.kind, settings.standardize and spec.kind == "picture"
-        self.bit_planes = settings.bit_planes * spec.holds_codes
         rescales = settings.rescale and spec.is_measured
         self._tame = nn.Identity() if spec.is_unit else symlog
         self._rescale = Rescale(spec.shape[-1], squashes=spec.is_unit) if rescales else nn.Identity()
@@ -57,9 +56,7 @@ class Floats(nn.Module):
         if self.kind in ("vector", "points", "sprites"):
             return self._tame(stack.flatten(1).float())
         if self.kind == "board":
-            planes = _planes(stack).float()
-            bits = [(planes / 2**place).floor() % 2 for place in range(self.bit_planes)]
-            return torch.cat([self._tame(planes), *bits], dim=1) if bits else self._tame(planes)
+            return self._tame(_planes(stack).float())
         dtype = _float_type(stack)
         planes = _planes(stack).to(dtype, copy=True)
         return planes.sub_(self.mean.to(dtype)).mul_(self.gain) if self._standardizes else planes.div_(255)
@@ -78,12 +75,12 @@ class Convolutions(nn.Sequential):
     """Convolutions with ReLU. Those of an ensemble's members are computed together, as groups of channels."""
 
     def __init__(self, spec: Input, settings: NetworkSettings, members: int) -> None:
-        super().__init__(floats := Floats(spec, settings))
+        super().__init__(Floats(spec, settings))
         self._members, self._pools = members if settings.filters else 0, settings.global_pool
         is_plain_gray = spec.kind == "picture" and spec.shape[-1] == 1 and not settings.standardize
         self._packs = is_plain_gray and [kernel[1:] for kernel in settings.filters[:1]] == [(8, 4)]
         self._packs &= min(spec.extent) >= 8 and not any(length % 4 for length in spec.extent)
-        channels, side, groups = spec.shape[0] * spec.shape[-1] * (1 + floats.bit_planes), min(spec.extent), 1
+        channels, side, groups = spec.shape[0] * spec.shape[-1], min(spec.extent), 1
         for width, kernel, stride in settings.filters:
             # The edge of a board matters as much as its middle, so an odd kernel is centred on every cell.
             padding = kernel // 2 if (spec.kind == "board" and kernel % 2) or side < kernel else 0

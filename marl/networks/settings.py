@@ -1,6 +1,6 @@
 """The `network` section of the settings."""
 
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from marl.settings import Settings
 
@@ -20,9 +20,6 @@ class NetworkSettings(Settings):
     rescale: bool = True
     """Standardize the features of vectors and the channels of boards that are badly scaled in the first training
     batch: beyond ±10, within ±0.05, or far from 0 for how much they vary. Others pass unchanged."""
-    bit_planes: int = Field(0, ge=0, le=8)
-    """Show this many of the lowest bits of a board of bytes as further channels. Its values are often codes for
-    kinds of cell, and codes that are neighbours are hard to tell apart as numbers."""
     normalize: bool = False
     """Scale vectors by the mean and std of all rollouts so far, or of a Q-learner's first batch. They are saved with
     the policy. Otherwise values outside ±1 pass through a signed logarithm."""
