@@ -219,7 +219,8 @@ def _reward_scale(probe: Probe) -> float:
 
 
 def _discount(game: GameSpec, rewards: Array, own_turns: float, has_time_limit: bool) -> float:
-    if len(game.agent_spaces) > 1 and not game.description.has_rivals and has_time_limit and 20 < own_turns <= 100:
+    has_teammates = game.team_spaces or (game.description.kind == "cooperative" and len(game.agent_spaces) > 1)
+    if has_teammates and has_time_limit and 20 < own_turns <= 100:
         # Teammates' later choices are noise in the return, so the horizon is a third of an episode.
         return round(1 - 3 / own_turns, 2)
     if game.is_contest and game.is_board_game and len(np.unique(np.abs(rewards))) <= 1:
