@@ -47,10 +47,13 @@ class Chance:
         """Whether anything has drawn from these generators since the last call. Call it within `with`."""
         before, self._bits_state = self._bits_state, self._bits.state
         # Reading the state of Python's generator costs half as much as a move, so a twin draws in step with it.
-        if random.random() == (draw := self._python_twin.random()):
-            return before != self._bits_state
+        if random.random() == (draw := self._python_twin.random()) and before == self._bits_state:
+            return False
+        # Normal draws come in pairs. Setting a state drops the second, whose use would go unnoticed.
         random.seed(draw)
         self._python_twin.seed(draw)
+        for legacy in (np.random, self._legacy):
+            legacy.set_state(dict(self._bits_state))
         return True
 
     def __enter__(self) -> Self:
