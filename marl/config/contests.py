@@ -35,9 +35,8 @@ def contest_algorithm(stack: list[Layer], game: GameSpec, probe: Probe, run: Run
     if is_brief or not game.is_contest or sets_any(stack, *sections):
         return None
     spaces = set(game.agent_spaces.values())
-    kinds = {leaf.kind for own in spaces for leaf in own.leaves}
     is_plain = all(len(own.actions.dimensions) == 1 and own.actions.count for own in spaces)
-    if "picture" in kinds or slow_step_seconds(game, 1) or not is_plain:
+    if game.has_pictures or slow_step_seconds(game, 1) or not is_plain:
         return None
     if game.description.information == "hidden" or not game.is_board_game:
         return "mmd" if probe.episode_steps <= _LONGEST_MIXED_GAME and len(set(game.sides)) == len(game.sides) else None

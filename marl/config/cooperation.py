@@ -22,7 +22,7 @@ def cooperative_algorithm(stack: list[Layer], game: GameSpec, probe: Probe) -> s
         # A replay is full of teammates who do not help yet, so Q-learners conclude that trying is no use.
         has_one_reward = game.description.kind == "cooperative" and not game.description.has_own_rewards
         return "mappo" if has_one_reward else "ppo"
-    is_plain = not (_sees_pictures(game) or sets_any(stack, "pipeline", "network"))
+    is_plain = not (game.has_pictures or sets_any(stack, "pipeline", "network"))
     if game.description.kind == "cooperative" and game.is_board_game and len(game.agents) > 1 and is_plain:
         return "vdn"  # As one team, each move is valued by the very next turn, whoever has it.
     return None
@@ -46,8 +46,4 @@ def _has_rare_rewards(game: GameSpec, probe: Probe) -> bool:
     """Whether allies act together in episodes of some length, and random play seldom brings them anything."""
     are_allies = probe.acting_seats > 1.5 and not game.description.has_rivals
     is_rare = probe.episode_steps > _TINY_EPISODE and len(probe.rewards) < _RARE * probe.turns
-    return are_allies and is_rare and not (_sees_pictures(game) or game.family.has_long_games)
-
-
-def _sees_pictures(game: GameSpec) -> bool:
-    return any(leaf.kind == "picture" for own in game.agent_spaces.values() for leaf in own.leaves)
+    return are_allies and is_rare and not (game.has_pictures or game.family.has_long_games)

@@ -70,6 +70,11 @@ class GameSpec:
         return {name: self.team_spaces.get(name) or self.agent_spaces[name] for name in self.members}
 
     @property
+    def has_pictures(self) -> bool:
+        """Whether any agent observes a picture."""
+        return any(leaf.kind == "picture" for own in self.agent_spaces.values() for leaf in own.leaves)
+
+    @property
     def agents(self) -> list[str]:
         """The names of the seats."""
         return list(self.seats)
