@@ -21,6 +21,7 @@ from marl.networks.settings import NetworkSettings
 from marl.pipeline.observation_spec import Input
 from marl.pipeline.settings import PipelineSettings
 from marl.policies.player_spec import CONSOLE, RANDOM
+from marl.probing.library import KNOWN
 from marl.probing.probe import Probe
 from marl.processes.resources import usable_memory
 from marl.selfplay.schedules import load_schedule
@@ -165,7 +166,7 @@ def _workload(draft: Draft, game: GameSpec, probe: Probe, scale: _Scale, steps: 
     clip, agents = pipeline.reward_clip or np.inf, len(game.agent_spaces)
     rewards = probe.rewards.clip(-clip, clip) * reward_scale
     own_turns = probe.turns / len(probe.returns) / agents
-    discount = _discount(game, rewards, own_turns, probe.has_time_limit)
+    discount = _discount(game, rewards, own_turns, probe)
     if game.is_contest:
         usual_value = np.abs(probe.returns).max() * reward_scale
     else:
@@ -218,9 +219,11 @@ def _reward_scale(probe: Probe) -> float:
     return float(10.0 ** -max(np.round(np.log10(size)), 0))
 
 
-def _discount(game: GameSpec, rewards: Array, own_turns: float, has_time_limit: bool) -> float:
-    has_teammates = game.team_spaces or (game.description.kind == "cooperative" and len(game.agent_spaces) > 1)
-    if has_teammates and has_time_limit and 20 < own_turns <= 100:
+def _discount(game: GameSpec, rewards: Array, own_turns: float, probe: Probe) -> float:
+    # A short horizon would give up a late prize, so it needs rewards that are known, or seen on nearly every turn.
+    is_known = game.description.kind == "cooperative" and game.description.basis == KNOWN and len(game.agent_spaces) > 1
+    is_dense = game.team_spaces and len(rewards) > 0.9 * probe.turns
+    if (is_known or is_dense) and probe.has_time_limit and 20 < own_turns <= 100:
         # Teammates' later choices are noise in the return, so the horizon is a third of an episode.
         return round(1 - 3 / own_turns, 2)
     if game.is_contest and game.is_board_game and len(np.unique(np.abs(rewards))) <= 1:

@@ -8,7 +8,7 @@ from marl.env.description import Description, Information, Kind, sides_by
 from marl.search.copying import without_checks
 from marl.spaces.seat_spaces import AgentSpaces
 
-_BASIS = "a known env"
+KNOWN = "a known env"
 _EACH, _ROLES, _NOT_ADVERSARIES, _ARMIES, _FAMILIES = ".*", "", "adversary|eve|$", "red|blue", "[a-z]+"
 # A pattern of the env class's module; its kind; and a pattern whose match in an agent's name tells its side.
 _FACTS: list[tuple[str, Kind, str]] = [
@@ -36,7 +36,7 @@ def known_description(env: Any, agents: dict[str, AgentSpaces]) -> Description |
             matches = [re.search(side_pattern, name) for name in agents]
             sides = sides_by(match and match[0] for match in matches) if side_pattern else roles(agents)
             has_own_rewards = _pays_each_alone(module, env.unwrapped)
-            return Description(kind, sides, kind != "cooperative", _BASIS, has_own_rewards=has_own_rewards)
+            return Description(kind, sides, kind != "cooperative", KNOWN, has_own_rewards=has_own_rewards)
     return None
 
 

@@ -51,6 +51,11 @@ def test_what_is_picked(env, algo, discount, frame_stack):
     assert config.learner.discount == discount
 
 
+@pytest.mark.parametrize("env", [Heave, Paid])
+def test_a_users_allies_keep_a_horizon_that_reaches_a_late_prize(env):
+    assert resolve(env, set=ALLIES)[0].learner.discount == 0.99
+
+
 def test_the_users_own_settings_win():
     config, _ = resolve(Heave, algo="mappo", set={"learner.epochs": 7, "pipeline.frame_stack": 1})
     assert (config.learner.epochs, config.learner.rollout_steps, config.pipeline.frame_stack) == (7, 32, 1)
