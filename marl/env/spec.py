@@ -12,6 +12,7 @@ from marl.env.description import Description, with_groups
 from marl.env.family import Family
 from marl.env.games import ACTING, AgentStep, Game, game_of
 from marl.env.settings import EnvSettings
+from marl.env.wrappers import without_waste
 from marl.errors import MarlError, UnfitEnvError
 from marl.pipeline.observation_spec import ObservationSpec
 from marl.pipeline.settings import PipelineSettings
@@ -166,7 +167,7 @@ class GameSpec:
         """A new copy of the env. `gray` says that nobody needs its screen in colour."""
         if self.family.has_fast_path:
             return self.family.new_game(pipeline, gray=gray, console=console)
-        return game_of(make_env(self.env, self.wrappers), pipeline, self.agent_spaces)
+        return game_of(without_waste(make_env(self.env, self.wrappers)), pipeline, self.agent_spaces)
 
 
 def random_play(

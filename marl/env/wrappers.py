@@ -1,18 +1,21 @@
-"""SuperSuit's and PettingZoo's wrappers, by name."""
+"""Puts on SuperSuit's and PettingZoo's wrappers by name, and takes off those that only cost time."""
 
 import importlib
 import importlib.util
 import re
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from gymnasium.utils import seeding
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper, aec_to_parallel, parallel_to_aec, wrappers
+from pettingzoo.utils.conversions import aec_to_parallel_wrapper
 
 from marl.errors import MarlError, choose, user_code
 
 _SUPERSUIT_NAME = re.compile(r"[a-z_]+_v\d")
+_CHECKS = (wrappers.OrderEnforcingWrapper, wrappers.AssertOutOfBoundsWrapper, wrappers.TerminateIllegalWrapper)
 
 
 def wrap(env: Any, name: str, **arguments: Any) -> Any:
@@ -34,6 +37,33 @@ def wrap(env: Any, name: str, **arguments: Any) -> Any:
         if name == "black_death_v3":
             return _BlackDeath(env) if is_parallel else parallel_to_aec(_BlackDeath(aec_to_parallel(env)))
         return wrapper(env, **arguments)
+
+
+def without_checks(env: Any) -> Any:
+    """The env inside PettingZoo's wrappers against misuse, which can halve its speed. For legal moves only."""
+    while type(env) in _CHECKS:
+        env = env.env
+    return env
+
+
+def without_waste(env: Any) -> Any:
+    """`env`, changed to skip needless work if PettingZoo has made it parallel from an AEC env. For legal moves only."""
+    conversion = env
+    while isinstance(conversion, BaseParallelWrapper):
+        conversion = conversion.env
+    if type(conversion) is aec_to_parallel_wrapper:
+        conversion.aec_env = _Unobserved(without_checks(conversion.aec_env))
+    return env
+
+
+class _Unobserved(wrappers.BaseWrapper):  # type: ignore[misc]
+    """Leaves the observation out of `last`. The conversion would build one before each move, only to drop it."""
+
+    # The conversion reads these for each pair of agents, and `__getattr__` is slow.
+    agents, rewards = property(attrgetter("env.agents")), property(attrgetter("env.rewards"))
+
+    def last(self, observe: bool = False) -> Any:
+        return self.env.last(observe)
 
 
 def _with_tuples(value: Any) -> Any:

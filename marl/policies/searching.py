@@ -8,10 +8,11 @@ import torch
 from pettingzoo import AECEnv
 
 from marl.arrays import Array
+from marl.env.wrappers import without_checks
 from marl.errors import MarlError, brief, playing, user_code
 from marl.networks.policy_value import PolicyValueNetwork
 from marl.policies.policy import RandomPolicy, Turn, for_acting
-from marl.search.copying import Chance, without_checks
+from marl.search.copying import Chance
 from marl.search.gumbel import Finding, GumbelSearch
 from marl.search.position import Position, Rules
 from marl.search.uct import uct

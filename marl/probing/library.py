@@ -5,7 +5,7 @@ from typing import Any
 
 from marl.env.adapters import Adapter
 from marl.env.description import Description, Information, Kind, sides_by
-from marl.search.copying import without_checks
+from marl.env.wrappers import without_checks
 from marl.spaces.seat_spaces import AgentSpaces
 
 KNOWN = "a known env"

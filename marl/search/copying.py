@@ -16,14 +16,12 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 from pettingzoo import AECEnv
-from pettingzoo.utils import wrappers
 
 from marl.env.generators import GlobalGenerators
 
 _CONSTANT = (NoneType, int, float, complex, str, bytes, range, frozenset, type, np.number, np.bool_, np.str_, np.dtype)
 _SHARED = (*_CONSTANT, Enum, FunctionType, ModuleType, gymnasium.Space)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_CHECKS = (wrappers.OrderEnforcingWrapper, wrappers.AssertOutOfBoundsWrapper, wrappers.TerminateIllegalWrapper)
 _shared_types: set[type] = {NoneType, bool, int, float, str}
 """The types seen so far whose values a copy shares with the original."""
 
@@ -62,13 +60,6 @@ class Chance:
 
     def __exit__(self, *error: object) -> None:
         self._globals.swap()
-
-
-def without_checks(env: Any) -> Any:
-    """The env inside PettingZoo's wrappers against misuse. Search makes only legal moves, and they halve its speed."""
-    while type(env) in _CHECKS:
-        env = env.env
-    return env
 
 
 def copy_env(env: Any, chance: Chance | None) -> Any:

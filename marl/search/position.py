@@ -7,7 +7,8 @@ import numpy as np
 
 from marl.arrays import Array
 from marl.env.games import ACTING, AgentStep, TurnGame
-from marl.search.copying import Chance, copy_env, without_checks
+from marl.env.wrappers import without_checks
+from marl.search.copying import Chance, copy_env
 from marl.spaces.codec import ActionCodec
 from marl.spaces.seat_spaces import AgentSpaces, find_mask
 

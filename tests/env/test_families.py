@@ -9,6 +9,7 @@ from legal_play import train_and_play
 import marl
 from marl.env.catalog import make_env
 from marl.env.settings import EnvSettings
+from marl.env.wrappers import without_waste
 from marl.policies.policy import RandomPolicy
 
 
@@ -86,3 +87,20 @@ def test_the_list_of_envs_names_each_familys_extra():
     listed = " ".join(cli("envs").stdout.split())
     assert "magent2/battle-v4" in listed
     assert all(f"(extra '{extra}')" in listed for extra in ("lbforaging", "rware", "highway", "minigrid", "openspiel"))
+
+
+@pytest.mark.parametrize("env_id", ["simple_spread", "knights_archers_zombies", "rps"])
+def test_a_converted_env_plays_the_same_with_half_the_observing(env_id, monkeypatch):
+    def played(env):
+        core, seen, steps = env.unwrapped, [], []
+        monkeypatch.setattr(core, "observe", lambda agent, observe=core.observe: seen.append(agent) or observe(agent))
+        env.reset(seed=3)
+        seen.clear()
+        while env.agents:
+            steps.append(env.step(dict.fromkeys(env.agents, len(steps) % 3)))
+        return steps, len(seen)
+
+    settings = EnvSettings(id=env_id)
+    (usual, all_looks), (lean, looks) = played(make_env(settings, [])), played(without_waste(make_env(settings, [])))
+    np.testing.assert_equal(lean, usual)
+    assert 2 * looks == all_looks
