@@ -11,6 +11,8 @@ from marl.probing.probe import Probe
 _TINY_EPISODE = 20  # In env steps.
 _RARE = 0.02  # The share of random play's turns that bring a reward.
 _LEARNER = {"learning_rate": 1.5e-3, "trace_decay": 0.8, "batch_size": 256, "entropy_bonus": 0.01}
+# A random move misleads the teammate who reads it, and can end the game before its later positions are seen.
+_CAREFUL_EXPLORATION = {"epsilon_end": 0.005, "epsilon_high": 0.1}
 _LAYERS, _FRAME_STACK = [128, 128], 4
 
 
@@ -22,16 +24,21 @@ def cooperative_algorithm(stack: list[Layer], game: GameSpec, probe: Probe) -> s
         # A replay is full of teammates who do not help yet, so Q-learners conclude that trying is no use.
         has_one_reward = game.description.kind == "cooperative" and not game.description.has_own_rewards
         return "mappo" if has_one_reward else "ppo"
-    is_plain = not (game.has_pictures or sets_any(stack, "pipeline", "network"))
-    if game.description.kind == "cooperative" and game.is_board_game and len(game.agents) > 1 and is_plain:
+    if _allies_take_turns(game) and not (game.has_pictures or sets_any(stack, "pipeline", "network")):
         return "vdn"  # As one team, each move is valued by the very next turn, whoever has it.
     return None
 
 
 def pick_for_cooperation(draft: Draft, game: GameSpec, probe: Probe) -> None:
-    """Pick PPO's settings for rare rewards: many quick updates of a small network, so each find is soon built on."""
-    if draft["learner.algo"] not in ("ppo", "mappo") or not _has_rare_rewards(game, probe):
-        return
+    """Pick the learner's settings that differ among allies."""
+    if draft["learner.algo"] in ("vdn", "qmix") and _allies_take_turns(game):
+        draft.pick({"learner": _CAREFUL_EXPLORATION})
+    elif draft["learner.algo"] in ("ppo", "mappo") and _has_rare_rewards(game, probe):
+        _pick_for_rare_rewards(draft, game)
+
+
+def _pick_for_rare_rewards(draft: Draft, game: GameSpec) -> None:
+    """Many quick updates of a small network, so that each find is soon built on."""
     effort = 2 if draft["learner.algo"] == "mappo" else 1  # A team makes one decision where its members make several.
     learner = {"rollout_steps": 16 * effort, "epochs": 2 * effort}
     picks: dict[str, Any] = {"learner": _LEARNER | learner, "network": {"layers": _LAYERS}}
@@ -40,6 +47,10 @@ def pick_for_cooperation(draft: Draft, game: GameSpec, probe: Probe) -> None:
         # To act together, members must recall who has just gone from sight. Agents paid alone learn faster without.
         picks["pipeline"] = {"frame_stack": _FRAME_STACK}
     draft.pick(picks)
+
+
+def _allies_take_turns(game: GameSpec) -> bool:
+    return game.description.kind == "cooperative" and game.is_board_game and len(game.agent_spaces) > 1
 
 
 def _has_rare_rewards(game: GameSpec, probe: Probe) -> bool:
