@@ -74,3 +74,8 @@ def test_the_users_own_settings_win():
 def test_others_keep_dqn(env, settings):
     config, _ = resolve(env, set=settings)
     assert (config.learner.algo, config.mapping.teams) == ("dqn", {})
+
+
+def test_allies_who_take_turns_explore_less():
+    assert resolve("hanabi")[0].learner.epsilon_high == 0.1
+    assert resolve("simple_spread", algo="vdn")[0].learner.epsilon_high == 0.3
