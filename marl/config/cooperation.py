@@ -12,7 +12,7 @@ _TINY_EPISODE = 20  # In env steps.
 _RARE = 0.02  # The share of random play's turns that bring a reward.
 _LEARNER = {"learning_rate": 1.5e-3, "trace_decay": 0.8, "batch_size": 256, "entropy_bonus": 0.01}
 # A random move misleads the teammate who reads it, and can end the game before its later positions are seen.
-_CAREFUL_EXPLORATION = {"epsilon_end": 0.005, "epsilon_high": 0.1}
+_CAREFUL_EXPLORATION = {"epsilon_end": 0.005, "epsilon_high": 0.1, "epsilon_steps": 30_000}
 _LAYERS, _FRAME_STACK = [128, 128], 4
 
 
