@@ -62,7 +62,7 @@ _SPRITE_SELFPLAY = {
     "selfplay": {"latest_share": 0.9},  # More games against the pool learn more slowly.
     "env": {"episode_steps": 2000},  # Whole games between good players are too long for opponents to change often.
 }
-_LARGEST_BOARD = 24
+_LARGEST_BOARD, _KINDS_OF_CELL = 24, 12
 _LEAST_WORK_FOR_BF16 = 2**21  # Multiply-adds in one layer.
 _SMALL_REPLAY_BYTES = 2**28
 _LONG_GAMES = 4  # More would hold up the end of a short run.
@@ -103,6 +103,7 @@ def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, 
         most |= {"learning_starts": steps // 20, "rollout_steps": max(steps // copies // 16, 4)}
     learner |= {key: min(learner[key], most[key]) for key in learner.keys() & most.keys()}
     network = {"filters": _filters(main), "global_pool": True, "layers": scale.layers} | algorithm.network_settings
+    network |= {"one_hot": _KINDS_OF_CELL} if main.holds_codes else {}
     settings = parse(algorithm.Settings, learner | draft.section("learner"), "learner")
     draft.pick({"network": network})
     is_small = scale is _TINY or _is_small(parse(NetworkSettings, draft.section("network"), "network"), settings)

@@ -147,7 +147,7 @@ def _describe_network(network: NetworkSettings, spec: VectorSpec) -> str:
         f"{network.keypoints} keypoints": "points" in kinds,
         f"convolutions {[list(layer) for layer in network.filters]}": network.filters and kinds & {"picture", "board"},
         "attention": network.attention,
-        f"GRU {network.memory_size}": network.memory,
+        f"memory {network.memory_size}": network.memory,
         f"dense {network.layers}": True,
     }
     return " > ".join(part for part, is_used in parts.items() if is_used)

@@ -12,7 +12,7 @@ from torch.nn import functional
 from marl.errors import user_code
 from marl.networks.attention import Entities, entity_inputs
 from marl.networks.keypoints import Keypoints
-from marl.networks.scale import Rescale, RunningScale, symlog
+from marl.networks.scale import OneHot, Rescale, RunningScale, symlog
 from marl.networks.settings import NetworkSettings
 from marl.networks.sprites import SpriteEncoder
 from marl.pipeline.observation_spec import Input, ObservationSpec
@@ -34,6 +34,8 @@ class Floats(nn.Module):
         rescales = settings.rescale and spec.is_measured
         self._tame = nn.Identity() if spec.is_unit else symlog
         self._rescale = Rescale(spec.shape[-1], squashes=spec.is_unit) if rescales else nn.Identity()
+        self._codes = OneHot(spec.shape[-1], settings.one_hot) if settings.one_hot and spec.holds_codes else None
+        self.channels = spec.shape[0] * (self._codes.width if self._codes else spec.shape[-1])
         if settings.normalize and spec.kind == "vector" and not spec.is_unit:
             self._tame = RunningScale(prod(spec.shape), limit=10)
         if self._standardizes:
@@ -44,6 +46,8 @@ class Floats(nn.Module):
         """Fit the scaling that is fixed by the first batch, and add a batch of vectors to the running statistics."""
         if isinstance(self._rescale, Rescale):
             self._rescale.fit(stack)
+        if self._codes:
+            self._codes.calibrate(stack)
         if isinstance(self._tame, RunningScale):
             self._tame.update(self._rescale(stack).flatten(1))
         if self._standardizes and self.gain == 1 / 255:
@@ -56,7 +60,7 @@ class Floats(nn.Module):
         if self.kind in ("vector", "points", "sprites"):
             return self._tame(stack.flatten(1).float())
         if self.kind == "board":
-            return self._tame(_planes(stack).float())
+            return _planes(self._codes(stack)) if self._codes else self._tame(_planes(stack).float())
         dtype = _float_type(stack)
         planes = _planes(stack).to(dtype, copy=True)
         return planes.sub_(self.mean.to(dtype)).mul_(self.gain) if self._standardizes else planes.div_(255)
@@ -75,12 +79,12 @@ class Convolutions(nn.Sequential):
     """Convolutions with ReLU. Those of an ensemble's members are computed together, as groups of channels."""
 
     def __init__(self, spec: Input, settings: NetworkSettings, members: int) -> None:
-        super().__init__(Floats(spec, settings))
+        super().__init__(floats := Floats(spec, settings))
         self._members, self._pools = members if settings.filters else 0, settings.global_pool
         is_plain_gray = spec.kind == "picture" and spec.shape[-1] == 1 and not settings.standardize
         self._packs = is_plain_gray and [kernel[1:] for kernel in settings.filters[:1]] == [(8, 4)]
         self._packs &= min(spec.extent) >= 8 and not any(length % 4 for length in spec.extent)
-        channels, side, groups = spec.shape[0] * spec.shape[-1], min(spec.extent), 1
+        channels, side, groups = floats.channels, min(spec.extent), 1
         for width, kernel, stride in settings.filters:
             # The edge of a board matters as much as its middle, so an odd kernel is centred on every cell.
             padding = kernel // 2 if (spec.kind == "board" and kernel % 2) or side < kernel else 0

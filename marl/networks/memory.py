@@ -1,4 +1,4 @@
-"""Recurrent memory: a GRU beside the encoders, which reads their features and the last action.
+"""Recurrent memory: a GRU and a running maximum, which read the encoders' features.
 
 A network with memory takes its observations, and then one of two things. To act, that is the state after those
 observations. To learn, it is the tensors of `Sequences`, from which the state is computed anew, with gradients.
@@ -18,6 +18,7 @@ from marl.errors import MarlError
 from marl.networks.dense import dense_stack
 from marl.networks.encoders import Encoders
 from marl.networks.gru import GRU
+from marl.networks.running_max import RunningMax
 from marl.networks.settings import NetworkSettings
 from marl.pipeline.observation_spec import ObservationSpec
 
@@ -49,9 +50,9 @@ class Sequences:
 
 
 class Memory(Encoders):
-    """Encoders whose features are followed by a GRU's, so that the layers above see both the present and the past.
+    """Encoders whose features are followed by a memory's, so that the layers above see both present and past.
 
-    The state is the GRU's, and then each part of the last action, as `LastActions` writes it.
+    The state is the GRU's, the running maximum's, and then each part of the last action, as `LastActions` writes it.
     """
 
     choices: Tensor
@@ -60,8 +61,9 @@ class Memory(Encoders):
     def __init__(self, view: ObservationSpec, settings: NetworkSettings) -> None:
         super().__init__(view, settings)
         self.size, codec = settings.memory_size, view.codec
-        self.embedding = dense_stack([self.width + view.action_count, self.size], settings.layer_norm)
-        self.gru = GRU(self.size)
+        self._split = self.size - self.size // 4
+        self.embedding = dense_stack([self.width + view.action_count, self._split], settings.layer_norm)
+        self.gru, self.peaks = GRU(self._split), RunningMax(self.width, self.size - self._split)
         self.unrolled: list[Tensor] | None = None
         """Within `unrolling_once`, the features of all rows once a pass has computed them."""
         self.width, self._input_count = self.width + self.size, len(view.inputs)
@@ -82,15 +84,19 @@ class Memory(Encoders):
 
     def advance(self, observations: Sequence[Tensor], state: Tensor) -> Tensor:
         """The state after one more turn."""
-        memory = self.gru.step(self._embed(super().forward(observations), state), state[:, : self.size])
-        return torch.cat([memory, state[:, self.size :]], dim=1)
+        features = super().forward(observations)
+        recent = self.gru.step(self._embed(features, state), state[:, : self._split])
+        peaks = self.peaks.step(features, state[:, self._split : self.size])
+        return torch.cat([recent, peaks, state[:, self.size :]], dim=1)
 
     def _unroll(self, sequences: Sequences) -> Tensor:
         features, stored = super().forward(sequences.observations), sequences.states
-        embedded = self._embed(features, stored.flatten(0, 1)).unflatten(0, stored.shape[:2])
+        shape, flags = stored.shape[:2], (sequences.restarts, sequences.acts)
+        embedded = self._embed(features, stored.flatten(0, 1)).unflatten(0, shape)
+        peaks = self.peaks(features.unflatten(0, shape), stored[..., self._split : self.size], *flags)
         with full_precision(embedded):
-            memories = self.gru(embedded.float(), stored[..., : self.size], sequences.restarts, sequences.acts)
-        return torch.cat([features, memories.flatten(0, 1).to(features.dtype)], dim=1)
+            recent = self.gru(embedded.float(), stored[..., : self._split], *flags)
+        return torch.cat([features, *(own.flatten(0, 1).to(features.dtype) for own in (recent, peaks))], dim=1)
 
     def _embed(self, features: Tensor, state: Tensor) -> Tensor:
         last = state[:, self.size :, None]

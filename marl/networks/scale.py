@@ -44,6 +44,31 @@ def symlog(values: Tensor) -> Tensor:
     return values.abs().log1p() * values.sign()
 
 
+class OneHot(nn.Module):
+    """Turns each channel on the last axis into its value and a mark for each of the codes below `count`.
+
+    All are standardized, so that a rare code, such as a key's among walls and floor, stands out.
+    """
+
+    codes: Tensor
+
+    def __init__(self, channels: int, count: int) -> None:
+        super().__init__()
+        self.width = channels * (1 + count)
+        self.scale = RunningScale(self.width, limit=10)
+        self.register_buffer("codes", torch.arange(float(count)), persistent=False)
+
+    def calibrate(self, cells: Tensor) -> None:
+        """Add a batch to the statistics."""
+        self.scale.update(self._marked(cells.float()).flatten(0, -2))
+
+    def forward(self, cells: Tensor) -> Tensor:
+        return self.scale(self._marked(cells.float()))
+
+    def _marked(self, cells: Tensor) -> Tensor:
+        return torch.cat([symlog(cells), (cells[..., None] == self.codes).flatten(-2).float()], dim=-1)
+
+
 class Rescale(nn.Module):
     """Standardizes the features on the last axis that the first batch shows to be badly scaled, and no others.
 

@@ -1,6 +1,6 @@
 """The `network` section of the settings."""
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from marl.settings import Settings
 
@@ -20,6 +20,9 @@ class NetworkSettings(Settings):
     rescale: bool = True
     """Standardize the features of vectors and the channels of boards that are badly scaled in the first training
     batch: beyond ±10, within ±0.05, or far from 0 for how much they vary. Others pass unchanged."""
+    one_hot: int = Field(0, ge=0, le=256)
+    """Give each value below this a channel of its own, in a board of bytes. They are often codes for kinds of cell,
+    and neighbouring codes are hard to tell apart as numbers."""
     normalize: bool = False
     """Scale vectors by the mean and std of all rollouts so far, or of a Q-learner's first batch. They are saved with
     the policy. Otherwise values outside ±1 pass through a signed logarithm."""
@@ -32,6 +35,6 @@ class NetworkSettings(Settings):
     layer_norm: bool = True
     """Normalize after each dense layer."""
     memory: bool = False
-    """Remember the episode so far, in a GRU that reads each observation and the last action."""
-    memory_size: PositiveInt = 64
-    """Units in that GRU."""
+    """Remember the episode so far, from each observation and the last action."""
+    memory_size: int = Field(64, ge=4)
+    """Units of that memory. Three quarters are a GRU, and the rest keep the largest value that they have had."""

@@ -40,6 +40,11 @@ class Input:
     slots: int = 0
     """How many sprites a view of sprites has room for."""
 
+    @property
+    def holds_codes(self) -> bool:
+        """Whether this is a board of bytes that are not just marks of 0 and 1."""
+        return self.kind == "board" and not (self.is_unit or self.is_measured)
+
 
 @dataclass(frozen=True)
 class _Field:

@@ -1,0 +1,24 @@
+"""A board of codes gets a channel for each code."""
+
+import pytest
+import torch
+
+from marl.config.resolve import resolve
+from marl.networks.encoders import Floats
+from marl.networks.settings import NetworkSettings
+from marl.pipeline.observation_spec import Input
+
+
+def test_rare_codes_stand_out_and_large_ones_keep_their_value():
+    floats = Floats(Input("board", (1, 1, 5, 1), (1, 5)), NetworkSettings(one_hot=3))
+    board = torch.tensor([1, 1, 1, 2, 200], dtype=torch.uint8).view(1, 1, 1, 5, 1)
+    floats.calibrate(board)
+    values, *marks = floats(board)[0, :, 0].tolist()
+    assert values[0] < values[3] < values[4]
+    assert marks[0] == [0] * 5
+    assert marks[2] == pytest.approx([-0.5, -0.5, -0.5, 2, -0.5], abs=1e-3)
+
+
+@pytest.mark.parametrize(("env", "count"), [("minigrid:MiniGrid-Empty-5x5-v0", 12), ("connect_four", 0)])
+def test_only_boards_of_codes_get_them(env, count):
+    assert resolve(env, algo="dqn")[0].network.one_hot == count
