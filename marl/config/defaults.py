@@ -103,7 +103,8 @@ def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, 
         most |= {"learning_starts": steps // 20, "rollout_steps": max(steps // copies // 16, 4)}
     learner |= {key: min(learner[key], most[key]) for key in learner.keys() & most.keys()}
     network = {"filters": _filters(main), "global_pool": True, "layers": scale.layers} | algorithm.network_settings
-    network |= {"one_hot": _KINDS_OF_CELL} if main.holds_codes else {}
+    if main.holds_codes and draft["network.memory"]:  # It must keep codes apart before rewards show which ones matter.
+        network["one_hot"] = _KINDS_OF_CELL
     settings = parse(algorithm.Settings, learner | draft.section("learner"), "learner")
     draft.pick({"network": network})
     is_small = scale is _TINY or _is_small(parse(NetworkSettings, draft.section("network"), "network"), settings)

@@ -19,6 +19,9 @@ def test_rare_codes_stand_out_and_large_ones_keep_their_value():
     assert marks[2] == pytest.approx([-0.5, -0.5, -0.5, 2, -0.5], abs=1e-3)
 
 
-@pytest.mark.parametrize(("env", "count"), [("minigrid:MiniGrid-Empty-5x5-v0", 12), ("connect_four", 0)])
-def test_only_boards_of_codes_get_them(env, count):
-    assert resolve(env, algo="dqn")[0].network.one_hot == count
+@pytest.mark.parametrize(
+    ("env", "memory", "count"),
+    [("MiniGrid-Empty-5x5-v0", True, 12), ("MiniGrid-Empty-5x5-v0", False, 0), ("connect_four", True, 0)],
+)
+def test_they_are_picked_for_boards_of_codes_with_memory(env, memory, count):
+    assert resolve(env, algo="dqn", set={"network.memory": memory})[0].network.one_hot == count
