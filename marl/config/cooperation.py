@@ -8,7 +8,7 @@ from marl.config.layers import Layer, sets_any
 from marl.env.spec import GameSpec
 from marl.probing.probe import Probe
 
-_TINY_EPISODE = 20  # In env steps.
+_TINY_EPISODE, _LONG_EPISODE = 20, 100  # In env steps.
 _RARE = 0.02  # The share of random play's turns that bring a reward.
 _LEARNER = {"learning_rate": 1.5e-3, "trace_decay": 0.8, "batch_size": 256, "entropy_bonus": 0.01}
 # A random move misleads the teammate who reads it, and can end the game before its later positions are seen.
@@ -20,10 +20,12 @@ def cooperative_algorithm(stack: list[Layer], game: GameSpec, probe: Probe) -> s
     """`vdn`, `ppo` or `mappo`, where one suits the game and no setting was meant for another learner."""
     if sets_any(stack, "learner", "mapping", "selfplay", "policies"):
         return None
+    # A replay is full of teammates who do not help yet, so Q-learners conclude that trying is no use.
     if _has_rare_rewards(game, probe):
-        # A replay is full of teammates who do not help yet, so Q-learners conclude that trying is no use.
         has_one_reward = game.description.kind == "cooperative" and not game.description.has_own_rewards
         return "mappo" if has_one_reward else "ppo"
+    if _allies_act_at_once(game, probe) and probe.episode_steps > _LONG_EPISODE:
+        return "ppo"
     if _allies_take_turns(game) and not (game.has_pictures or sets_any(stack, "pipeline", "network")):
         return "vdn"  # As one team, each move is valued by the very next turn, whoever has it.
     return None
@@ -53,8 +55,13 @@ def _allies_take_turns(game: GameSpec) -> bool:
     return game.description.kind == "cooperative" and game.is_board_game and len(game.agent_spaces) > 1
 
 
+def _allies_act_at_once(game: GameSpec, probe: Probe) -> bool:
+    """Whether allies act at once, in a game without pictures. Pictures are too costly to learn from without replay."""
+    are_allies = probe.acting_seats > 1.5 and not game.description.has_rivals
+    return are_allies and not (game.has_pictures or game.family.has_long_games)
+
+
 def _has_rare_rewards(game: GameSpec, probe: Probe) -> bool:
     """Whether allies act together in episodes of some length, and random play seldom brings them anything."""
-    are_allies = probe.acting_seats > 1.5 and not game.description.has_rivals
     is_rare = probe.episode_steps > _TINY_EPISODE and len(probe.rewards) < _RARE * probe.turns
-    return are_allies and is_rare and not (game.has_pictures or game.family.has_long_games)
+    return is_rare and _allies_act_at_once(game, probe)

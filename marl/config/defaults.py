@@ -1,6 +1,6 @@
 """Picks the network, the learner's settings and self-play from an env's spaces, a probe and the budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -65,6 +65,7 @@ _SPRITE_SELFPLAY = {
 _LARGEST_BOARD, _KINDS_OF_CELL = 24, 12
 _LEAST_WORK_FOR_BF16 = 2**21  # Multiply-adds in one layer.
 _SMALL_REPLAY_BYTES = 2**28
+_COSTLY_TURN = 0.001  # In seconds, for each agent that acts.
 _LONG_GAMES = 4  # More would hold up the end of a short run.
 DEFAULT_SCHEDULE = "pfsp"  # It had the best mean Elo, though seeds differed more than schedules.
 
@@ -90,6 +91,9 @@ def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, 
     draft.pick({"pipeline": {"reward_scale": pipeline.reward_scale if pipeline.reward_clip else _reward_scale(probe)}})
 
     workload = _workload(draft, game, probe, scale, steps, has_rivals)
+    is_env_costly = run.minutes > 0 and game.step_seconds * pipeline.frame_skip > _COSTLY_TURN * probe.acting_seats
+    if is_env_costly and scale is _PICTURES:  # The learner has time to spare, and few samples to learn from.
+        workload = replace(workload, reuse=4 * scale.reuse)
     adviser: Any = next(base for base in algorithm.__mro__ if "suggest" in vars(base))
     learner = carried_over(algorithm.suggest(workload), adviser.Settings, algorithm.Settings)
     if scale is _SPRITES:
@@ -113,7 +117,9 @@ def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, 
         learner["epsilon_start"] = learner["epsilon_high"] / 2
     per_step = settings.batch_size * getattr(settings, "updates", 1) / getattr(settings, "update_every", np.inf)
     is_heavy = scale is _PICTURES and (game.family.has_fast_path if algorithm.is_synchronous else per_step >= 8)
-    cores = machine.share_cores(algorithm, is_heavy, run.workers if draft.is_given("workers") else None)
+    cores = machine.share_cores(
+        algorithm, is_heavy and not is_env_costly, run.workers if draft.is_given("workers") else None
+    )
     draft.pick(budget | cores | {"device": machine.device})
     draft.pick({"learner": learner, "selfplay": _payoff_table(draft["selfplay.schedule"], steps, probe)})
 

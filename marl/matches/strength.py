@@ -78,8 +78,10 @@ def should_sample(
         threshold = _SIGNIFICANT * sqrt(sum(map(variance, returns.values())) / len(returns[True]))
         budget, cost_of_next, count = budget - spent, spent * len(returns[True]) // count, len(returns[True])
         if abs(gain) >= threshold or cost_of_next > budget or 2 * count > _MOST_EPISODES:
-            # A tie in episodes that were cut off says nothing of what came later.
-            return gain > 0 or (gain == 0 and is_cut) if is_stochastic else gain > threshold
+            if not is_stochastic:
+                return gain > threshold
+            # Greedy play may get stuck after the point where episodes were cut off, so there it needs a clear lead.
+            return gain >= -threshold if is_cut else gain > 0
 
 
 def _comparable_returns(played: dict[bool, list[Episode]], own: list[int], discount: float) -> dict[bool, list[float]]:

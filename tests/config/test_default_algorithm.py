@@ -40,6 +40,7 @@ def test_allies_who_seldom_earn_form_a_team():
         ("lbforaging:Foraging-8x8-2p-2f-coop-v3", "mappo", 0.94, 4),
         ("lbforaging:Foraging-15x15-4p-3f-v3", "ppo", 0.94, 1),
         ("rware:rware-tiny-2ag-v2", "ppo", 0.98, 1),
+        ("pursuit", "ppo", 0.98, 1),
         ("hanabi", "vdn", 0.99, 1),
         ("simple_spread", "dqn", 0.88, 1),
         ("simple_tag", "dqn", 0.99, 1),
