@@ -28,14 +28,20 @@ class Guess(gymnasium.Env):
         return self.np_random.random(self.observation_space.shape, np.float32), float(action), True, False, {}
 
 
+class GuessByPicture(gymnasium.wrappers.TransformObservation):
+    def __init__(self):
+        picture = gymnasium.spaces.Box(0, 255, (48, 48, 3), np.uint8)
+        super().__init__(Guess(), lambda seen: np.full(picture.shape, 255 * seen[0], np.uint8), picture)
+
+
 @pytest.fixture
 def picked(monkeypatch):
-    """Resolves `Guess` as if a step had been timed at `seconds`."""
+    """Resolves an env as if a step had been timed at `seconds`."""
     inspect_env = resolving.inspect_env
 
-    def picked(seconds, **settings):
+    def picked(seconds, target=Guess, **settings):
         monkeypatch.setattr(resolving, "inspect_env", lambda *own: replace(inspect_env(*own), step_seconds=seconds))
-        return resolving.resolve(Guess, **{"cores": 2, "device": "cpu"} | settings)
+        return resolving.resolve(target, **{"cores": 2, "device": "cpu"} | settings)
 
     return picked
 
@@ -88,3 +94,9 @@ def test_a_short_run_with_small_observations_keeps_a_replay_to_be_extended_with(
 def test_evaluation_of_a_slow_env_takes_a_small_part_of_a_budget_in_minutes(picked):
     short, long = (picked(0.05, minutes=minutes)[0].evaluation for minutes in (0.02, 600))
     assert [(own.games, own.max_steps) for own in (short, long)] == [(1, 25), (8, 0)]
+
+
+def test_costly_pictures_are_learned_from_more_often_while_a_worker_steps_the_env(picked):
+    cheap, costly = (picked(seconds, GuessByPicture, minutes=5)[0] for seconds in (1e-4, 4e-3))
+    assert cheap.learner.update_every == 4 * costly.learner.update_every
+    assert costly.workers == 1

@@ -1,5 +1,6 @@
 """A saved policy plays as well as it trained: by sampling where that is better, or safer."""
 
+import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
@@ -79,3 +80,23 @@ def test_ending_early_for_a_little_more_than_a_time_limit_allows_is_no_reason_to
     )
     assert marl.evaluate(run, sample=True, episodes=100).returns["a"].mean > 3
     assert marl.evaluate(run).returns["a"].mean == 3
+
+
+class Rut(gymnasium.Env):
+    """Pays noise at first. Late in an episode, it fines an action that is the same as the last."""
+
+    observation_space, action_space = gymnasium.spaces.Box(0, 1, (2,)), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = self.last = 0
+        return BLANK, {}
+
+    def step(self, action):
+        reward = self.np_random.normal(size=2)[action] - (self.steps > 200 and action == self.last)
+        self.steps, self.last = self.steps + 1, action
+        return BLANK, reward, False, self.steps == 400, {}
+
+
+def test_luck_in_the_opening_of_long_episodes_does_not_make_a_policy_greedy():
+    assert all(marl.load(train(Rut, algo="ppo", steps=400, seed=seed)).samples for seed in range(5))
