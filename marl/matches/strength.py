@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import sqrt
+from math import isclose, sqrt
 from statistics import fmean, variance
 
 from marl.arrays import derive_seed
@@ -77,7 +77,9 @@ def should_sample(
         gain = fmean(returns[True]) - fmean(returns[False])
         threshold = _SIGNIFICANT * sqrt(sum(map(variance, returns.values())) / len(returns[True]))
         budget, cost_of_next, count = budget - spent, spent * len(returns[True]) // count, len(returns[True])
-        if abs(gain) >= threshold or cost_of_next > budget or 2 * count > _MOST_EPISODES:
+        # A few episodes that all end alike have no variance, and say nothing of rare failures.
+        is_clear = abs(gain) > threshold and not isclose(*map(fmean, returns.values()), rel_tol=1e-6)
+        if is_clear or cost_of_next > budget or 2 * count > _MOST_EPISODES:
             if not is_stochastic:
                 return gain > threshold
             # Greedy play may get stuck after the point where episodes were cut off, so there it needs a clear lead.

@@ -100,3 +100,25 @@ class Rut(gymnasium.Env):
 
 def test_luck_in_the_opening_of_long_episodes_does_not_make_a_policy_greedy():
     assert all(marl.load(train(Rut, algo="ppo", steps=400, seed=seed)).samples for seed in range(5))
+
+
+class Snag(Rut):
+    """Pays 1, but in every 30th episode only once both actions have been tried."""
+
+    episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        Snag.episodes += 1
+        self.tried, self.needed = set(), 1 + (Snag.episodes % 30 == 0)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.steps += 1
+        self.tried.add(int(action))
+        is_through = len(self.tried) >= self.needed
+        return BLANK, float(is_through), is_through or self.steps == 10, False, {}
+
+
+def test_a_tie_in_the_first_episodes_does_not_hide_that_greedy_play_sometimes_fails():
+    lineup = marl.load(train(Snag, algo="ppo", steps=1500, learner={"learning_rate": 1e-6}))
+    assert lineup.samples
