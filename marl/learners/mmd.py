@@ -14,6 +14,7 @@ from marl.learners.ppo import PPO, PPOSettings
 from marl.learners.transforms import WholeBatch
 
 _LAG = 20_000  # In env steps. A magnet that is closer does not damp the cycles, and a slower one holds learning up.
+_UPDATES = 2500  # A larger budget is spent on larger batches, since noise is then the limit.
 _LARGEST_LOG_RATIO = log(100)
 
 
@@ -63,18 +64,20 @@ class MMD(PPO):
     @classmethod
     def suggest(cls, workload: Workload) -> dict[str, Any]:
         """One pass over large batches, with no momentum and a falling step size, so that play does not go in cycles."""
+        batch_size = 4 * workload.batch_size
+        growth = int(np.clip(workload.steps // (_UPDATES * batch_size), 1, 4))
         return super().suggest(workload) | {
             "discount": 1.0 if workload.own_turns <= 20 else workload.discount,
             "entropy_bonus": 0.0,
-            "rollout_steps": int(np.clip(2 * workload.own_turns, 8, 64)),
+            "rollout_steps": growth * int(np.clip(2 * workload.own_turns, 8, 64)),
             "log_barrier": round(float(np.clip(workload.own_turns - 1, 0, 1)), 1),  # Few turns leave little unvisited.
             "magnet_lag": min(_LAG / workload.steps, 0.15),
             "trace_decay": 0.8,
             "epochs": 1,
-            "batch_size": 4 * workload.batch_size,
+            "batch_size": growth * batch_size,
             "optimizer": "rmsprop",
             "optimizer_epsilon": 1e-8,
-            "learning_rate": 1e-3,
+            "learning_rate": round(1e-3 * growth**0.5, 4),
             "learning_rate_decay": 1.0,
         }
 
