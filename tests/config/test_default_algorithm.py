@@ -80,3 +80,8 @@ def test_others_keep_dqn(env, settings):
 def test_allies_who_take_turns_explore_less():
     assert resolve("hanabi")[0].learner.epsilon_high == 0.1
     assert resolve("simple_spread", algo="vdn")[0].learner.epsilon_high == 0.3
+
+
+def test_a_q_learner_with_memory_gets_an_action_gap():
+    gaps = [resolve("CartPole-v1", network={"memory": memory})[0].learner.action_gap for memory in (False, True)]
+    assert gaps == [0, 0.5]
