@@ -14,8 +14,9 @@ STALE := $(if $(filter $(PYTHON_VERSION),$(VENV_VERSION)),,stale)
 train: .venv/installed
 	result=$$($(BIN)/marl train pong --json $(ARGS)) && $(BIN)/marl match "$$(printf %s "$$result" | $(RUN_PATH))" console
 
+# Tests share the cores, so torch's idle threads must sleep and not spin.
 test: .venv/installed-for-tests
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

@@ -13,11 +13,11 @@ import marl
 from marl.testing.lock import TeamLock
 
 ONE_CORE = {"workers": 0, "threads": 1, "device": "cpu"}
-STEPS, ROUNDS = 64, 3  # Of all copies: one rollout of PPO.
+STEPS, ROUNDS = 64, 6  # Of all copies: one rollout of PPO.
 
 
 def step_seconds(env, algo):
-    """Processor seconds for each env step, without memory and with it. They take turns, and the best round counts."""
+    """Processor seconds for each env step, without memory and with it. They take turns, and the median round counts."""
     learner = {"precision": "fp32", "batch_size": 256} | ({} if "ppo" in algo else {"learning_starts": 100})
     with ExitStack() as stack:
         trainers = [
@@ -30,7 +30,7 @@ def step_seconds(env, algo):
             for _ in range(STEPS):
                 trainers[place[1]].step()
             seconds[place] = time.process_time() - start
-        return seconds[1:].min(axis=0) / STEPS / trainers[0].config.env.copies
+        return np.median(seconds[1:], axis=0) / STEPS / trainers[0].config.env.copies
 
 
 def critic_weights(agents, attention):

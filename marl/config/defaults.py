@@ -101,7 +101,7 @@ def pick_training(draft: Draft, game: GameSpec, probe: Probe, run: RunSettings, 
         draft.pick(_SPRITE_SELFPLAY if draft["selfplay.schedule"] != "none" else {})
         if game.team_spaces and algorithm.teams != "decentralized":  # Each member would have a flip of its own.
             draft.override("picked", {"pipeline": {"sprites": {"symmetries": []}}})
-    if draft["network.memory"] and issubclass(algorithm, DQN):
+    if draft["network.memory"] and adviser is DQN:
         learner["action_gap"] = 0.5  # Stale stored states add noise to values, which would hide small gaps.
     most = {"replay_steps": _most_replay_steps(workload)}
     if step_seconds:  # Start-up takes much of a short run, so the first update must come early.

@@ -35,7 +35,10 @@ class GRU(nn.Module):
         """
         size = inputs.shape[-1]
         pauses = functional.pad(((1 - acts) * _CLOSED).expand_as(inputs), (size, size))
-        return _Unroll.apply(self.from_input(inputs) + pauses, self.from_memory, stored, restarts)
+        arguments = self.from_input(inputs) + pauses, self.from_memory, stored, restarts
+        if torch.is_grad_enabled():
+            return _Unroll.apply(*arguments)
+        return torch.stack([memory for memory, *_ in _steps(*arguments)])
 
 
 def _step(logits: Tensor, memory: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
@@ -47,15 +50,19 @@ def _step(logits: Tensor, memory: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
     return torch.lerp(memory, candidate, gates[:, size:]), memory, gates, recalled, candidate
 
 
+def _steps(logits: Tensor, weight: Tensor, stored: Tensor, restarts: Tensor) -> list[tuple[Tensor, ...]]:
+    steps: list[tuple[Tensor, ...]] = []
+    for own, kept, restart in zip(logits, stored, restarts, strict=True):
+        steps.append(_step(own, torch.lerp(steps[-1][0], kept, restart) if steps else kept, weight))
+    return steps
+
+
 class _Unroll(torch.autograd.Function):
     """Backpropagation through time, with all that does not depend on the next step taken out of the loop."""
 
     @staticmethod
     def forward(context: Any, logits: Tensor, weight: Tensor, stored: Tensor, restarts: Tensor) -> Tensor:
-        steps: list[tuple[Tensor, ...]] = []
-        for own, kept, restart in zip(logits, stored, restarts, strict=True):
-            steps.append(_step(own, torch.lerp(steps[-1][0], kept, restart) if steps else kept, weight))
-        memories, *rest = map(torch.stack, zip(*steps, strict=True))
+        memories, *rest = map(torch.stack, zip(*_steps(logits, weight, stored, restarts), strict=True))
         context.save_for_backward(weight, restarts, *rest)
         return memories
 

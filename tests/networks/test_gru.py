@@ -29,4 +29,6 @@ def test_outputs_and_gradients_are_those_of_torchs_cell_in_a_loop(steps, sequenc
     outputs = gru(inputs, stored, restarts, 1 - pauses), torch.stack(memories[1:])
     torch.testing.assert_close(*outputs)
     torch.testing.assert_close(*(torch.autograd.grad(own, [inputs, *gru.parameters()], direction) for own in outputs))
+    with torch.no_grad():
+        torch.testing.assert_close(gru(inputs, stored, restarts, 1 - pauses), outputs[1])
     torch.testing.assert_close(gru.step(inputs[0], stored[0]), torch_cell(gru, inputs[0], stored[0]))
