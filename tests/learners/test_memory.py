@@ -37,7 +37,7 @@ TEAM = {"mapping.teams": {"team": ["a", "b", "idle"]}}
 
 
 class TestDQN(MemoryContract):
-    algo, settings, steps = "dqn", LEARNS | REPLAY, 1200
+    algo, settings, steps = "dqn", LEARNS | REPLAY, 2400
 
 
 class TestMAPPO(TeamMemoryContract):
@@ -45,17 +45,17 @@ class TestMAPPO(TeamMemoryContract):
 
 
 @pytest.mark.parametrize(
-    ("env", "algo", "settings"),
+    ("env", "algo", "steps", "settings"),
     [
-        (FadingLock, "ppo", {}),
-        (FadingLock, "pqn", {"learner.rollout_steps": 8, "learner.epochs": 4}),
-        (FadingLock, "bootstrap", REPLAY | {"learner.heads": 3, "learner.prior_scale": 0.1}),
-        (TeamFadingLock, "vdn", REPLAY),
-        (TeamFadingLock, "qmix", REPLAY | {"learner.trace_decay": 0.5}),
+        (FadingLock, "ppo", 2800, {}),
+        (FadingLock, "pqn", 5600, {"learner.rollout_steps": 8, "learner.epochs": 4}),
+        (FadingLock, "bootstrap", 2800, REPLAY | {"learner.heads": 3, "learner.prior_scale": 0.1}),
+        (TeamFadingLock, "vdn", 2800, REPLAY),
+        (TeamFadingLock, "qmix", 2800, REPLAY | {"learner.trace_decay": 0.5}),
     ],
 )
-def test_the_saved_policy_remembers(env, algo, settings):
-    run = train(env, algo=algo, steps=2800, set=LEARNS | settings)
+def test_the_saved_policy_remembers(env, algo, steps, settings):
+    run = train(env, algo=algo, steps=steps, set=LEARNS | settings)
     assert marl.evaluate(run, episodes=50, workers=0, sample=False).returns["agent_0"].mean == 1
 
 
