@@ -71,7 +71,8 @@ class DQNSettings(QSettings):
     """Beta of prioritized replay at first. It rises linearly to 1 over the budget."""
     action_gap: float = Field(0.0, ge=0, lt=1)
     """Advantage learning (Bellemare et al. 2016): take this share of an action's shortfall from the best off its
-    target, so that the best action stands out from the network's noise. It helps in Pong, and with memory."""
+    target, so that the best action stands out from the network's noise. It helps in Pong and with memory, and not in
+    Boxing."""
     atoms: NonNegativeInt = 0
     """Learn each value as a distribution on this many atoms (C51); 0 for plain values."""
     support: tuple[float, float] = (-10.0, 10.0)
